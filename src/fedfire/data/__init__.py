@@ -1,0 +1,1 @@
+"""Pictures and labels in: layouts, decoding and splits."""

@@ -1,0 +1,63 @@
+"""What the rest of fedfire knows of a labelled picture."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from fedfire.data.labels import Label, Split
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """A picture as a layout lists it. None stands for what the layout does not say."""
+
+    path: Path
+    label: Label
+    site: str | None
+    split: Split | None
+    group: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Picture:
+    path: Path
+    label: Label
+    site: str
+    split: Split
+    group: str
+    """Pictures of one group show one scene, such as the frames of a video."""
+    digest: bytes
+    """SHA-256 of the file."""
+
+
+@dataclass(frozen=True, slots=True)
+class Skipped:
+    path: Path
+    reason: str
+
+
+@dataclass(frozen=True)
+class Listing:
+    """What a layout found in one DATA argument."""
+
+    entries: list[Entry]
+    skipped: list[Skipped]
+    notes: list[str]
+
+
+def in_split(pictures: Iterable[Picture], split: Split) -> list[Picture]:
+    return [picture for picture in pictures if picture.split == split]
+
+
+def by_site(pictures: Iterable[Picture]) -> dict[str, list[Picture]]:
+    """Each site's pictures, in an order that no file name or row order can change."""
+    sites = defaultdict(list)
+    for picture in sorted(pictures, key=lambda picture: picture.digest):
+        sites[picture.site].append(picture)
+    return dict(sorted(sites.items()))
+
+
+def distinct(pictures: Iterable[Picture]) -> list[Picture]:
+    """One of each set of identical files."""
+    return list({picture.digest: picture for picture in pictures}.values())

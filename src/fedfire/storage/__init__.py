@@ -1,0 +1,1 @@
+"""Versioned files that survive a crash."""

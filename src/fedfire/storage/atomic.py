@@ -1,0 +1,27 @@
+"""Writing a file so that a crash leaves the old content or the new, never a mixture."""
+
+import os
+import secrets
+from pathlib import Path
+
+PRIVATE = 0o600
+PARTIAL_SUFFIX = ".partial"
+
+
+def write_atomically(path: Path, content: bytes | memoryview, mode: int = 0o666) -> None:
+    """Replace `path` with `content`, and return once both are on the disk."""
+    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}{PARTIAL_SUFFIX}")
+    try:
+        with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+    if os.name == "posix":  # The rename lives in the folder, which Windows cannot sync.
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)

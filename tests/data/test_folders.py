@@ -1,0 +1,99 @@
+import os
+
+import pytest
+
+from fedfire.data.dataset import fingerprint, load_dataset
+from fedfire.errors import DataError, UsageError
+from tests.support.runs import write_pictures
+
+
+def understood(*sources):
+    return {p.path.name: (p.site, p.label) for p in load_dataset(sources).pictures}
+
+
+def test_classes_go_by_name_in_any_spelling(tmp_path):
+    write_pictures(
+        tmp_path / "bank", "Fire/a.JPG", "no_fire/b.png", "烟/c.png", "Non-Fire images/d.png"
+    )
+    assert understood(tmp_path / "bank") == {
+        "a.JPG": ("bank", "fire"),
+        "b.png": ("bank", "neutral"),
+        "c.png": ("bank", "smoke"),
+        "d.png": ("bank", "neutral"),
+    }
+
+
+def test_split_folders_stand_above_or_below_the_classes(tmp_path):
+    write_pictures(tmp_path, "Train/fire/a.png", "valid/fire/b.png", "neutral/test/c.png")
+    splits = {p.path.name: p.split for p in load_dataset([tmp_path]).pictures}
+    assert splits == {"a.png": "train", "b.png": "val", "c.png": "test"}
+
+
+def test_sites_are_arguments_or_folders_above_the_classes(tmp_path):
+    write_pictures(tmp_path, "all/north/data/fire/a.png", "all/south/data/fire/b.png")
+    expected = {"a.png": ("north/data", "fire"), "b.png": ("south/data", "fire")}
+    assert understood(tmp_path) == expected
+    assert understood(tmp_path / "all/north/data", tmp_path / "all/south/data") == expected
+    with pytest.raises(UsageError, match="twice"):
+        load_dataset([tmp_path, tmp_path / "all" / ".."])
+
+
+def test_a_folder_inside_a_class_is_a_group_unless_it_is_the_whole_class(tmp_path):
+    names = (
+        "fire/v1/a.png",
+        "fire/v1/b.png",
+        "fire/v2/c.png",
+        "smoke/all/d.png",
+        "smoke/all/e.png",
+    )
+    write_pictures(tmp_path, *names)
+    a, b, c, d, e = (picture.group for picture in load_dataset([tmp_path]).pictures)
+    assert a == b != c
+    assert d != e
+
+
+def test_what_is_not_understood_is_reported_and_litter_is_not(tmp_path):
+    write_pictures(
+        tmp_path, "fire/a.png", "cats/b.png", "fire/c.heic", "fire/._a.png", "__MACOSX/fire/d.png"
+    )
+    (tmp_path / "smoke").mkdir()
+    dataset = load_dataset([tmp_path])
+    assert [picture.path.name for picture in dataset.pictures] == ["a.png"]
+    assert [skip.path.name for skip in dataset.skipped] == ["cats", "c.heic"]
+    assert dataset.notes == [f"The class folder {tmp_path / 'smoke'} holds no pictures."]
+
+
+def test_a_path_that_names_two_classes_is_refused(tmp_path):
+    write_pictures(tmp_path, "neutral/smoke/a.png")
+    with pytest.raises(DataError, match="more than one class"):
+        load_dataset([tmp_path])
+
+
+@pytest.mark.skipif(os.name != "posix", reason="it makes links and pipes")
+def test_a_link_to_itself_and_a_pipe_do_not_hang(tmp_path):
+    write_pictures(tmp_path, "fire/a.png")
+    (tmp_path / "fire" / "again").symlink_to(tmp_path)
+    os.mkfifo(tmp_path / "fire" / "pipe.png")
+    dataset = load_dataset([tmp_path])
+    assert (len(dataset.pictures), dataset.skipped[0].reason) == (1, "it is not a file")
+
+
+def test_copies_that_disagree_are_skipped_and_copies_across_splits_are_noted(tmp_path):
+    write_pictures(tmp_path, "train/fire/a.png", "train/fire/b.png", "test/smoke/c.png")
+    (tmp_path / "test/smoke/a.png").write_bytes((tmp_path / "train/fire/a.png").read_bytes())
+    (tmp_path / "train/smoke").mkdir()
+    (tmp_path / "train/smoke/c.png").write_bytes((tmp_path / "test/smoke/c.png").read_bytes())
+    dataset = load_dataset([tmp_path])
+    assert [skip.reason for skip in dataset.skipped] == [
+        "copies of it are labelled fire and smoke"
+    ] * 2
+    assert "1 held-out picture" in dataset.notes[0]
+
+
+def test_the_fingerprint_follows_content_and_labels_not_file_names(tmp_path):
+    write_pictures(tmp_path, "fire/a.png", "smoke/b.png")
+    before = fingerprint(load_dataset([tmp_path]).pictures)
+    (tmp_path / "fire/a.png").rename(tmp_path / "fire/z.png")
+    assert fingerprint(load_dataset([tmp_path]).pictures) == before
+    (tmp_path / "fire/z.png").rename(tmp_path / "smoke/z.png")
+    assert fingerprint(load_dataset([tmp_path]).pictures) != before
