@@ -1,0 +1,1 @@
+"""Backbones, the model file, and scoring a picture."""

@@ -1,0 +1,79 @@
+"""A trained model: its tensors, and the card that says how to use them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import AfterValidator, Field, JsonValue
+
+from fedfire.data.labels import CLASSES, Label
+from fedfire.detector.preprocessing import Preprocessing
+from fedfire.errors import ModelError
+from fedfire.storage.records import Record
+from fedfire.storage.tensor_file import Arrays, TensorFormat
+
+FILE_NAME = "model.safetensors"
+LIKELIEST = 0.5
+"""The threshold at which a picture alarms just when fire or smoke is its likeliest class."""
+
+RecipeName = Literal["solve", "fedavg"]
+
+
+def _check_classes(classes: tuple[Label, ...]) -> tuple[Label, ...]:
+    if classes[-1] != "neutral" or classes != tuple(c for c in CLASSES if c in classes):
+        raise ValueError("the classes must be fire, smoke or both, and then neutral")
+    return classes
+
+
+Classes = Annotated[tuple[Label, ...], Field(min_length=2), AfterValidator(_check_classes)]
+
+
+class Backbone(Record):
+    name: str
+    sha256: str | None
+    """Of the published weights; None for a network that was not pretrained."""
+
+
+class Card(Record):
+    recipe: RecipeName
+    classes: Classes
+    """In the order of the model's outputs."""
+    preprocessing: Preprocessing
+    backbone: Backbone
+    feature_id: str | None = None
+    threshold: float = Field(default=LIKELIEST, gt=0, lt=1)
+    training: dict[str, JsonValue] = Field(default_factory=dict)
+
+
+def blind_spot(classes: tuple[Label, ...]) -> str | None:
+    """A sentence for a model that lacks a class."""
+    for label in CLASSES:
+        if label not in classes:
+            return f"This model does not know {label}: it learns from no {label} pictures."
+    return None
+
+
+_FORMAT = TensorFormat("model", 1, Card, "Copy it again from the run folder, or train again.")
+
+
+@dataclass(frozen=True)
+class Model:
+    card: Card
+    tensors: Arrays
+
+    def save(self, path: Path) -> None:
+        _FORMAT.save(path, self.card, self.tensors)
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        """From a model file or a run folder."""
+        file = path / FILE_NAME if path.is_dir() else path
+        if not file.is_file():
+            raise ModelError(
+                f"There is no model at {file}. Name a model file or the folder of a finished run."
+            )
+        card, tensors = _FORMAT.load(file)
+        if not all(np.isfinite(tensor).all() for tensor in tensors.values()):
+            raise ModelError(f"{file} holds values that are not numbers. Train again.")
+        return cls(card, tensors)

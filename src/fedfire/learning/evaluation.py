@@ -1,0 +1,100 @@
+"""The evaluation round: what a site counts, and how the alarm threshold follows from the sum."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fedfire.data.labels import CLASSES, Label, Split
+from fedfire.data.pictures import Picture, in_split
+from fedfire.detector.model import LIKELIEST
+from fedfire.detector.scores import Floats
+from fedfire.learning.plans import PICTURE_BITS
+from fedfire.learning.scoring import Scoring
+from fedfire.learning.tally import GRID, Tally
+from fedfire.privacy.layout import Slot
+from fedfire.privacy.noise import Noise
+from fedfire.storage.tensor_file import Arrays
+
+MIN_NEUTRALS = 200
+"""Fewer cannot place a threshold that passes one in a hundred."""
+_SPLITS: tuple[Split, ...] = ("val", "test")
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    noisy: bool
+    standing_threshold: float | None
+    """A base's threshold, to be kept when validation cannot set one."""
+
+    @property
+    def _fallback(self) -> float:
+        return self.standing_threshold or LIKELIEST
+
+    @property
+    def edges(self) -> Floats:
+        """Noise would drown a fine histogram, so a noisy one only counts alarms."""
+        return np.array([self._fallback]) if self.noisy else np.union1d(GRID, [self._fallback])
+
+    def slots(self) -> list[Slot]:
+        slots = []
+        for split in _SPLITS:
+            slots += [
+                Slot(f"{split}/histogram", (2, len(self.edges) + 1), "int", PICTURE_BITS, 32),
+                Slot(f"{split}/confusion", (len(CLASSES),) * 2, "int", PICTURE_BITS, 64),
+            ]
+            if not self.noisy:
+                slots.append(Slot(f"{split}/squares", (3,), "int", 2 * PICTURE_BITS, 64))
+        return slots
+
+    def contribute(
+        self,
+        scoring: Scoring,
+        classes: Sequence[Label],
+        pictures: Sequence[Picture],
+        noise: Noise | None,
+    ) -> Arrays:
+        arrays = {}
+        for split in _SPLITS:
+            held_out = in_split(pictures, split)
+            tally = Tally.of(held_out, scoring.logits(held_out), classes, self.edges)
+            for part in ("histogram", "confusion"):
+                counts = getattr(tally, part)
+                # A picture adds 1 to one bin and 1 to one cell.
+                arrays[f"{split}/{part}"] = noise.add(counts, math.sqrt(2)) if noise else counts
+            if not self.noisy:
+                arrays[f"{split}/squares"] = tally.squares
+        return arrays
+
+    def tally(self, total: Arrays, split: Split) -> Tally:
+        histogram, confusion = (
+            np.maximum(total[f"{split}/{p}"], 0) for p in ("histogram", "confusion")
+        )
+        return Tally(self.edges, histogram, confusion, total.get(f"{split}/squares"))
+
+    def threshold(self, validation: Tally, target_fpr: float) -> tuple[float, str]:
+        """The lowest threshold that passes at most that share of neutrals, and how it was set."""
+        neutrals = int(validation.histogram[0].sum())
+        kept = (
+            "keeps its base's threshold"
+            if self.standing_threshold
+            else "alarms on the likeliest class"
+        )
+        if self.noisy:
+            return self._fallback, f"Noisy counts cannot place a threshold, so the model {kept}."
+        if neutrals < MIN_NEUTRALS:
+            return self._fallback, (
+                f"Validation has {neutrals} of the {MIN_NEUTRALS} neutral pictures that it takes to"
+                f" set a threshold, so the model {kept}."
+            )
+        within = np.flatnonzero(validation.alarms[0] <= target_fpr * neutrals + 1e-9)
+        if not len(within):
+            return (
+                self._fallback,
+                f"No threshold holds false alarms to {target_fpr:.2%}, so the model {kept}.",
+            )
+        return float(validation.edges[within[0]]), (
+            f"The threshold lets at most {100 * target_fpr:g}% of {neutrals:,} neutral validation"
+            " pictures alarm. On new pictures, expect more."
+        )
