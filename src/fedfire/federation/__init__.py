@@ -1,0 +1,1 @@
+"""The coordinator, the sites, and what they keep and exchange."""

@@ -1,0 +1,79 @@
+"""All that the coordinator knows of a run, in one file, so that one rename saves it."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+from fedfire.learning.metrics import Scores
+from fedfire.learning.plans import Plan
+from fedfire.storage.atomic import PRIVATE
+from fedfire.storage.records import Record
+from fedfire.storage.tensor_file import Arrays, TensorFormat
+
+
+class Point(Record):
+    """A model's showing on the validation pictures, at the likeliest class."""
+
+    loss: float
+    acc: float | None
+    tpr: float | None
+    fpr: float | None
+
+
+class RoundRecord(Record):
+    round: int
+    ok: bool
+    sites: tuple[str, ...]
+    """Those in the sum; in a failed round, those that uploaded."""
+    absent: dict[str, str]
+    """Why each other invited site gave nothing, or left before the round's end."""
+    quorum: int
+    failure: str | None
+    seconds: float
+    bytes_down: int
+    bytes_up: int
+    pictures: int | None = None
+    clipped: int = 0
+    validation: Point | None = None
+
+
+class Verdict(Record):
+    """What the evaluation round found."""
+
+    round: RoundRecord
+    threshold: float
+    threshold_note: str
+    validation: Scores
+    test: Scores
+    roc: list[tuple[float, float]]
+
+
+class History(Record):
+    plan: Plan
+    sites_per_round: int
+    standing_threshold: float | None = None
+    rounds: tuple[RoundRecord, ...] = ()
+    """Those that are over. A round that must still be finished is `stalled` instead."""
+    stalled: RoundRecord | None = None
+    verdict: Verdict | None = None
+    base_epsilons: tuple[float | None, ...] = ()
+    """The ε of each earlier run whose sum is in the state."""
+
+
+_FORMAT = TensorFormat("checkpoint", 1, History, "Restore the run folder, or train again.")
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    history: History
+    state: Arrays
+
+    def save(self, path: Path) -> None:
+        _FORMAT.save(path, self.history, self.state, PRIVATE)
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        return cls(*_FORMAT.load(path))
+
+    def noting(self, **changes: Any) -> Self:
+        return replace(self, history=self.history.model_copy(update=changes))

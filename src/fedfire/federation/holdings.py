@@ -1,0 +1,57 @@
+"""A site's pictures, and which of them its policy and ledger let into a sum."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from fedfire.data.pictures import Picture, distinct, in_split
+from fedfire.federation.ledger import Ledger, Release
+from fedfire.federation.policy import Policy
+from fedfire.learning.plans import Plan, SolvePlan
+from fedfire.privacy.refusals import BudgetSpent, TooFewPictures
+from fedfire.progress import count, log
+
+
+@dataclass(frozen=True)
+class Holdings:
+    pictures: Sequence[Picture]
+    policy: Policy
+    ledger: Ledger
+
+    def for_training(self, plan: Plan, sum_id: str) -> list[Picture]:
+        pictures = [
+            p for p in distinct(in_split(self.pictures, "train")) if p.label in plan.classes
+        ]
+        if isinstance(plan, SolvePlan):
+            summed = self.ledger.summed((p.digest for p in pictures), plan.feature_id, sum_id)
+            if not self.policy.allow_repeat:
+                pictures = [picture for picture in pictures if picture.digest not in summed]
+            elif summed:
+                log.warning(
+                    "%s will enter a second sum. Whoever has both sums can subtract them.",
+                    count(len(summed), "picture"),
+                )
+        if plan.epsilon is not None:
+            # No floors: under them one picture could bring in nine more, or a whole site.
+            return self._affordable(pictures, plan.epsilon, sum_id)
+        if not (kept := self.policy.above_floors(pictures)):
+            raise TooFewPictures(f"{count(len(pictures), 'new training picture')} are too few")
+        return kept
+
+    def for_evaluation(self, plan: Plan, sum_id: str) -> list[Picture]:
+        pictures = [picture for picture in self.pictures if picture.split != "train"]
+        if plan.epsilon is None:
+            return pictures
+        return self._affordable(distinct(pictures), plan.epsilon, sum_id)
+
+    def spend(self, pictures: Sequence[Picture], release: Release) -> None:
+        self.ledger.record(release, (picture.digest for picture in pictures))
+
+    def _affordable(self, pictures: list[Picture], epsilon: float, sum_id: str) -> list[Picture]:
+        budget = self.policy.epsilon_budget
+        if budget is None:
+            return pictures
+        spent = self.ledger.spent((picture.digest for picture in pictures), sum_id)
+        kept = [picture for picture in pictures if spent[picture.digest] + epsilon <= budget + 1e-9]
+        if epsilon > budget or (pictures and not kept):
+            raise BudgetSpent(f"another ε = {epsilon:g} would pass the budget of {budget:g}")
+        return kept

@@ -1,0 +1,88 @@
+"""What a site has said in each round, on disk before it is sent.
+
+A site that answered two different requests in one round could be made to give its update away.
+Never restore a journal from a backup: it lives and dies with the site's keys.
+"""
+
+import sqlite3
+from pathlib import Path
+
+import numpy as np
+
+from fedfire.errors import ModelError
+from fedfire.privacy.messages import parse
+from fedfire.privacy.refusals import SecondRequest, WrongRound
+from fedfire.privacy.wire import Buffer
+from fedfire.storage.atomic import PRIVATE, write_atomically
+from fedfire.storage.database import Database
+
+_ADVICE = "Never restore it from a backup: this site must make new keys and join a new roster."
+
+
+class Journal:
+    def __init__(self, folder: Path, roster_digest: bytes) -> None:
+        self._roster = roster_digest
+        self._replies = folder / "replies"
+        self._database = Database(
+            folder / "journal.sqlite",
+            version=1,
+            table="""CREATE TABLE said (
+                roster BLOB, round INTEGER, phase TEXT,
+                subject BLOB NOT NULL, signature BLOB NOT NULL,
+                PRIMARY KEY (roster, round, phase))""",
+            advice=_ADVICE,
+        )
+
+    def subjects(self, round: int) -> dict[str, bytes]:
+        """What the site has committed to in this round, by phase."""
+        with self._database.transaction() as db:
+            query = "SELECT phase, subject FROM said WHERE roster = ? AND round = ?"
+            return dict(db.execute(query, (self._roster, round)))
+
+    def recall(self, round: int, phase: str, subject: bytes) -> Buffer | None:
+        """The reply already given, if any. Refuses a lower round or another subject."""
+        with self._database.transaction() as db:
+            return self._recall(db, round, phase, subject)
+
+    def commit(self, round: int, phase: str, subject: bytes, reply: Buffer) -> Buffer:
+        """The reply to send: this one, unless another process has committed one meanwhile."""
+        with self._database.transaction() as db:
+            if (earlier := self._recall(db, round, phase, subject)) is not None:
+                return earlier
+            self._replies.mkdir(mode=0o700, exist_ok=True)
+            write_atomically(self._reply_file(round, phase), reply, PRIVATE)
+            # The signature covers the reply's digest, so it identifies the bytes in that file.
+            row = (self._roster, round, phase, subject, parse(reply).signature)
+            db.execute("INSERT INTO said VALUES (?, ?, ?, ?, ?)", row)
+        self._forget_replies_before(round)
+        return reply
+
+    def _recall(
+        self, db: sqlite3.Connection, round: int, phase: str, subject: bytes
+    ) -> Buffer | None:
+        (latest,) = db.execute(
+            "SELECT max(round) FROM said WHERE roster = ?", [self._roster]
+        ).fetchone()
+        if round < (latest or 0):
+            raise WrongRound(f"round {round} is over: this site has reached round {latest}")
+        query = "SELECT subject, signature FROM said WHERE roster = ? AND round = ? AND phase = ?"
+        row = db.execute(query, (self._roster, round, phase)).fetchone()
+        if row is None:
+            return None
+        if row[0] != subject:
+            raise SecondRequest(f"this site has answered another {phase} in round {round}")
+        file = self._reply_file(round, phase)
+        reply = np.fromfile(file, np.uint8).data if file.is_file() else None
+        if reply is None or parse(reply).signature != row[1]:
+            raise ModelError(f"{file} is not the reply that the journal names. {_ADVICE}")
+        return reply
+
+    def _reply_file(self, round: int, phase: str) -> Path:
+        return self._replies / f"{round}.{self._roster.hex()[:16]}.{phase}"
+
+    def _forget_replies_before(self, round: int) -> None:
+        """They are large and can never be asked for again."""
+        for file in self._replies.iterdir():
+            number = file.name.lstrip(".").partition(".")[0]
+            if number.isdecimal() and int(number) < round:
+                file.unlink(missing_ok=True)

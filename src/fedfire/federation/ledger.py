@@ -1,0 +1,62 @@
+"""Which pictures a site has let into which sums. It holds no key, and is safe to back up."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from fedfire.storage.database import Database
+
+FILE_NAME = "ledger.sqlite"
+
+
+@dataclass(frozen=True)
+class Release:
+    """One site's upload to one sum."""
+
+    sum_id: str
+    site: int
+    feature_id: str | None
+    """That of a training sum; None for an evaluation, which a picture may enter again."""
+    epsilon: float | None
+
+
+class Ledger:
+    """Sites on one machine share a ledger, so that pictures may be dealt out anew for each run."""
+
+    def __init__(self, path: Path) -> None:
+        self._database = Database(
+            path,
+            version=1,
+            table="""CREATE TABLE released (
+                picture BLOB, sum_id TEXT, site INTEGER, feature_id TEXT, epsilon REAL,
+                PRIMARY KEY (picture, sum_id, site)) WITHOUT ROWID""",
+            advice="Restore it from a backup: without it, pictures could enter a second sum.",
+        )
+
+    def summed(
+        self, pictures: Iterable[bytes], feature_id: str, apart_from: str = ""
+    ) -> set[bytes]:
+        """Those that are in a training sum other than `apart_from`, which may yet be repeated."""
+        query = "SELECT 1 FROM released WHERE picture = ? AND feature_id = ? AND sum_id != ?"
+        with self._database.transaction(writes=False) as db:
+            return {
+                p for p in pictures if db.execute(query, (p, feature_id, apart_from)).fetchone()
+            }
+
+    def spent(self, pictures: Iterable[bytes], apart_from: str = "") -> dict[bytes, float]:
+        """The ε that each has spent, which is infinite after a release without noise."""
+        query = (
+            "SELECT total(coalesce(epsilon, 9e999)) FROM released WHERE picture = ? AND sum_id != ?"
+        )
+        with self._database.transaction() as db:
+            return {p: db.execute(query, (p, apart_from)).fetchone()[0] for p in pictures}
+
+    def record(self, release: Release, pictures: Iterable[bytes]) -> None:
+        terms = (release.sum_id, release.site, release.feature_id, release.epsilon)
+        with self._database.transaction() as db:
+            rows = ((picture, *terms) for picture in pictures)
+            db.executemany("INSERT OR IGNORE INTO released VALUES (?, ?, ?, ?, ?)", rows)
+
+    def free(self, sum_id: str, site: int) -> None:
+        with self._database.transaction() as db:
+            db.execute("DELETE FROM released WHERE sum_id = ? AND site = ?", (sum_id, site))

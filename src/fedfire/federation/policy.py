@@ -1,0 +1,39 @@
+"""What a site's operator allows. The coordinator has no say in it."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from fedfire.data.pictures import Picture
+from fedfire.detector.model import RecipeName
+from fedfire.learning.plans import Plan
+from fedfire.privacy.refusals import OutsidePolicy
+from fedfire.storage.records import Record
+
+
+class Policy(Record):
+    backbones: frozenset[str]
+    """SHA-256 of published weights; for a network that is not pretrained, its name."""
+    recipes: frozenset[RecipeName] = frozenset({"solve"})
+    max_rounds: int = 100
+    min_pictures: int = 100
+    min_per_class: int = 10
+    epsilon_budget: float | None = None
+    """If set, nothing leaves without noise, and no picture spends more than this in all."""
+    allow_repeat: bool = False
+    """Consent to a picture's entering a second sum, which can expose what the two do not share."""
+
+    def check(self, plan: Plan) -> None:
+        if plan.recipe not in self.recipes:
+            raise OutsidePolicy(f"the recipe {plan.recipe} is not allowed")
+        if (plan.backbone.sha256 or plan.backbone.name) not in self.backbones:
+            raise OutsidePolicy("the backbone is not allowed")
+        if plan.rounds > self.max_rounds:
+            raise OutsidePolicy(f"{plan.rounds} rounds are more than the {self.max_rounds} allowed")
+        if self.epsilon_budget is not None and plan.epsilon is None:
+            raise OutsidePolicy("this site has a privacy budget, and the plan adds no noise")
+
+    def above_floors(self, pictures: Sequence[Picture]) -> list[Picture]:
+        """Those that may go into a sum now. The rest wait until there are more of their kind."""
+        sizes = Counter(picture.label for picture in pictures)
+        kept = [picture for picture in pictures if sizes[picture.label] >= self.min_per_class]
+        return kept if len(kept) >= self.min_pictures else []

@@ -1,0 +1,69 @@
+"""The coordinator's files for the round in hand: its decisions, and replies just as they came."""
+
+import json
+import mmap
+import shutil
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from fedfire.privacy.messages import parse
+from fedfire.privacy.wire import Buffer
+from fedfire.storage.atomic import write_atomically
+
+
+class Spool:
+    """A reply need not outlast a power cut, since its site would send the same bytes again."""
+
+    def __init__(self, folder: Path, round: int) -> None:
+        self._folder = folder / f"round-{round}"
+        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+    def decided(self, what: str) -> tuple[int, ...] | None:
+        file = self._folder / f"{what}.json"
+        return tuple(json.loads(file.read_bytes())) if file.exists() else None
+
+    def decide(self, what: str, sites: Sequence[int]) -> tuple[int, ...]:
+        """Fix a set of sites for good. An earlier decision stands."""
+        if (earlier := self.decided(what)) is not None:
+            return earlier
+        write_atomically(self._folder / f"{what}.json", json.dumps(sorted(sites)).encode())
+        return tuple(sorted(sites))
+
+    def put(self, phase: str, site: int, reply: Buffer) -> None:
+        self._file(phase, site).write_bytes(reply)
+
+    def get(self, phase: str, site: int) -> Buffer:
+        """Empty if there is none. It is mapped, so that only the parts in use take memory."""
+        file = self._file(phase, site)
+        if not (file.exists() and file.stat().st_size):
+            return b""
+        with file.open("rb") as opened:
+            return memoryview(mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ))
+
+    def _file(self, phase: str, site: int) -> Path:
+        return self._folder / f"{phase}-{site}"
+
+
+def clear_spool(folder: Path) -> None:
+    """Call once a round's outcome is saved."""
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+class Spooled(Mapping[int, Buffer]):
+    """The bodies of verified replies, by site, each read when it is asked for."""
+
+    def __init__(self, spool: Spool, phase: str, sites: Iterable[int]) -> None:
+        self._spool = spool
+        self._phase = phase
+        self._sites = frozenset(sites)
+
+    def __getitem__(self, site: int) -> Buffer:
+        if site not in self._sites:
+            raise KeyError(site)
+        return parse(self._spool.get(self._phase, site)).body
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(sorted(self._sites))
+
+    def __len__(self) -> int:
+        return len(self._sites)

@@ -1,0 +1,112 @@
+"""What the coordinator asks of a site: settings and arrays, never code or paths."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import Field, ValidationError
+
+from fedfire.detector.model import Classes
+from fedfire.learning.evaluation import Evaluation
+from fedfire.learning.plans import Count, Plan
+from fedfire.learning.recipe import Recipe
+from fedfire.privacy.layout import Layout
+from fedfire.privacy.noise import Noise
+from fedfire.privacy.quorum import MAX_SITES
+from fedfire.privacy.refusals import Malformed
+from fedfire.privacy.roster import Roster, SchemeName
+from fedfire.privacy.wire import (
+    Buffer,
+    as_integers,
+    as_text,
+    enc_large,
+    labelled,
+    split,
+    split_list,
+)
+from fedfire.storage.records import Record, first_fault
+from fedfire.storage.tensor_file import Arrays
+
+READY, TASK, REFUSED = "ready", "task", "refused"
+"""Kinds of message, beside a scheme's own phases. A reply has the kind of its request."""
+
+_MAX_SETTINGS_BYTES = 2**16
+_MAX_ARRAYS = 2**14
+_MAX_DIMENSIONS = 8
+_DTYPES = ("<f4", "<f8", "<i8")
+
+
+class Invitation(Record):
+    """Asks whether a site would train under this plan."""
+
+    plan: Plan
+
+    @classmethod
+    def from_bytes(cls, content: Buffer) -> Self:
+        try:
+            return cls.model_validate_json(as_text(content, _MAX_SETTINGS_BYTES))
+        except ValidationError as error:
+            raise Malformed(f"the settings cannot be used: {first_fault(error)}") from error
+
+
+class Brief(Invitation):
+    """A task's settings."""
+
+    job: Literal["train", "evaluate"]
+    step: Count
+    scheme: SchemeName
+    cohort: tuple[int, ...] = Field(min_length=1, max_length=MAX_SITES)
+    quorum: int = Field(ge=1, le=MAX_SITES)
+    classes: Classes | None = None
+    """Those of the model to evaluate."""
+    standing_threshold: float | None = Field(default=None, gt=0, lt=1)
+
+    @property
+    def evaluation(self) -> Evaluation:
+        return Evaluation(self.plan.epsilon is not None, self.standing_threshold)
+
+    def layout(self, recipe: Recipe) -> Layout:
+        slots = recipe.slots() if self.job == "train" else self.evaluation.slots()
+        return Layout(slots, len(self.cohort))
+
+    def noise(self, roster: Roster) -> Noise | None:
+        """Only `masked` hides single uploads, so only there can the sites share out the noise."""
+        if self.plan.epsilon is None:
+            return None
+        honest = self.quorum - roster.terms.colluders if roster.terms.scheme == "masked" else 1
+        return Noise.shared(self.plan.epsilon, max(1, honest))
+
+
+@dataclass(frozen=True)
+class Task:
+    brief: Brief
+    arrays: Arrays
+
+    def to_bytes(self) -> Buffer:
+        arrays = [
+            (name, array.dtype.str, array.shape, array.reshape(-1).view(np.uint8).data)
+            for name, array in sorted(self.arrays.items())
+        ]
+        return enc_large(self.brief.model_dump_json(), arrays)
+
+    @classmethod
+    def from_bytes(cls, content: Buffer) -> Self:
+        """The arrays are views into `content`."""
+        brief, listed = split(content, 2)
+        arrays = {}
+        for entry in split_list(listed, _MAX_ARRAYS):
+            name, dtype_field, shape_field, data = split(entry, 4)
+            dtype, shape = as_text(dtype_field), as_integers(shape_field, _MAX_DIMENSIONS)
+            if (
+                dtype not in _DTYPES
+                or not 0 < len(data) == math.prod(shape) * np.dtype(dtype).itemsize
+            ):
+                raise Malformed("an array's type, shape and size do not agree")
+            arrays[as_text(name)] = np.frombuffer(data, dtype).reshape(shape)
+        return cls(Brief.from_bytes(brief), arrays)
+
+
+def task_label(roster: Roster, round: int) -> bytes:
+    """Ties the encrypted task, and its sealed key, to one round."""
+    return labelled("task", roster.digest, round)

@@ -1,0 +1,90 @@
+"""SIGKILL just before and just after every write and every send, each in a run of its own."""
+
+import itertools
+import multiprocessing
+import os
+import signal
+from collections import defaultdict
+
+import pytest
+
+from fedfire.federation import journal
+from fedfire.federation.checkpoint import Checkpoint
+from fedfire.federation.ledger import Ledger
+from fedfire.federation.spool import Spool
+from fedfire.federation.task import TASK
+from fedfire.privacy import messages
+from fedfire.privacy.masked import VIEW
+from fedfire.privacy.wire import enc, split_list
+from tests.support.consortium import Consortium, counted
+
+pytestmark = pytest.mark.skipif(os.name != "posix", reason="it forks")
+
+STEPS = (
+    (journal, "write_atomically"),
+    (journal.Journal, "commit"),
+    (Ledger, "record"),
+    (Spool, "put"),
+    (Spool, "decide"),
+    (Checkpoint, "save"),
+    (Consortium, "deliver"),
+)
+
+
+class Recorded(Consortium):
+    """Site 4's first upload is always lost. What is sent goes to a file, which outlives a kill."""
+
+    def deliver(self, index, request):
+        (reply,) = super().deliver(index, request)
+        with (self.folder / "sent").open("ab") as file:
+            file.write(enc(request, reply))
+        message = messages.parse(request)
+        return [] if (index, message.round, message.kind) == (4, 1, TASK) else [reply]
+
+
+def run_until_killed(consortium, moment):
+    clock = itertools.count()
+
+    def tick():
+        if next(clock) == moment:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    def watched(step):
+        def wrapper(*arguments):
+            tick()
+            result = step(*arguments)
+            tick()
+            return result
+
+        return wrapper
+
+    for owner, name in STEPS:
+        setattr(owner, name, watched(getattr(owner, name)))
+    Consortium.run(consortium)
+
+
+@pytest.mark.parametrize("scheme", ["threshold", "masked"])
+def test_a_kill_at_any_moment_changes_nothing(tmp_path, scheme):
+    expected = Recorded(tmp_path / "whole", scheme).run()
+    for moment in itertools.count():
+        consortium = Recorded(tmp_path / str(moment), scheme)
+        doomed = multiprocessing.get_context("fork").Process(
+            target=run_until_killed, args=(consortium, moment)
+        )
+        doomed.start()
+        doomed.join()
+        if doomed.exitcode == 0:
+            break
+        assert doomed.exitcode == -signal.SIGKILL
+        resumed = consortium.run()
+        assert counted(resumed) == [1, 2, 3]
+        assert (resumed.state["values"] == expected.state["values"]).all()
+        assert resumed.history.verdict.test == expected.history.verdict.test
+        versions = defaultdict(set)
+        for message in map(
+            messages.parse, split_list((consortium.folder / "sent").read_bytes(), 999)
+        ):
+            if message.sender or message.kind == VIEW:
+                versions[message.round, message.kind, message.sender].add(bytes(message.body))
+        assert {len(bodies) for bodies in versions.values()} == {1}
+    assert moment > 80

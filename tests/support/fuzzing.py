@@ -1,0 +1,89 @@
+"""Every parser of a peer's bytes, reached behind valid signatures and encryption.
+
+A target takes any bytes, and must either accept them or refuse them cleanly.
+"""
+
+from contextlib import suppress
+
+from fedfire.federation.task import READY, TASK, Brief, Invitation, Task
+from fedfire.privacy import messages
+from fedfire.privacy.masked import LEFT_OUT
+from fedfire.privacy.refusals import Refusal, RoundFailed
+from fedfire.privacy.roster import COORDINATOR, Roster
+from fedfire.privacy.wire import enc
+from tests.support.consortium import PLAN, Consortium
+from tests.support.parties import SCHEMES, Table, arrays_of, party
+
+CLEAN = (Refusal, RoundFailed)
+
+
+def targets(folder):
+    """By name: a function of bytes, and sound bytes for it."""
+    consortium = Consortium(folder, "masked")
+    brief = Brief(plan=PLAN, job="train", step=1, scheme="masked", cohort=(1, 2, 3), quorum=3)
+    invitation = Invitation(plan=PLAN).model_dump_json().encode()
+    task = bytes(Task(brief, {"v": arrays_of(1)["variances"][:2]}).to_bytes())
+    site = party(consortium.roster, 1)
+
+    def to_site(kind, body):
+        return consortium.site(1).answer(
+            messages.Message(kind, b"", 1, 0, 1, b"", memoryview(body))
+        )
+
+    found = {
+        "envelope": (
+            lambda b: messages.verify(site, COORDINATOR, b),
+            bytes(consortium.request(1, READY, [b"x"])),
+        ),
+        "roster": (Roster, consortium.roster.content),
+        "invitation": (lambda b: to_site(READY, b), enc(invitation)),
+        "sealed task": (
+            lambda b: to_site(TASK, b),
+            bytes(messages.parse(consortium.wrap(1, task)).body),
+        ),
+        "task": (lambda b: consortium.answer(1, consortium.wrap(1, b)), task),
+    }
+    for scheme in SCHEMES:
+        found |= _scheme_targets(scheme)
+    return found
+
+
+def _scheme_targets(scheme):
+    table = Table(scheme, 4, 3)
+    uploads = {site: table.upload(site) for site in (1, 2, 3)}
+    found = {f"{scheme} upload": (lambda b: table.open(uploads | {1: b}), uploads[1])}
+    answer = table.answer
+
+    def noting(site, phase, fields):
+        reply = answer(site, phase, fields)
+
+        def as_request(content):
+            return table.sites[site].answer(table.round, phase, content, table.agreed[site])
+
+        def as_reply(content):
+            return table.open(
+                uploads, relay=lambda p, s, r: content if (p, s) == (phase, site) else r
+            )
+
+        found.setdefault(f"{scheme} {phase} request", (as_request, enc(*fields)))
+        if phase != LEFT_OUT:
+            found.setdefault(f"{scheme} {phase} reply", (as_reply, reply))
+        return reply
+
+    table.answer = noting
+    table.open(uploads)
+    del table.answer
+    if table.tickets:
+        found["ticket"] = (
+            lambda b: table.sites[1].admit(table.round, table.layout, b),
+            table.tickets[1][1],
+        )
+    return found
+
+
+def feed(target, content):
+    """Whether the bytes were accepted. Anything but a clean refusal is raised."""
+    with suppress(*CLEAN):
+        target(content)
+        return True
+    return False
