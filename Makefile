@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+SOURCE := $(if $(DATA),"$(DATA)")
+
+.PHONY: demo paper test
+
+demo: .venv/has-fedfire
+	$(BIN)/fedfire demo $(SOURCE)
+
+paper: .venv/has-torch
+	$(BIN)/fedfire demo $(SOURCE) --preset paper --verbose
+
+test: .venv/has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest --numprocesses 2
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/has-fedfire: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) .
+	touch $@
+
+.venv/has-torch: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) ".[torch]"
+	touch $@
+
+.venv/has-dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) ".[torch,paillier,dev]"
+	touch $@

@@ -1,0 +1,3 @@
+from fedfire.cli.app import main
+
+main()

@@ -1,0 +1,1 @@
+"""Train, evaluate and demo: the parts below, put together."""

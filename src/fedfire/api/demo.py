@@ -1,0 +1,69 @@
+"""A small run that shows the whole product in a minute or two."""
+
+from dataclasses import dataclass, replace
+from itertools import count as counting
+from pathlib import Path
+from typing import Any
+
+from fedfire.api.run_folder import RunFolder
+from fedfire.api.settings import resolve
+from fedfire.api.sources import load
+from fedfire.api.training import TrainResult, begin
+from fedfire.data.dataset import Dataset
+from fedfire.data.labels import CLASSES, Split
+from fedfire.data.pictures import Picture, in_split
+from fedfire.data.scenes import SITES, write_scenes
+from fedfire.errors import RunError
+from fedfire.progress import count, log
+
+_MOST: dict[Split, int] = {"train": 420, "val": 45, "test": 135}
+_SCENES_PER_CLASS = 45
+_SMALL_PAPER = {"rounds": 8, "size": 64}
+
+
+@dataclass(frozen=True)
+class Demo:
+    result: TrainResult
+    example: Path
+    """A picture to try the model on."""
+
+
+def demo(data: Path | None, out: Path | None, **given: Any) -> Demo:
+    """`given` may hold `preset` and `backbone`."""
+    settings = resolve(given | (_SMALL_PAPER if given.get("preset") else {}))
+    folder = RunFolder(out or _unused_folder(settings.preset or "demo"))
+    with folder.locked():
+        if folder.setup():
+            raise RunError(f"{folder.path} holds a run already. Choose another --out.")
+        if data is None:
+            data = folder.path / "scenes"
+            log.info(
+                "No DATA was given: drawing scenes for %s into %s.", count(len(SITES), "site"), data
+            )
+            write_scenes(data, _SCENES_PER_CLASS)
+        dataset = _sample(load([data]))
+        if len({picture.site for picture in dataset.pictures}) == 1 and not settings.sites:
+            log.info("The data has one site, so the demo deals it out to %d.", len(SITES))
+            settings = settings.model_copy(update={"sites": len(SITES)})
+        result = begin(folder, [data], settings, lambda sources: dataset)
+    example = min(
+        dataset.pictures, key=lambda p: (p.split != "test", CLASSES.index(p.label), p.digest)
+    )
+    return Demo(result, example.path)
+
+
+def _unused_folder(name: str) -> Path:
+    folders = (Path("runs", name if number == 1 else f"{name}-{number}") for number in counting(1))
+    return next(folder for folder in folders if not folder.exists())
+
+
+def _sample(dataset: Dataset) -> Dataset:
+    """Each split's first pictures by hash, taking the classes in turn so that none is lost."""
+    kept: list[Picture] = []
+    for split, most in _MOST.items():
+        pool = sorted(in_split(dataset.pictures, split), key=lambda picture: picture.digest)
+        turns = {label: counting() for label in CLASSES}
+        kept += sorted(pool, key=lambda picture: next(turns[picture.label]))[:most]
+    if len(kept) < len(dataset.pictures):
+        log.info("The demo uses %d of the %s.", len(kept), count(len(dataset.pictures), "picture"))
+    return replace(dataset, pictures=kept)

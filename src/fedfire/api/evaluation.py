@@ -1,0 +1,71 @@
+"""Scoring a model on labelled pictures that are all on this machine."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from fedfire.api.sources import Data, PathArgument, as_paths, load, without
+from fedfire.data.labels import SPLITS, split_named
+from fedfire.data.pictures import Picture, by_site
+from fedfire.detector.model import LIKELIEST, Card, Model, blind_spot
+from fedfire.errors import DataError, UsageError
+from fedfire.federation.checkpoint import Point
+from fedfire.learning.metrics import Scores, score
+from fedfire.learning.scoring import Scoring, scoring_for
+from fedfire.learning.tally import GRID, Tally
+from fedfire.progress import log
+
+
+def evaluate(
+    data: Data, *, model: PathArgument, split: str = "test", backbone: PathArgument | None = None
+) -> Scores:
+    """Score a model file or a run's model on one split of `data`, or on `all` of it.
+
+    The result has the fields that `fedfire evaluate --json` prints.
+    """
+    wanted = SPLITS if split.lower() == "all" else (split_named(split),)
+    if None in wanted:
+        raise UsageError(f"--split cannot be {split!r}. Choose train, val, test or all.")
+    loaded = Model.load(Path(model))
+    dataset = load(as_paths(data))
+    scoring = scoring_for(loaded, Path(backbone) if backbone else None)
+    pictures = [picture for picture in dataset.pictures if picture.split in wanted]
+    pictures = without(pictures, scoring.prepare(pictures))
+    if not pictures:
+        raise DataError(f"There is no readable picture in the {split} split. Try --split all.")
+    if not dataset.has_own_splits and wanted != SPLITS:
+        log.warning(
+            "The data names no splits, so this scores the %d of %d pictures that training would"
+            " put in %s. --split all scores every one.",
+            len(pictures),
+            len(dataset.pictures),
+            split,
+        )
+    if warning := blind_spot(loaded.card.classes):
+        log.warning(warning)
+    return scores_by_site(scoring, loaded.card, by_site(pictures))
+
+
+def scores_by_site(scoring: Scoring, card: Card, sites: Mapping[str, Sequence[Picture]]) -> Scores:
+    edges = np.union1d(GRID, [card.threshold])
+    whole = Tally.of([], scoring.logits([]), card.classes, edges)
+    each = {}
+    for name, held in sites.items():
+        tally = Tally.of(held, scoring.logits(held), card.classes, edges)
+        each[name] = score(tally, card.threshold)
+        whole += tally
+    return score(whole, card.threshold).model_copy(update={"sites": each})
+
+
+def curve_point(scoring: Scoring, card: Card, pictures: Sequence[Picture]) -> Point | None:
+    pictures = [picture for picture in pictures if picture.label in card.classes]
+    if not pictures:
+        return None
+    logits = scoring.logits(pictures)
+    truth = [card.classes.index(picture.label) for picture in pictures]
+    loss = float(
+        np.mean(np.logaddexp.reduce(logits, axis=1) - logits[np.arange(len(truth)), truth])
+    )
+    rates = score(Tally.of(pictures, logits, card.classes, GRID), LIKELIEST).likeliest
+    return Point(loss=loss, **rates.model_dump()) if np.isfinite(loss) else None

@@ -1,0 +1,113 @@
+"""Setting up a new run: from pictures to sites, terms, keys and the first checkpoint."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from fedfire.api.base import Base
+from fedfire.api.recipes import check_backbone, classes_in, new_recipe
+from fedfire.api.run_folder import RunFolder
+from fedfire.api.settings import Settings
+from fedfire.api.terms import choose_terms
+from fedfire.data.partition import deal_out
+from fedfire.data.pictures import Picture, by_site, distinct, in_split
+from fedfire.errors import DataError, UsageError
+from fedfire.federation.checkpoint import Checkpoint, History
+from fedfire.federation.ledger import Ledger
+from fedfire.federation.local import found_consortium
+from fedfire.federation.policy import Policy
+from fedfire.learning.recipe import Recipe
+from fedfire.privacy.layout import Layout
+from fedfire.privacy.roster import Terms
+from fedfire.progress import count, log, some
+from fedfire.storage.atomic import PRIVATE, write_atomically
+
+
+def sites_of(pictures: Sequence[Picture], settings: Settings) -> dict[str, list[Picture]]:
+    if settings.sites:
+        alpha = settings.alpha if settings.partition == "dirichlet" else None
+        pictures = deal_out(pictures, settings.sites, settings.seed, alpha)
+    return by_site(pictures)
+
+
+@dataclass(frozen=True)
+class Founding:
+    """Everything about a new run that can be checked before a key is made."""
+
+    settings: Settings
+    base: Base | None
+    fresh: Mapping[str, Sequence[Picture]]
+    """Each site's training pictures that are in no sum yet."""
+    terms: Terms
+    sites_per_round: int
+    recipe: Recipe
+
+    @classmethod
+    def check(cls, settings: Settings, pictures: Sequence[Picture], folder: RunFolder) -> Self:
+        if settings.base == folder.path.resolve():
+            raise UsageError(
+                "--base and --out are one folder. Give the new run a folder of its own."
+            )
+        base = Base.open(settings.base) if settings.base else None
+        classes = classes_in(pictures, base.plan.classes if base else ())
+        sites = sites_of(pictures, settings)
+        summed = set()
+        if base:
+            summed = Ledger(base.folder.ledger).summed(
+                (p.digest for p in pictures), base.plan.feature_id
+            )
+        fresh = {
+            name: [p for p in distinct(in_split(held, "train")) if p.digest not in summed]
+            for name, held in sites.items()
+        }
+        idle = [name for name in sites if not fresh[name]]
+        if len(idle) == len(sites):
+            raise DataError(
+                f"There is no training picture that {settings.base} does not hold already."
+            )
+        terms, sites_per_round = choose_terms(settings, len(sites), idle)
+        recipe = new_recipe(settings, sites, classes)
+        if base:
+            check_backbone(recipe.plan, base.plan, base.folder.path)
+        if terms.scheme == "paillier":
+            from fedfire.privacy.paillier import check_size
+
+            check_size(Layout(recipe.slots(), len(sites)))
+        return cls(settings, base, fresh, terms, sites_per_round, recipe)
+
+    def found(self, folder: RunFolder) -> None:
+        plan = self.recipe.plan
+        self._warn_of_floors()
+        found_consortium(
+            folder.parties,
+            self.terms,
+            self.fresh.keys(),
+            plan.rounds + 1,
+            self.settings.paillier_bits,
+        )
+        history = History(plan=plan, sites_per_round=self.sites_per_round)
+        checkpoint = Checkpoint(history, self.recipe.initial_state())
+        if self.base:
+            write_atomically(folder.ledger, self.base.folder.ledger.read_bytes(), PRIVATE)
+            checkpoint = self.base.continued(history)
+            log.info(
+                "Adding %s to the sums of %s. A picture cannot be taken back out, except by"
+                " starting again.",
+                count(sum(map(len, self.fresh.values())), "new picture"),
+                self.base.folder.path,
+            )
+        checkpoint.save(folder.checkpoint)
+
+    def _warn_of_floors(self) -> None:
+        floors = Policy(backbones=frozenset())
+        low = [
+            name for name, held in self.fresh.items() if len(floors.above_floors(held)) < len(held)
+        ]
+        if low and len(self.fresh) > 1 and self.recipe.plan.epsilon is None:
+            log.warning(
+                "A sum hides small amounts poorly. Below %d pictures, or %d of a class, are: %s."
+                " On one machine they take part all the same.",
+                floors.min_pictures,
+                floors.min_per_class,
+                some(low, 4),
+            )

@@ -1,0 +1,48 @@
+"""The `fedfire` command."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from fedfire.cli.demo import demo
+from fedfire.cli.detect import detect
+from fedfire.cli.evaluate import evaluate
+from fedfire.cli.terminal import complain
+from fedfire.cli.train import train
+from fedfire.errors import FedfireError, UsageError
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+for command in (demo, train, evaluate, detect):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"fedfire {version('fedfire')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Train one fire and smoke detector across sites, while every picture stays at home."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="fedfire")
+    except FedfireError as error:
+        complain(str(error))
+        sys.exit(2 if isinstance(error, UsageError) else 1)
+    except OSError as error:
+        where = f" at {error.filename}" if error.filename else ""
+        complain(
+            f"{error.strerror or error}{where}. Check the path, its permissions and the free space."
+        )
+        sys.exit(1)

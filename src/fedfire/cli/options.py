@@ -1,0 +1,22 @@
+"""Options that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+Json = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
+Verbose = Annotated[
+    bool, typer.Option("--verbose", help="Name every skipped file and each step of a round.")
+]
+ModelPath = Annotated[
+    Path, typer.Option("--model", metavar="M", help="A model file or a run folder.")
+]
+Backbone = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="DIR",
+        help="A folder with the backbone's model.safetensors, used in place of the hub.",
+    ),
+]
+DATA_HELP = "Folders of class folders, or CSV manifests. Several are several sites."

@@ -1,0 +1,45 @@
+"""Scores as plain text."""
+
+from rich.cells import cell_len
+
+from fedfire.cli.terminal import printable, say
+from fedfire.learning.metrics import Scores
+from fedfire.progress import count
+from fedfire.report.wording import percent, span
+
+_MOST_SITES = 20
+
+
+def print_scores(scores: Scores, what: str) -> None:
+    likeliest, intervals = scores.likeliest, scores.intervals
+    say(f"{count(scores.pictures, what)}, alarming at a score of {scores.threshold:.3f}:")
+    _table(
+        ["", "ACC", "TPR", "FPR", "AUC"],
+        ["at the threshold", *map(percent, (scores.acc, scores.tpr, scores.fpr, scores.auc))],
+        ["95% interval", *(span(intervals[name]) for name in ("acc", "tpr", "fpr", "auc"))],
+        [
+            "at the likeliest class",
+            *map(percent, (likeliest.acc, likeliest.tpr, likeliest.fpr)),
+            "",
+        ],
+    )
+    _table(
+        ["", *(f"said {label}" for label in scores.confusion)],
+        *([f"is {label}", *map(str, row.values())] for label, row in scores.confusion.items()),
+    )
+    if 1 < len(scores.sites) <= _MOST_SITES:
+        _table(
+            ["", "pictures", "ACC", "TPR", "FPR"],
+            *(
+                [printable(name), str(site.pictures), *map(percent, (site.acc, site.tpr, site.fpr))]
+                for name, site in scores.sites.items()
+            ),
+        )
+
+
+def _table(*rows: list[str]) -> None:
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    for name, *cells in rows:
+        padded = (cell.rjust(width + 3) for cell, width in zip(cells, widths[1:], strict=True))
+        say(f"  {name}{' ' * (widths[0] - cell_len(name))}{''.join(padded)}".rstrip())
+    say()

@@ -1,0 +1,101 @@
+"""`fedfire train`."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from fedfire.cli.options import DATA_HELP, Backbone, Json, Verbose
+from fedfire.cli.terminal import say, show_messages
+
+if TYPE_CHECKING:
+    from fedfire.api.training import TrainResult
+
+
+def _panel(title: str) -> Any:
+    def option(metavar: str, help: str, *names: str) -> Any:
+        return typer.Option(
+            *names, metavar=metavar, help=help, rich_help_panel=title, show_default=False
+        )
+
+    return option
+
+
+_run, _sites, _privacy, _fedavg = map(_panel, ("The run", "Sites", "Protection", "Recipe fedavg"))
+Text = str | None
+Whole = int | None
+Real = float | None
+Switch = bool | None
+
+
+# fmt: off
+def train(
+    context: typer.Context,
+    out: Annotated[Path, _run("RUN", "The folder for the model, the report and the record.")],
+    data: Annotated[list[Path] | None, typer.Argument(help=DATA_HELP, show_default=False)] = None,
+    recipe: Annotated[Text, _run("NAME", "solve (default) or fedavg.")] = None,
+    preset: Annotated[Text, _run("paper", "The paper's system. Flags override it.")] = None,
+    config: Annotated[Path | None, _run("FILE", "These flags, in a TOML file.")] = None,
+    base: Annotated[Text, _run("RUN", "Add only new pictures to this solve's sums.")] = None,
+    target_fpr: Annotated[Real, _run("F", "Share of neutrals that may alarm (0.01).")] = None,
+    seed: Annotated[Whole, _run("S", "Seeds all but keys and noise (0).")] = None,
+    resume: Annotated[bool, _run("", "Go on with the run in RUN.", "--resume")] = False,
+    overwrite: Annotated[bool, _run("", "Replace the run in RUN.", "--overwrite")] = False,
+    sites: Annotated[Whole, _sites("N", "Pool the data and deal it out to N sites.")] = None,
+    partition: Annotated[Text, _sites("NAME", "iid (default) or dirichlet.")] = None,
+    alpha: Annotated[Real, _sites("A", "Dirichlet skew; lower is more (0.5).")] = None,
+    dropout: Annotated[Real, _sites("P", "The chance that a site vanishes mid-round.")] = None,
+    scheme: Annotated[
+        Text, _privacy("NAME", "masked (default), threshold, paillier or plain.")] = None,
+    quorum: Annotated[Whole, _privacy("T", "Sites needed to open a sum (a majority).")] = None,
+    colluders: Annotated[Whole, _privacy("C", "Sites that may be spying (1).")] = None,
+    epsilon: Annotated[Real, _privacy("E", "Differential privacy for each picture.")] = None,
+    aes_bits: Annotated[Whole, _privacy("BITS", "For threshold: 128 (default), 192, 256.")] = None,
+    rsa_bits: Annotated[Whole, _privacy("BITS", "2048, 3072 (default) or 4096.")] = None,
+    paillier_bits: Annotated[Whole, _privacy("BITS", "2048 (default), 3072 or 4096.")] = None,
+    insecure_paper_parameters: Annotated[
+        Switch, _privacy("", "Allow 1024-bit keys.", "--insecure-paper-parameters")] = None,
+    network: Annotated[Text, _fedavg("NAME", "A timm network (resnet18).")] = None,
+    pretrained: Annotated[Switch, _fedavg("", "Start from published weights (yes).")] = None,
+    freeze_backbone: Annotated[
+        Switch, _fedavg("", "Train the last layer alone.", "--freeze-backbone")] = None,
+    rounds: Annotated[Whole, _fedavg("T", "Rounds (20).")] = None,
+    sites_per_round: Annotated[Whole, _fedavg("M", "Sites chosen in a round (all).")] = None,
+    local_epochs: Annotated[Whole, _fedavg("K", "Epochs at a site in a round (1).")] = None,
+    batch_size: Annotated[Whole, _fedavg("B", "Pictures in a batch (32).")] = None,
+    size: Annotated[Whole, _fedavg("PX", "The side of the network's input (224).")] = None,
+    optimiser: Annotated[Text, _fedavg("NAME", "adamw (default), sgd or momentum.")] = None,
+    lr: Annotated[Real, _fedavg("RATE", "The first round's learning rate (0.001).")] = None,
+    schedule: Annotated[Text, _fedavg("NAME", "cosine (default), linear or constant.")] = None,
+    final_lr: Annotated[Real, _fedavg("RATE", "Where the schedule ends (a tenth).")] = None,
+    decay_rounds: Annotated[Whole, _fedavg("R", "The round in which it ends (the last).")] = None,
+    augment: Annotated[Text, _fedavg("NAME", "flip (default), none or full.")] = None,
+    device: Annotated[Text, _fedavg("NAME", "auto (default), cpu or cuda.")] = None,
+    threads: Annotated[Whole, _fedavg("N", "PyTorch's threads (every core).")] = None,
+    backbone: Backbone = None,
+    as_json: Json = False,
+    verbose: Verbose = False,
+) -> None:
+    # fmt: on
+    """Train a detector across the sites in DATA, with every party on this machine."""
+    from fedfire.api import training
+
+    show_messages(verbose)
+    flags = {k: v for k, v in context.params.items() if k not in ("data", "as_json", "verbose")}
+    print_result(training.train(data or [], **flags), as_json)
+
+
+def print_result(result: "TrainResult", as_json: bool) -> None:
+    """Ends the command with status 1 if no round succeeded."""
+    from fedfire.cli.tables import print_scores
+
+    if as_json:
+        print(json.dumps(result.model_dump(mode="json")))
+    else:
+        say()
+        print_scores(result.test, "test picture")
+        say(f"Model:  {result.model}")
+        say(f"Report: {result.report}")
+    if not any(round.ok for round in result.rounds):
+        raise typer.Exit(1)

@@ -1,0 +1,1 @@
+"""A run's record as a page with plots."""

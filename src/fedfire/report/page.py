@@ -1,0 +1,35 @@
+"""A finished run as one HTML file that loads nothing, and names no picture or path."""
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from fedfire.data.labels import CLASSES
+from fedfire.report import plots, wording
+from fedfire.report.run_record import RunRecord
+
+
+def render(record: RunRecord) -> str:
+    history, test = record.history, record.test
+    assert history.verdict is not None
+    assert test is not None
+    environment = Environment(
+        loader=PackageLoader("fedfire.report", "."), autoescape=True, undefined=StrictUndefined
+    )
+    environment.filters.update(percent=wording.percent, span=wording.span)
+    has_curves = sum(round.validation is not None for round in history.rounds) > 1
+    return environment.get_template("report.html").render(
+        record=record,
+        history=history,
+        test=test,
+        classes=CLASSES,
+        summary=wording.summary_of(record),
+        cautions=wording.cautions(record),
+        guarantee=wording.guarantee(record),
+        reveals=wording.what_sums_reveal(record),
+        settings=history.plan.model_dump(
+            exclude={"classes", "backbone", "picture_bits"}, exclude_none=True
+        ),
+        roc=plots.roc_plot(history.verdict.roc, test) if history.verdict.roc else None,
+        curves=(plots.rates_plot(history.rounds), plots.loss_plot(history.rounds))
+        if has_curves
+        else None,
+    )

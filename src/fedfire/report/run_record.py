@@ -1,0 +1,21 @@
+"""What `record.json` holds, and the report shows."""
+
+from typing import Literal
+
+from fedfire.detector.model import Classes
+from fedfire.federation.checkpoint import History
+from fedfire.learning.metrics import Scores
+from fedfire.privacy.roster import Terms
+from fedfire.storage.records import Record
+
+
+class RunRecord(Record):
+    format: Literal["record"] = "record"
+    version: Literal[1] = 1
+    terms: Terms
+    pictures: dict[str, dict[str, int]]
+    """For each site: its training pictures by class, and the sizes of `val` and `test`."""
+    history: History
+    classes: Classes | None = None
+    test: Scores | None = None
+    """This and `classes` are None until the run is over."""

@@ -1,0 +1,55 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import fedfire
+from fedfire.data.scenes import write_scenes
+from tests.support.backbone import write_tiny_dinov2
+from tests.support.runs import QUICK_KEYS
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=40)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FEDFIRE_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def backbone(tmp_path_factory):
+    return write_tiny_dinov2(tmp_path_factory.mktemp("backbone"))
+
+
+@pytest.fixture(scope="session")
+def scenes(tmp_path_factory):
+    """Four sites with 14 drawn pictures of each class. Tests must not change them."""
+    folder = tmp_path_factory.mktemp("scenes")
+    write_scenes(folder, 14)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def train(backbone):
+    """`fedfire.train` on the tiny backbone, with keys that are quick to make."""
+    return lambda data, out, **given: fedfire.train(
+        data, out=out, **{"backbone": backbone, **QUICK_KEYS, **given}
+    )
+
+
+@pytest.fixture(scope="session")
+def solved(train, scenes, tmp_path_factory):
+    """A finished run on `scenes`. Tests must not change it."""
+    return train(scenes, tmp_path_factory.mktemp("solved"))
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    """The manifest of the real pictures."""
+    if not os.environ.get("FEDFIRE_CORPUS"):
+        pytest.skip("FEDFIRE_CORPUS does not name a folder with images.csv")
+    return Path(os.environ["FEDFIRE_CORPUS"]) / "images.csv"

@@ -1,0 +1,55 @@
+"""What a released fedfire stored must open in every later one. Never rewrite these fixtures."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import fedfire
+from fedfire.detector.dinov2 import Dinov2
+from fedfire.detector.model import Model
+from fedfire.detector.ridge import HEAD
+from fedfire.report.run_record import RunRecord
+
+
+@pytest.fixture
+def stored(tmp_path, monkeypatch):
+    folder = shutil.copytree(Path(__file__).parent / "fixtures" / "v1", tmp_path / "v1")
+    monkeypatch.setenv("FEDFIRE_CACHE", str(folder / "cache"))
+    monkeypatch.chdir(folder)
+    return folder
+
+
+def head_of(model):
+    return Model.load(Path(model)).tensors[HEAD]
+
+
+def test_the_models_give_their_scores(stored, backbone):
+    picture = "data/town/test/fire/0.png"
+    solved = fedfire.Detector("finished", backbone=backbone).detect(picture)
+    assert solved.score == pytest.approx(0.536, abs=0.01)
+    assert fedfire.Detector("fedavg.safetensors").detect(picture).score == pytest.approx(
+        0.55974, abs=1e-4
+    )
+
+
+def test_the_record_opens(stored):
+    record = RunRecord.model_validate_json(Path("finished/record.json").read_bytes())
+    assert record.history.rounds[0].sites == ("forest", "harbour")
+
+
+@pytest.mark.parametrize("scheme", ["threshold", "masked"])
+def test_a_round_with_two_stored_uploads_is_finished_by_the_third_site(
+    stored, backbone, train, scheme
+):
+    assert len(list(Path(f"stalled-{scheme}").glob("parties/coordinator/spool/*/task-*"))) == 2
+    resumed = fedfire.train(out=f"stalled-{scheme}", resume=True, backbone=backbone)
+    np.testing.assert_array_equal(head_of(resumed.model), head_of(train("data", "new").model))
+
+
+def test_the_sums_ledger_and_cache_serve_a_later_run(stored, train, monkeypatch):
+    monkeypatch.delattr(Dinov2, "row")
+    added = train("data", "added", base="finished", scheme="plain")
+    assert added.rounds[0].sites == ("town",)
+    np.testing.assert_array_equal(head_of(added.model), head_of(train("data", "new").model))
