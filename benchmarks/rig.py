@@ -1,0 +1,110 @@
+"""One round of the product's own coordinator and sites, with made-up updates for training."""
+
+import multiprocessing
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+from fedfire.data.pictures import Picture
+from fedfire.detector.model import Backbone
+from fedfire.federation.exchange import Exchange
+from fedfire.federation.ledger import Ledger
+from fedfire.federation.local import LocalConsortium, found_consortium
+from fedfire.federation.policy import Policy
+from fedfire.federation.secure_sum import secure_sum
+from fedfire.federation.spool import Spool
+from fedfire.federation.task import Brief, Task
+from fedfire.learning.plans import SolvePlan
+from fedfire.privacy.layout import Slot
+from fedfire.privacy.quorum import default_quorum
+from fedfire.privacy.roster import Terms
+
+RESNET18_VALUES = 11_200_000
+SOLVE_VALUES = 385 * 386 // 2 + 385 * 3
+
+
+def made_up_values(kind, count):
+    rng = np.random.default_rng(0)
+    if kind == "real":
+        return rng.standard_normal(count, np.float32) * np.float32(0.05)
+    return rng.integers(-(2**40), 2**40, count)
+
+
+class MadeUp:
+    """Stands in for a recipe. Every site sends the same values, so their sum is known."""
+
+    repeats_exactly = False
+    plan = SolvePlan(
+        classes=("fire", "neutral"),
+        backbone=Backbone(name="made-up", sha256=None),
+        feature_id="made-up",
+    )
+
+    def __init__(self, kind, count, values=None):
+        self.slot = Slot("values", (count,), kind, *((2, 32) if kind == "real" else (50, 64)))
+        self.values = values
+
+    def slots(self):
+        return [self.slot]
+
+    def contribute(self, work):
+        return {"values": self.values}
+
+
+def found(folder, scheme, sites, rsa_bits=3072):
+    terms = Terms(scheme=scheme, quorum=default_quorum(sites, 1), colluders=1, rsa_bits=rsa_bits)
+    found_consortium(folder, terms, [f"{index:04}" for index in range(sites)], rounds=1)
+
+
+def sites_in(folder, recipe):
+    consortium = LocalConsortium(folder)
+    picture = Picture(Path(), "fire", "", "train", "", b"")
+    policy = Policy(backbones=frozenset({"made-up"}), min_pictures=1, min_per_class=1)
+    held = dict.fromkeys(consortium.roster.names.values(), (picture,))
+    return consortium.sites(held, policy, Ledger(folder / "ledger"), recipe)
+
+
+def one_round(consortium, link, recipe, broadcast, spool):
+    roster = consortium.roster
+    terms = {"scheme": roster.terms.scheme, "quorum": roster.terms.quorum}
+    brief = Brief(plan=recipe.plan, job="train", step=1, cohort=tuple(roster.names), **terms)
+    exchange = Exchange(consortium.coordinator, link, Spool(spool, 1), 1)
+    outcome = secure_sum(exchange, Task(brief, broadcast), brief.layout(recipe), consortium.tickets)
+    return outcome, exchange
+
+
+class Stopwatch:
+    """Adds up the process's CPU time inside the functions that it wraps."""
+
+    def __init__(self):
+        self.seconds = 0.0
+
+    def wrap(self, function):
+        def timed(*arguments, **named):
+            started = time.process_time()
+            try:
+                return function(*arguments, **named)
+            finally:
+                self.seconds += time.process_time() - started
+
+        return timed
+
+
+def memory_bytes(line):
+    """Linux's VmRSS (resident now) or VmHWM (resident at the most)."""
+    fields = dict(row.split(":") for row in Path("/proc/self/status").read_text().splitlines())
+    return int(fields[line].split()[0]) * 1024
+
+
+def measure_peak():
+    """Returns a function that gives how far resident memory has risen, at the most, since now."""
+    Path("/proc/self/clear_refs").write_text("5")
+    before = memory_bytes("VmRSS")
+    return lambda: memory_bytes("VmHWM") - before
+
+
+def in_new_process(function, *arguments):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()

@@ -1,0 +1,51 @@
+"""The share of a round's CPU time that protection takes, in one round of the paper's preset.
+
+Protection is everything in getting the sum that is not a site's local training, and dealing that
+round's tickets. Sending the model, signatures, encoding, journals and the spool all count.
+"""
+
+import argparse
+import tempfile
+
+from rig import Stopwatch, in_new_process
+
+import fedfire
+from fedfire.federation import coordinator
+from fedfire.learning.fedavg import Fedavg
+from fedfire.privacy.layout import Total
+from fedfire.privacy.tickets import Dealer
+
+
+def measure(data, scheme, size_px):
+    training, summing, besides = Stopwatch(), Stopwatch(), Stopwatch()
+    secure_sum = coordinator.secure_sum
+
+    def timed_sum(exchange, task, *rest):
+        watched = summing.wrap(secure_sum) if task.brief.job == "train" else secure_sum
+        return watched(exchange, task, *rest)
+
+    coordinator.secure_sum = timed_sum
+    Fedavg.contribute = training.wrap(Fedavg.contribute)
+    Total.__getitem__ = besides.wrap(Total.__getitem__)
+    Dealer._deal_round = besides.wrap(Dealer._deal_round)
+    with tempfile.TemporaryDirectory() as out:
+        fedfire.train(
+            data, out=out, preset="paper", rounds=1, size=size_px, scheme=scheme, device="cpu"
+        )
+    return training.seconds, summing.seconds - training.seconds + besides.seconds
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data")
+    parser.add_argument("--size", type=int, default=112)
+    parser.add_argument("--schemes", nargs="+", default=["threshold", "masked"])
+    options = parser.parse_args()
+    print("| Scheme | CPU s training | CPU s protection | Share |\n|---|--:|--:|--:|")
+    for scheme in options.schemes:
+        trained, protected = in_new_process(measure, options.data, scheme, options.size)
+        share = protected / (trained + protected)
+        print(
+            f"| {scheme} | {trained:.0f} | {protected:.2f} | {share:.2%} |",
+            flush=True,
+        )
