@@ -210,3 +210,9 @@ def test_real_pictures_through_the_real_backbone(corpus, tmp_path):
     result = fedfire.train(manifest, out=tmp_path / "run", scheme="threshold")
     assert len(result.rounds[0].sites) == 7
     assert result.rounds[0].validation.acc > 0.88
+
+
+def test_with_noise_sites_that_have_nothing_new_crowd_out_none_that_has(train, scenes, tmp_path):
+    train([scenes / "town", scenes / "forest"], tmp_path / "first", epsilon=4)
+    added = train(scenes, tmp_path / "second", base=tmp_path / "first", epsilon=4)
+    assert added.rounds[0].sites == ("forest", "harbour", "town", "warehouse")

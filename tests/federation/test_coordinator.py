@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 
 from fedfire.errors import RunError
 from fedfire.federation.task import READY, TASK
-from fedfire.privacy import messages, tickets
+from fedfire.privacy import messages, shamir, tickets
 from fedfire.privacy.masked import LEFT_OUT, UNMASK, VIEW
 from fedfire.privacy.noise import gaussian_sigma
-from tests.support.consortium import MARKER, PLAN, Consortium, counted, pictures_of
+from tests.support.consortium import MARKER, PLAN, Adding, Consortium, counted, pictures_of
 from tests.support.parties import SCHEMES, keys_of, party
 
 
@@ -195,3 +195,19 @@ def test_no_secret_reaches_the_wire_the_coordinators_disk_or_the_log(
     assert not [secret for secret in secrets if secret in seen or secret.hex().encode() in seen]
     markers = [(MARKER + index).to_bytes(8, "little") in seen for index in consortium.roster.names]
     assert markers == [scheme == "plain"] * 4
+
+
+def test_a_recipe_of_many_rounds_goes_on_when_too_few_are_ready(tmp_path, monkeypatch):
+    monkeypatch.setattr(Adding, "repeats_exactly", False)
+    consortium = Consortium(tmp_path, "masked")
+    losing(consortium, lambda site, kind: site > 2 and kind == READY)
+    history = consortium.run().history
+    assert history.rounds[0].failure == "only 2 of the 3 ready sites needed came in"
+    assert history.verdict is not None
+
+
+def test_a_spoilt_sum_does_not_promise_that_resuming_will_help(tmp_path, monkeypatch):
+    honest = shamir.split_secret
+    monkeypatch.setattr(shamir, "split_secret", lambda seed, *rest: honest(seed[::-1], *rest))
+    with pytest.raises(RunError, match=r"check word.*cannot mend"):
+        Consortium(tmp_path, "masked").run()

@@ -3,7 +3,7 @@ import pytest
 from fedfire.federation.holdings import Holdings
 from fedfire.federation.ledger import Ledger, Release
 from fedfire.federation.policy import Policy
-from fedfire.privacy.refusals import BudgetSpent, TooFewPictures
+from fedfire.privacy.refusals import SecondRequest, TooFewPictures
 from tests.support.consortium import PLAN
 from tests.support.runs import made_up
 
@@ -55,13 +55,19 @@ def test_a_picture_stops_at_the_budget_while_newer_ones_go_on(holding):
     old = holding(5, 0, **policy)
     for sum_id in ("first", "second"):
         old.spend(old.for_training(NOISY, sum_id), Release(sum_id, 1, "toy", 3.0))
-    with pytest.raises(BudgetSpent):
-        old.for_training(NOISY, "third")
+    assert old.for_training(NOISY, "third") == []
     assert len(holding(7, 0, **policy).for_training(NOISY, "third")) == 2
 
 
 def test_a_release_without_noise_spends_any_budget(holding):
     holdings = holding(5, 0, epsilon_budget=1e6, allow_repeat=True)
     holdings.spend(holdings.pictures, Release("first", 1, "toy", None))
-    with pytest.raises(BudgetSpent):
-        holdings.for_training(NOISY, "second")
+    assert holdings.for_training(NOISY, "second") == []
+
+
+def test_of_two_processes_that_chose_the_same_pictures_one_may_spend_them(holding):
+    holdings = holding(50, 50)
+    first, second = (holdings.for_training(PLAN, sum_id) for sum_id in ("first", "second"))
+    holdings.spend(first, Release("first", 1, "toy", None))
+    with pytest.raises(SecondRequest):
+        holdings.spend(second, Release("second", 1, "toy", None))

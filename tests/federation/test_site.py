@@ -39,7 +39,7 @@ def assert_refused(consortium, request, refusal):
         ({"scheme": "plain"}, refusals.WeakerScheme),
         ({"quorum": 2}, refusals.WeakerScheme),
         ({"cohort": (1, 2, 3, -4)}, refusals.BadCohort),
-        ({"step": 2}, refusals.OutsidePolicy),
+        ({"plan": PLAN.model_copy(update={"feature_id": "made up"})}, refusals.OutsidePolicy),
         (
             {"plan": PLAN.model_copy(update={"backbone": Backbone(name="toy", sha256="1" * 64)})},
             refusals.OutsidePolicy,
@@ -64,13 +64,30 @@ def test_a_task_outside_the_policy(consortium, policy, refusal):
     assert_refused(consortium, consortium.task(1), refusal)
 
 
-def test_a_spent_budget(consortium):
+def test_more_than_the_budget(consortium):
+    consortium.policy = POLICY.model_copy(update={"epsilon_budget": 3.0})
+    assert_refused(consortium, consortium.task(1, plan=NOISY), refusals.BudgetSpent)
+
+
+def test_a_spent_budget_releases_noise_and_no_picture(consortium):
     consortium.policy = POLICY.model_copy(update={"epsilon_budget": 8.0})
-    for round in (1, 2):
+    for round in (1, 2, 3):
         consortium.answer(1, consortium.task(1, round, plan=NOISY, job="evaluate"))
-    assert_refused(
-        consortium, consortium.task(1, 3, plan=NOISY, job="evaluate"), refusals.BudgetSpent
-    )
+    held_out = [p.digest for p in consortium.pictures[1] if p.split != "train"]
+    assert set(consortium.ledger(1).spent(held_out).values()) == {8.0}
+
+
+def test_rounds_are_counted_whatever_the_tasks_claim(consortium):
+    consortium.policy = POLICY.model_copy(update={"max_rounds": 2})
+    site = consortium.site(1)
+    replies = [site.reply(consortium.task(1, round, job="evaluate")) for round in (1, 2, 3, 3, 4)]
+    assert [messages.parse(reply).kind for reply in replies] == ["task"] * 4 + [REFUSED]
+
+
+def test_values_that_do_not_fit_spend_no_picture(consortium, monkeypatch):
+    monkeypatch.setattr(Adding, "contribute", lambda self, work: {})
+    assert messages.parse(consortium.site(1).reply(consortium.task(1))).kind == REFUSED
+    assert consortium.spent(1) == set()
 
 
 def test_another_sites_ticket(tmp_path):

@@ -16,7 +16,7 @@ from fedfire.learning.evaluation import Evaluation
 from fedfire.learning.features import Features
 from fedfire.learning.recipe import Sum, Work
 from fedfire.learning.solve import RIDGE
-from fedfire.privacy.noise import Noise
+from fedfire.privacy.noise import Noise, gaussian_sigma
 
 
 @pytest.fixture(scope="module")
@@ -59,12 +59,22 @@ def test_the_noise_in_the_sums_and_counts_has_the_scale_that_the_bound_needs(rec
     for name, size in recipe.sensitivities().items():
         assert np.std([draw[name] / size for draw in draws]) == pytest.approx(3, rel=0.05)
     scoring = recipe.scoring(Model(recipe.card, {HEAD: np.zeros((65, 3))}))
-    counts = [
-        Evaluation(True, None).contribute(scoring, CLASSES, [], Noise(30.0)) for _ in range(300)
-    ]
-    cells = np.concatenate([array.ravel() for arrays in counts for array in arrays.values()])
-    assert cells.std() == pytest.approx(30 * math.sqrt(2), rel=0.05)
-    assert len(cells) == 300 * 2 * (4 + 9)
+    evaluation, share = Evaluation(True, None), Noise.shared(8, honest_sites=50)
+    cells = []
+    for _ in range(60):
+        shares = [evaluation.contribute(scoring, CLASSES, [], share) for _ in range(50)]
+        cells += [sum(arrays[name] for arrays in shares).ravel() for name in shares[0]]
+    assert np.concatenate(cells).shape == (60 * 2 * (4 + 9),)
+    assert np.concatenate(cells).std() / 2**16 == pytest.approx(
+        gaussian_sigma(8) * 2**0.5, rel=0.11
+    )
+
+
+def test_slight_noise_leaves_the_counts_readable(recipe, pictures):
+    scoring = recipe.scoring(Model(recipe.card, {HEAD: np.zeros((65, 3))}))
+    evaluation = Evaluation(True, None)
+    tally = evaluation.tally(evaluation.contribute(scoring, CLASSES, pictures, Noise(0.01)), "test")
+    assert tally.histogram.sum() == tally.confusion.sum() == len(in_split(pictures, "test"))
 
 
 def test_heavy_noise_shrinks_the_head_instead_of_blowing_it_up(recipe, pictures):

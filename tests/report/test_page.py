@@ -2,6 +2,8 @@ import re
 from dataclasses import replace
 
 from fedfire.data.dataset import load_dataset
+from fedfire.report.run_record import RunRecord
+from fedfire.report.wording import cautions
 from tests.support.runs import TINY_FEDAVG, write_manifest
 
 
@@ -24,3 +26,14 @@ def test_the_report_shows_the_run_loads_nothing_and_keeps_names_as_text(train, s
         assert shown in page
     for hidden in (".jpg", str(scenes), str(tmp_path)):
         assert hidden not in page
+
+
+def test_a_threshold_that_misses_many_fires_is_pointed_out(solved):
+    record = RunRecord.model_validate_json(solved.model.with_name("record.json").read_bytes())
+    assert not any("--target-fpr" in caution for caution in cautions(record))
+    verdict = record.history.verdict
+    scores = verdict.validation.model_copy(update={"tpr": verdict.validation.tpr - 0.2})
+    history = record.history.model_copy(
+        update={"verdict": verdict.model_copy(update={"validation": scores})}
+    )
+    assert "--target-fpr" in " ".join(cautions(record.model_copy(update={"history": history})))

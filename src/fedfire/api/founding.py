@@ -65,7 +65,10 @@ class Founding:
             raise DataError(
                 f"There is no training picture that {settings.base} does not hold already."
             )
-        terms, sites_per_round = choose_terms(settings, len(sites), idle)
+        # With noise every site takes part, since sitting out would tell of its pictures.
+        terms, sites_per_round = choose_terms(
+            settings, len(sites), [] if settings.epsilon else idle
+        )
         recipe = new_recipe(settings, sites, classes)
         if base:
             check_backbone(recipe.plan, base.plan, base.folder.path)

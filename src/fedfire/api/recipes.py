@@ -85,10 +85,7 @@ def new_recipe(
 
 def check_backbone(plan: Plan, earlier: Plan, run: Path) -> None:
     """Sums and weights made with one backbone mean nothing under another."""
-    if (plan.backbone, getattr(plan, "feature_id", None)) != (
-        earlier.backbone,
-        getattr(earlier, "feature_id", None),
-    ):
+    if (plan.backbone, plan.feature_id) != (earlier.backbone, earlier.feature_id):
         raise ModelError(
             f"{run} was trained on another backbone. Pass --backbone DIR with the weights whose"
             f" SHA-256 is {earlier.backbone.sha256}."

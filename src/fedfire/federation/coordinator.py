@@ -13,11 +13,12 @@ from fedfire.errors import RunError
 from fedfire.federation.checkpoint import Checkpoint, Point, RoundRecord, Verdict
 from fedfire.federation.exchange import Exchange
 from fedfire.federation.link import Link
-from fedfire.federation.secure_sum import secure_sum
+from fedfire.federation.secure_sum import Outcome, secure_sum
 from fedfire.federation.spool import Spool, clear_spool
 from fedfire.federation.task import READY, Brief, Invitation, Task
 from fedfire.learning.metrics import roc, score
-from fedfire.learning.recipe import Recipe, Sum
+from fedfire.learning.recipe import Recipe
+from fedfire.privacy.refusals import BelowQuorum, Spoilt
 from fedfire.privacy.roster import Party
 from fedfire.privacy.scheme import Ask
 from fedfire.privacy.schemes import sides_of
@@ -53,22 +54,25 @@ class Coordinator:
         step = len(rounds) + 1
         log.debug("Round %d of %d", step, recipe.plan.rounds)
         exchange = self._exchange(step)
-        brief = self._brief(
-            job="train",
-            step=step,
-            cohort=self._choose(exchange, step, checkpoint.history.sites_per_round),
-        )
-        total, record = self._sum(exchange, Task(brief, recipe.broadcast(checkpoint.state)))
-        if total is not None:
-            update = recipe.update(checkpoint.state, total)
+        ready = self._ready(exchange)
+        if len(ready) < self.party.roster.terms.quorum:
+            short = BelowQuorum("ready sites", len(ready), self.party.roster.terms.quorum)
+            outcome = Outcome(None, (), short)
+            record = self._record(exchange, outcome, self.party.roster.terms.quorum, 0.0)
+            if recipe.repeats_exactly:
+                raise RunError(f"Nothing was uploaded: {short}.{_absences(record)}")
+        else:
+            cohort = self._choose(exchange, ready, checkpoint.history.sites_per_round)
+            brief = self._brief(job="train", step=step, cohort=cohort)
+            outcome, record = self._sum(exchange, Task(brief, recipe.broadcast(checkpoint.state)))
+        if outcome.total is not None:
+            update = recipe.update(checkpoint.state, outcome.total)
             point = self.monitor(recipe.model(update.state)) if self.monitor else None
             found = {"pictures": update.pictures, "clipped": update.clipped, "validation": point}
-            checkpoint, record = (
-                replace(checkpoint, state=update.state),
-                record.model_copy(update=found),
-            )
+            checkpoint = replace(checkpoint, state=update.state)
+            record = record.model_copy(update=found)
         elif recipe.repeats_exactly:
-            raise self._stall(checkpoint, record, f"Round {step}")
+            raise self._stall(checkpoint, outcome, record, f"Round {step}")
         _announce(record, recipe.plan.rounds)
         return checkpoint.noting(rounds=(*rounds, record), stalled=None)
 
@@ -82,9 +86,9 @@ class Coordinator:
             classes=model.card.classes,
             standing_threshold=checkpoint.history.standing_threshold,
         )
-        total, record = self._sum(self._exchange(steps + 1), Task(brief, model.tensors))
-        if total is None:
-            raise self._stall(checkpoint, record, "The evaluation")
+        outcome, record = self._sum(self._exchange(steps + 1), Task(brief, model.tensors))
+        if (total := outcome.total) is None:
+            raise self._stall(checkpoint, outcome, record, "The evaluation")
         evaluation = brief.evaluation
         validation, test = (evaluation.tally(total.arrays, split) for split in ("val", "test"))
         threshold, note = evaluation.threshold(validation, self.target_fpr)
@@ -98,21 +102,21 @@ class Coordinator:
         )
         return checkpoint.noting(verdict=verdict, stalled=None)
 
-    def _choose(self, exchange: Exchange, step: int, most: int) -> tuple[int, ...]:
-        """Those that are ready, or a random few of them. A resumed round keeps its choice."""
+    def _ready(self, exchange: Exchange) -> tuple[int, ...]:
+        """A resumed round keeps the sites that it chose."""
         if cohort := exchange.spool.decided(_COHORT):
             return cohort
-        roster = self.party.roster
         invitation = Invitation(plan=self.recipe.plan).model_dump_json()
-        ready = list(exchange.ask(Ask(READY, list(roster.names), lambda site: [invitation])))
-        if len(ready) < roster.terms.quorum:
-            short = some(f"{roster.names[site]} ({why})" for site, why in exchange.absent.items())
-            raise RunError(
-                f"Round {step} needs {count(roster.terms.quorum, 'site')} and has {len(ready)}, so"
-                f" nothing was uploaded. Not ready: {short}."
-            )
-        chosen = np.random.default_rng([self.seed, step]).permutation(ready)[:most]
-        return exchange.spool.decide(_COHORT, chosen.tolist())
+        return tuple(
+            exchange.ask(Ask(READY, list(self.party.roster.names), lambda _: [invitation]))
+        )
+
+    def _choose(self, exchange: Exchange, ready: tuple[int, ...], most: int) -> tuple[int, ...]:
+        """A random few, unless there is only the one sum for a site's pictures to enter."""
+        order = np.random.default_rng([self.seed, exchange.round]).permutation(ready).tolist()
+        return exchange.spool.decide(
+            _COHORT, order if self.recipe.repeats_exactly else order[:most]
+        )
 
     def _exchange(self, round: int) -> Exchange:
         return Exchange(self.party, self.link, Spool(self.spool_folder, round), round)
@@ -128,17 +132,23 @@ class Coordinator:
             **settings,
         )
 
-    def _sum(self, exchange: Exchange, task: Task) -> tuple[Sum | None, RoundRecord]:
-        started, names = self.clock(), self.party.roster.names
+    def _sum(self, exchange: Exchange, task: Task) -> tuple[Outcome, RoundRecord]:
+        started = self.clock()
         outcome = secure_sum(exchange, task, task.brief.layout(self.recipe), self.tickets)
-        return outcome.total, RoundRecord(
+        return outcome, self._record(exchange, outcome, task.brief.quorum, self.clock() - started)
+
+    def _record(
+        self, exchange: Exchange, outcome: Outcome, quorum: int, seconds: float
+    ) -> RoundRecord:
+        names = self.party.roster.names
+        return RoundRecord(
             round=exchange.round,
             ok=outcome.total is not None,
             sites=tuple(names[site] for site in outcome.sites),
             absent={names[site]: why for site, why in sorted(exchange.absent.items())},
-            quorum=task.brief.quorum,
-            failure=outcome.failure,
-            seconds=self.clock() - started,
+            quorum=quorum,
+            failure=str(outcome.failure) if outcome.failure else None,
+            seconds=seconds,
             bytes_down=exchange.bytes_down,
             bytes_up=exchange.bytes_up,
         )
@@ -148,13 +158,15 @@ class Coordinator:
         clear_spool(self.spool_folder)
         return checkpoint
 
-    def _stall(self, checkpoint: Checkpoint, record: RoundRecord, what: str) -> RunError:
+    def _stall(
+        self, checkpoint: Checkpoint, outcome: Outcome, record: RoundRecord, what: str
+    ) -> RunError:
         """The spool stays, so that the same round can be finished."""
         checkpoint.noting(stalled=record).save(self.checkpoint_file)
-        return RunError(
-            f"{what} stalled: {record.failure}.{_absences(record)}"
-            " Nothing is lost: add --resume to finish it."
-        )
+        advice = "Nothing is lost: add --resume to finish it."
+        if isinstance(outcome.failure, Spoilt):
+            advice = "A site is faulty, and resuming cannot mend that. Start a new run."
+        return RunError(f"{what} stalled: {record.failure}.{_absences(record)} {advice}")
 
 
 def _absences(record: RoundRecord) -> str:

@@ -54,7 +54,9 @@ class Exchange:
             yield self.party.roster.names[site], self._signed(ask, site)
 
     def _signed(self, ask: Ask, site: int) -> Buffer:
-        request = messages.sign(self.party, ask.phase, self.round, site, ask.body(site))
+        request = messages.sign(
+            self.party, ask.phase, self.round, site, ask.body(site), ask.preamble
+        )
         self.bytes_down += len(request)
         return request
 

@@ -44,14 +44,14 @@ class Holdings:
         return self._affordable(distinct(pictures), plan.epsilon, sum_id)
 
     def spend(self, pictures: Sequence[Picture], release: Release) -> None:
-        self.ledger.record(release, (picture.digest for picture in pictures))
+        self.ledger.record(release, [p.digest for p in pictures], self.policy.allow_repeat)
 
     def _affordable(self, pictures: list[Picture], epsilon: float, sum_id: str) -> list[Picture]:
         budget = self.policy.epsilon_budget
         if budget is None:
             return pictures
+        if epsilon > budget:
+            raise BudgetSpent(f"ε = {epsilon:g} is more than the budget of {budget:g}")
+        # Spent pictures stay out quietly: refusing on their account would tell of them.
         spent = self.ledger.spent((picture.digest for picture in pictures), sum_id)
-        kept = [picture for picture in pictures if spent[picture.digest] + epsilon <= budget + 1e-9]
-        if epsilon > budget or (pictures and not kept):
-            raise BudgetSpent(f"another ε = {epsilon:g} would pass the budget of {budget:g}")
-        return kept
+        return [picture for picture in pictures if spent[picture.digest] + epsilon <= budget + 1e-9]

@@ -1,9 +1,11 @@
 """Which pictures a site has let into which sums. It holds no key, and is safe to back up."""
 
-from collections.abc import Iterable
+import sqlite3
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from fedfire.privacy.refusals import SecondRequest
 from fedfire.storage.database import Database
 
 FILE_NAME = "ledger.sqlite"
@@ -37,11 +39,8 @@ class Ledger:
         self, pictures: Iterable[bytes], feature_id: str, apart_from: str = ""
     ) -> set[bytes]:
         """Those that are in a training sum other than `apart_from`, which may yet be repeated."""
-        query = "SELECT 1 FROM released WHERE picture = ? AND feature_id = ? AND sum_id != ?"
         with self._database.transaction(writes=False) as db:
-            return {
-                p for p in pictures if db.execute(query, (p, feature_id, apart_from)).fetchone()
-            }
+            return _summed(db, pictures, feature_id, apart_from)
 
     def spent(self, pictures: Iterable[bytes], apart_from: str = "") -> dict[bytes, float]:
         """The ε that each has spent, which is infinite after a release without noise."""
@@ -51,12 +50,21 @@ class Ledger:
         with self._database.transaction() as db:
             return {p: db.execute(query, (p, apart_from)).fetchone()[0] for p in pictures}
 
-    def record(self, release: Release, pictures: Iterable[bytes]) -> None:
+    def record(self, release: Release, pictures: Sequence[bytes], may_repeat: bool) -> None:
         terms = (release.sum_id, release.site, release.feature_id, release.epsilon)
         with self._database.transaction() as db:
+            if not may_repeat and _summed(db, pictures, release.feature_id, release.sum_id):
+                raise SecondRequest("another process has just put these pictures into another sum")
             rows = ((picture, *terms) for picture in pictures)
             db.executemany("INSERT OR IGNORE INTO released VALUES (?, ?, ?, ?, ?)", rows)
 
     def free(self, sum_id: str, site: int) -> None:
         with self._database.transaction() as db:
             db.execute("DELETE FROM released WHERE sum_id = ? AND site = ?", (sum_id, site))
+
+
+def _summed(
+    db: sqlite3.Connection, pictures: Iterable[bytes], feature_id: str | None, apart_from: str
+) -> set[bytes]:
+    query = "SELECT 1 FROM released WHERE picture = ? AND feature_id = ? AND sum_id != ?"
+    return {p for p in pictures if db.execute(query, (p, feature_id, apart_from)).fetchone()}

@@ -8,6 +8,7 @@ from fedfire.federation.exchange import Exchange
 from fedfire.federation.task import TASK, Task, task_label
 from fedfire.learning.recipe import Sum
 from fedfire.privacy.layout import Layout
+from fedfire.privacy.messages import Preamble
 from fedfire.privacy.primitives import encrypt, fresh_key, seal
 from fedfire.privacy.refusals import RoundFailed
 from fedfire.privacy.scheme import Ask, Collector, Opened, Replies, Round
@@ -24,7 +25,7 @@ class Outcome:
     """None if the round failed."""
     sites: tuple[int, ...]
     """Those in the sum; in a failed round, those that uploaded."""
-    failure: str | None = None
+    failure: RoundFailed | None = None
 
 
 def secure_sum(
@@ -40,7 +41,7 @@ def secure_sum(
         arrays = layout.decode(opened.total)
     except RoundFailed as failure:
         log.debug("  4. The coordinator cannot open the sum.")
-        return Outcome(None, tuple(uploads), str(failure))
+        return Outcome(None, tuple(uploads), failure)
     finally:
         exchange.absent.update(collector.faults)
     log.debug("  4. The coordinator %s.", collector.opening)
@@ -67,7 +68,8 @@ def _gather(
     ask = Ask(
         TASK,
         frozen or brief.cohort,
-        lambda site: [box, seal(roster.keys_of(site).sealing, label, key), tickets.get(site, b"")],
+        lambda site: [seal(roster.keys_of(site).sealing, label, key), tickets.get(site, b"")],
+        Preamble(box),
     )
     return collector, exchange.ask(ask, collector.upload_bytes)
 

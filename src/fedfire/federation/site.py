@@ -11,6 +11,7 @@ from fedfire.federation.task import READY, REFUSED, TASK, Invitation, Task, task
 from fedfire.learning.plans import Plan
 from fedfire.learning.recipe import Recipe, Work
 from fedfire.privacy import messages, refusals
+from fedfire.privacy.layout import Encoded, Layout
 from fedfire.privacy.messages import Message
 from fedfire.privacy.primitives import KEY_BYTES, decrypt, unseal
 from fedfire.privacy.roster import COORDINATOR, Party
@@ -18,7 +19,6 @@ from fedfire.privacy.scheme import Round
 from fedfire.privacy.schemes import sides_of
 from fedfire.privacy.wire import Buffer, sha256, sized, split
 from fedfire.progress import log
-from fedfire.storage.tensor_file import Arrays
 
 
 class Site:
@@ -36,6 +36,8 @@ class Site:
         self._journal = journal
         self._recipe_for = recipe_for
         self._scheme = sides_of(party.roster.terms.scheme)[0](party)
+        self._rounds: set[int] = set()
+        """Those served since the site was started. A plan's own count is only a promise."""
 
     def reply(self, request: Buffer) -> Buffer | None:
         """What to send back. A refusal gives its fixed code, and a stranger gets nothing."""
@@ -64,7 +66,11 @@ class Site:
 
     def _recipe(self, plan: Plan) -> Recipe:
         self._holdings.policy.check(plan)
-        return self._recipe_for(plan)
+        recipe = self._recipe_for(plan)
+        # The ledger goes by feature id, so a made-up one would let pictures into a second sum.
+        if plan.feature_id != recipe.card.feature_id:
+            raise refusals.OutsidePolicy("the plan names other features than this site computes")
+        return recipe
 
     def _upload(self, message: Message) -> Buffer:
         roster, number = self.party.roster, message.round
@@ -78,8 +84,8 @@ class Site:
             raise refusals.WeakerScheme(
                 f"the task asks for {brief.scheme}, not {roster.terms.scheme}"
             )
-        if brief.step > brief.plan.rounds:
-            raise refusals.OutsidePolicy("the task goes past the rounds of its plan")
+        if len(self._rounds - {number}) > self._holdings.policy.max_rounds:
+            raise refusals.OutsidePolicy("the site has served all its rounds, and an evaluation")
         if not roster.names.keys() >= set(brief.cohort):
             raise refusals.BadCohort("the cohort holds a stranger")
         recipe = self._recipe(brief.plan)
@@ -88,11 +94,12 @@ class Site:
         protect = self._scheme.admit(round, layout, attachment)
         if (sent := self._journal.recall(number, TASK, round.to_bytes())) is not None:
             return sent
-        encoded = layout.encode(self._compute(recipe, task, roster.sum_id(number)))
+        encoded = self._compute(recipe, task, layout, roster.sum_id(number))
+        self._rounds.add(number)
         upload = messages.sign(self.party, TASK, number, COORDINATOR, protect(encoded))
         return self._journal.commit(number, TASK, round.to_bytes(), upload)
 
-    def _compute(self, recipe: Recipe, task: Task, sum_id: str) -> Arrays:
+    def _compute(self, recipe: Recipe, task: Task, layout: Layout, sum_id: str) -> Encoded:
         """The site's arrays. Their pictures are in the ledger before anything can be sent."""
         brief, noise = task.brief, task.brief.noise(self.party.roster)
         if brief.job == "train":
@@ -103,11 +110,12 @@ class Site:
             classes = brief.classes or brief.plan.classes
             model = Model(recipe.card.model_copy(update={"classes": classes}), task.arrays)
             arrays = brief.evaluation.contribute(recipe.scoring(model), classes, pictures, noise)
+        encoded = layout.encode(arrays)
         if recipe.repeats_exactly:
             feature_id = recipe.card.feature_id if brief.job == "train" else None
             release = Release(sum_id, self.party.index, feature_id, brief.plan.epsilon)
             self._holdings.spend(pictures, release)
-        return arrays
+        return encoded
 
     def _later_phase(self, message: Message) -> Buffer:
         number, phase = message.round, message.kind

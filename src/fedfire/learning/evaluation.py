@@ -19,6 +19,8 @@ from fedfire.storage.tensor_file import Arrays
 
 MIN_NEUTRALS = 200
 """Fewer cannot place a threshold that passes one in a hundred."""
+_FRACTION_BITS = 16
+"""A site's share of the noise can be far below 1, so noisy counts are sent in small fractions."""
 _SPLITS: tuple[Split, ...] = ("val", "test")
 
 
@@ -39,10 +41,12 @@ class Evaluation:
 
     def slots(self) -> list[Slot]:
         slots = []
+        bound_bits = PICTURE_BITS + (_FRACTION_BITS + 1) * self.noisy
         for split in _SPLITS:
+            bins = (2, len(self.edges) + 1)
             slots += [
-                Slot(f"{split}/histogram", (2, len(self.edges) + 1), "int", PICTURE_BITS, 32),
-                Slot(f"{split}/confusion", (len(CLASSES),) * 2, "int", PICTURE_BITS, 64),
+                Slot(f"{split}/histogram", bins, "int", bound_bits, 64 if self.noisy else 32),
+                Slot(f"{split}/confusion", (len(CLASSES),) * 2, "int", bound_bits, 64),
             ]
             if not self.noisy:
                 slots.append(Slot(f"{split}/squares", (3,), "int", 2 * PICTURE_BITS, 64))
@@ -61,15 +65,18 @@ class Evaluation:
             tally = Tally.of(held_out, scoring.logits(held_out), classes, self.edges)
             for part in ("histogram", "confusion"):
                 counts = getattr(tally, part)
-                # A picture adds 1 to one bin and 1 to one cell.
-                arrays[f"{split}/{part}"] = noise.add(counts, math.sqrt(2)) if noise else counts
+                if noise:  # A picture adds 1 to one bin and 1 to one cell.
+                    counts = noise.add(counts << _FRACTION_BITS, math.sqrt(2) * 2**_FRACTION_BITS)
+                arrays[f"{split}/{part}"] = counts
             if not self.noisy:
                 arrays[f"{split}/squares"] = tally.squares
         return arrays
 
     def tally(self, total: Arrays, split: Split) -> Tally:
+        unit = 2**_FRACTION_BITS if self.noisy else 1
         histogram, confusion = (
-            np.maximum(total[f"{split}/{p}"], 0) for p in ("histogram", "confusion")
+            np.maximum((total[f"{split}/{part}"] + unit // 2) // unit, 0)
+            for part in ("histogram", "confusion")
         )
         return Tally(self.edges, histogram, confusion, total.get(f"{split}/squares"))
 

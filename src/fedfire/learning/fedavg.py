@@ -79,12 +79,12 @@ class Fedavg(Recipe):
         weighted, clipped = {}, 0
         for name in self._shared:
             wide = np.float64 if after[name].dtype.kind == "f" else np.int64
-            change, reach = (
-                np.subtract(after[name], before[name], dtype=wide),
-                2 ** self._reach_bits(name),
-            )
-            clipped += int(np.count_nonzero(np.abs(change) > reach))
-            weighted[name] = np.clip(change, -reach, reach) * pictures
+            change = np.asarray(np.subtract(after[name], before[name], dtype=wide))
+            reach = 2 ** self._reach_bits(name)
+            if change.min() < -reach or change.max() > reach:
+                clipped += int(np.count_nonzero(np.abs(change) > reach))
+                np.clip(change, -reach, reach, out=change)
+            weighted[name] = np.multiply(change, pictures, out=change)
         return {**weighted, _PICTURES: np.array(pictures), _CLIPPED: np.array(clipped)}
 
     def scoring(self, model: Model) -> NetworkScoring:

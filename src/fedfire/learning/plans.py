@@ -35,6 +35,7 @@ class FedavgPlan(Record):
     recipe: Literal["fedavg"] = "fedavg"
     classes: Classes
     backbone: Backbone
+    feature_id: None = None
     epsilon: None = None
     rounds: Count
     local_epochs: Count

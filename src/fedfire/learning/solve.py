@@ -46,7 +46,7 @@ class Solve(Recipe):
             classes=plan.classes,
             preprocessing=features.backbone.preprocessing,
             backbone=plan.backbone,
-            feature_id=plan.feature_id,
+            feature_id=features.backbone.feature_id,
         )
         self._features = features
         self._width = width = features.backbone.width

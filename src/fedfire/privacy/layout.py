@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedfire.errors import FedfireError, UsageError
-from fedfire.privacy.refusals import RoundFailed
+from fedfire.privacy.refusals import Spoilt
 from fedfire.privacy.wire import Buffer, hash_of
 
 BLOCK_BYTES = 256 * 1024
@@ -127,7 +127,7 @@ class Layout:
 
     def decode(self, total: Encoded) -> "Total":
         if total[-_CHECK_BYTES:].any():
-            raise RoundFailed("the sum's check word is not zero, so a mask or an upload is faulty")
+            raise Spoilt("the sum's check word is not zero, so a mask or an upload is faulty")
         return Total(self, total)
 
 

@@ -21,7 +21,7 @@ from fedfire.privacy.primitives import (
     unseal,
 )
 from fedfire.privacy.quorum import majority, masking_fault
-from fedfire.privacy.refusals import BadCohort, BadSignature, RoundFailed, UnconfirmedView
+from fedfire.privacy.refusals import BadCohort, BadSignature, Spoilt, UnconfirmedView
 from fedfire.privacy.roster import COORDINATOR, Roster
 from fedfire.privacy.scheme import (
     Answer,
@@ -201,6 +201,6 @@ class MaskedCollector(Collector):
                 % shamir.PRIME
             )
             if seed.bit_length() > 8 * KEY_BYTES:
-                raise RoundFailed("the sites' shares do not give a seed")
+                raise Spoilt("the sites' shares do not give a seed")
             seeds.append(seed.to_bytes(KEY_BYTES))
         return seeds

@@ -1,5 +1,6 @@
 """The signed envelope round everything that one party sends another."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -35,10 +36,36 @@ class Message:
     body: memoryview
 
 
-def sign(sender: Party, kind: str, round: int, recipient: int, body: Sequence[Field]) -> Buffer:
+class Preamble:
+    """Fields that begin the bodies of many messages. They are hashed once for all of them."""
+
+    def __init__(self, *fields: Field) -> None:
+        self.fields = fields
+        self._hash = hashlib.sha256()
+        for piece in pieces(*fields):
+            self._hash.update(piece)
+
+    def digest_with(self, rest: Sequence[Field]) -> bytes:
+        whole = self._hash.copy()
+        for piece in pieces(*rest):
+            whole.update(piece)
+        return whole.digest()
+
+
+NO_PREAMBLE = Preamble()
+
+
+def sign(
+    sender: Party,
+    kind: str,
+    round: int,
+    recipient: int,
+    body: Sequence[Field],
+    preamble: Preamble = NO_PREAMBLE,
+) -> Buffer:
     address = (sender.roster.digest, round, sender.index, recipient)
-    signature = sender.keys.signing.sign(labelled(kind, *address, sha256(pieces(*body))))
-    return enc_large(_FORMAT, kind, *address, signature, body)
+    signature = sender.keys.signing.sign(labelled(kind, *address, preamble.digest_with(body)))
+    return enc_large(_FORMAT, kind, *address, signature, [*preamble.fields, *body])
 
 
 def parse(content: Buffer) -> Message:

@@ -43,7 +43,10 @@ class Noise:
     def add(
         self, values: NDArray[np.int64], sensitivity: float | NDArray[np.float64]
     ) -> NDArray[np.int64]:
-        """Noisy integers. The chance is the operating system's, so no seed can replay it."""
+        """Noisy integers. The chance is the operating system's, so no seed can replay it.
+
+        The noise is rounded, so `values` must be in units far smaller than its deviation.
+        """
         words = np.frombuffer(os.urandom(16 * values.size), np.uint64).reshape(2, *values.shape)
         radius, angle = ((words >> 11) + 1) / 2**53
         normal = np.sqrt(-2 * np.log(radius)) * np.cos(2 * np.pi * angle)

@@ -88,3 +88,7 @@ class RoundFailed(FedfireError):
 class BelowQuorum(RoundFailed):
     def __init__(self, what: str, got: int, quorum: int) -> None:
         super().__init__(f"only {got} of the {quorum} {what} needed came in")
+
+
+class Spoilt(RoundFailed):
+    """A site sent wrong bytes under its own signature, so waiting or asking again cannot help."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Self, TypeAlias, TypeVar
 
 from fedfire.privacy.layout import Encoded, Layout
+from fedfire.privacy.messages import NO_PREAMBLE, Preamble
 from fedfire.privacy.quorum import MAX_SITES
 from fedfire.privacy.refusals import BadCohort, BelowQuorum, Malformed, Refusal, WeakerScheme
 from fedfire.privacy.roster import Party, Roster
@@ -64,6 +65,7 @@ class Ask:
     phase: str
     sites: Sequence[int]
     body: Callable[[int], Sequence[Field]]
+    preamble: Preamble = NO_PREAMBLE
 
 
 @dataclass(frozen=True)

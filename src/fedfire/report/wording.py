@@ -7,6 +7,8 @@ from fedfire.privacy.roster import SchemeName
 from fedfire.progress import count, some
 from fedfire.report.run_record import RunRecord
 
+_COSTLY_TPR = 0.05
+
 _GUARANTEES: dict[SchemeName, tuple[str, str]] = {
     "masked": (
         "Each site's update, from outsiders, other sites and the coordinator. The coordinator"
@@ -90,12 +92,32 @@ def cautions(record: RunRecord) -> list[str]:
             history.plan.epsilon and None in history.base_epsilons
         ),
         blind_spot(record.classes or history.plan.classes): True,
+        _costly_threshold(record): True,
         "No round succeeded, so the model is untrained. Do not use it.": record.test and not summed,
         f"This run added nothing from: {some(left_out)}.": record.test and summed and left_out,
         "There are no test pictures, so the model is unmeasured.": record.test
         and not record.test.pictures,
     }
     return [sentence for sentence, applies in said.items() if sentence and applies]
+
+
+def _costly_threshold(record: RunRecord) -> str | None:
+    """A few neutral pictures with high scores can push the threshold past many real fires."""
+    scores = record.history.verdict.validation if record.history.verdict else None
+    if (
+        not scores
+        or record.history.plan.epsilon
+        or scores.tpr is None
+        or scores.likeliest.tpr is None
+    ):
+        return None
+    if scores.likeliest.tpr - scores.tpr < _COSTLY_TPR:
+        return None
+    return (
+        f"At its threshold the model catches {percent(scores.tpr)} of validation's fire and smoke,"
+        f" against {percent(scores.likeliest.tpr)} at the likeliest class. A higher --target-fpr"
+        " would miss fewer fires."
+    )
 
 
 def percent(rate: float | None) -> str:

@@ -16,6 +16,9 @@ def write_atomically(path: Path, content: bytes | memoryview, mode: int = 0o666)
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
+            if hasattr(os, "posix_fadvise"):
+                # These files are read again only after a restart, and their memory is wanted now.
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
