@@ -4,6 +4,7 @@ import multiprocessing
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -45,6 +46,7 @@ class MadeUp:
     def __init__(self, kind, count, values=None):
         self.slot = Slot("values", (count,), kind, *((2, 32) if kind == "real" else (50, 64)))
         self.values = values
+        self.card = SimpleNamespace(feature_id=self.plan.feature_id)
 
     def slots(self):
         return [self.slot]
@@ -76,18 +78,19 @@ def one_round(consortium, link, recipe, broadcast, spool):
 
 
 class Stopwatch:
-    """Adds up the process's CPU time inside the functions that it wraps."""
+    """Adds up the CPU time inside the functions that it wraps."""
 
-    def __init__(self):
+    def __init__(self, clock=time.process_time):
+        self.clock = clock
         self.seconds = 0.0
 
     def wrap(self, function):
         def timed(*arguments, **named):
-            started = time.process_time()
+            started = self.clock()
             try:
                 return function(*arguments, **named)
             finally:
-                self.seconds += time.process_time() - started
+                self.seconds += self.clock() - started
 
         return timed
 

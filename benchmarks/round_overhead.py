@@ -2,10 +2,12 @@
 
 Protection is everything in getting the sum that is not a site's local training, and dealing that
 round's tickets. Sending the model, signatures, encoding, journals and the spool all count.
+It runs on the main thread alone, and is timed there, apart from PyTorch's idling threads.
 """
 
 import argparse
 import tempfile
+import time
 
 from rig import Stopwatch, in_new_process
 
@@ -17,7 +19,8 @@ from fedfire.privacy.tickets import Dealer
 
 
 def measure(data, scheme, size_px):
-    training, summing, besides = Stopwatch(), Stopwatch(), Stopwatch()
+    training = Stopwatch()
+    waiting, summing, besides = (Stopwatch(time.thread_time) for _ in range(3))
     secure_sum = coordinator.secure_sum
 
     def timed_sum(exchange, task, *rest):
@@ -25,14 +28,14 @@ def measure(data, scheme, size_px):
         return watched(exchange, task, *rest)
 
     coordinator.secure_sum = timed_sum
-    Fedavg.contribute = training.wrap(Fedavg.contribute)
+    Fedavg.contribute = waiting.wrap(training.wrap(Fedavg.contribute))
     Total.__getitem__ = besides.wrap(Total.__getitem__)
     Dealer._deal_round = besides.wrap(Dealer._deal_round)
     with tempfile.TemporaryDirectory() as out:
         fedfire.train(
             data, out=out, preset="paper", rounds=1, size=size_px, scheme=scheme, device="cpu"
         )
-    return training.seconds, summing.seconds - training.seconds + besides.seconds
+    return training.seconds, summing.seconds - waiting.seconds + besides.seconds
 
 
 if __name__ == "__main__":

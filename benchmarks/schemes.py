@@ -1,7 +1,8 @@
 """CPU time, upload and peak memory of one round under each scheme, beside Flower's SecAgg+.
 
-A round here is all but the training: sending the model, signatures, encoding, the journal, the
-spool and decoding. Each figure is the median of several rounds, each in a new process. Linux only.
+A round here is all but the training: signatures, encoding, the journal, the spool and decoding,
+and in one table, sending the model. Each figure is the median of several rounds, each in a new
+process. Linux only.
 """
 
 import argparse
@@ -30,11 +31,11 @@ PEER = "SecAgg+"
 PAILLIER_VALUES = 10_000
 
 
-def measure(scheme, kind, count, sites):
+def measure(scheme, kind, count, sites, sends_model):
     if scheme == PEER:
         import secagg_plus
 
-        return secagg_plus.measure(kind, count, sites, default_quorum(sites, 1))
+        return secagg_plus.measure(count, sites, default_quorum(sites, 1), sends_model)
     values = made_up_values(kind, count)
     recipe, at_sites, in_all = MadeUp(kind, count, values), Stopwatch(), Stopwatch()
     with tempfile.TemporaryDirectory() as name:
@@ -47,7 +48,7 @@ def measure(scheme, kind, count, sites):
 
         @in_all.wrap
         def run():
-            model = {"values": values} if kind == "real" else {}
+            model = {"values": values} if sends_model else {}
             outcome, exchange = one_round(consortium, link, recipe, model, folder / "spool")
             return outcome.total.arrays["values"], exchange.bytes_up
 
@@ -58,14 +59,15 @@ def measure(scheme, kind, count, sites):
     return at_sites.seconds / sites, in_all.seconds - at_sites.seconds, bytes_up / sites, peak_bytes
 
 
-def table(title, kind, count, sites, repeats):
+def table(title, kind, count, sites, repeats, sends_model=False):
     samples = {name: [] for name in (PEER, "plain", "threshold", "masked")}
     for _ in range(repeats):
         for name, taken in samples.items():
-            taken.append(in_new_process(measure, name, kind, count, sites))
+            taken.append(in_new_process(measure, name, kind, count, sites, sends_model))
     rows = {name: np.median(taken, axis=0) for name, taken in samples.items()}
-    part = np.array(in_new_process(measure, "paillier", kind, PAILLIER_VALUES, sites))
-    rows["paillier, extrapolated"] = np.append(part[:3] * count / PAILLIER_VALUES, np.nan)
+    if not sends_model:
+        part = np.array(in_new_process(measure, "paillier", kind, PAILLIER_VALUES, sites, False))
+        rows["paillier, extrapolated"] = np.append(part[:3] * count / PAILLIER_VALUES, np.nan)
     print(f"\n{title}: {count:,} values, {sites} sites\n")
     print(
         f"| Scheme | CPU s a site | CPU s coordinator | CPU s in all | ÷ {PEER}"
@@ -88,5 +90,9 @@ if __name__ == "__main__":
     parser.add_argument("--sites", type=int, default=10)
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
-    table("A ResNet-18", "real", RESNET18_VALUES, options.sites, options.repeats)
-    table("The sums of a solve", "int", SOLVE_VALUES, options.sites, options.repeats)
+    sizes = options.sites, options.repeats
+    table("A ResNet-18", "real", RESNET18_VALUES, *sizes)
+    table(
+        "The same, with the model sent out too", "real", RESNET18_VALUES, *sizes, sends_model=True
+    )
+    table("The sums of a solve", "int", SOLVE_VALUES, *sizes)

@@ -1,6 +1,7 @@
 """The peer: one round of Flower's SecAgg+, in one process, with everyone a neighbour."""
 
 import logging
+from copy import deepcopy
 from types import SimpleNamespace
 
 import numpy as np
@@ -29,16 +30,18 @@ class Grid:
         return list(self.contexts)
 
     def send_and_receive(self, messages, timeout=None):
-        replies = [self.reply(m, self.contexts[m.metadata.dst_node_id]) for m in messages]
+        # The workflow shares one record among messages, and a client changes its own. Bytes are
+        # immutable, so copying costs Flower nothing here, where a real link would.
+        replies = [self.reply(deepcopy(m), self.contexts[m.metadata.dst_node_id]) for m in messages]
         for reply in replies:
             self.bytes_up += sum(record.count_bytes() for record in reply.content.values())
         return replies
 
 
-def measure(kind, count, sites, quorum):
+def measure(count, sites, quorum, sends_model):
     """SecAgg+ takes only real values, so for the `solve` sums it gets as many of those."""
     values = made_up_values("real", count)
-    model = values if kind == "real" else np.zeros(1, np.float32)
+    model = values if sends_model else np.zeros(1, np.float32)
 
     class Client(NumPyClient):
         def fit(self, parameters, config):
