@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from dataclasses import replace
 
 import pytest
 
@@ -216,3 +217,36 @@ def test_with_noise_sites_that_have_nothing_new_crowd_out_none_that_has(train, s
     train([scenes / "town", scenes / "forest"], tmp_path / "first", epsilon=4)
     added = train(scenes, tmp_path / "second", base=tmp_path / "first", epsilon=4)
     assert added.rounds[0].sites == ("forest", "harbour", "town", "warehouse")
+
+
+def test_an_overwrite_that_cannot_begin_leaves_the_old_run(train, solved, scenes, tmp_path):
+    run = shutil.copytree(solved.model.parent, tmp_path / "run")
+    data = shutil.copytree(scenes / "town", tmp_path / "data")
+    for file in (data / "neutral").iterdir():
+        file.write_text(f"A stub in place of {file.name}")
+    with pytest.raises(DataError, match="no neutral"):
+        train(data, run, overwrite=True)
+    assert essence(fedfire.train(out=run, resume=True).model) == essence(solved.model)
+
+
+def test_a_base_tells_of_pictures_that_changed_label_or_split(train, scenes, tmp_path, caplog):
+    town = load_dataset([scenes / "town"]).pictures
+    pictures = in_split(town, "train") + [p for p in town if p.split != "train"]
+    train(write_manifest(tmp_path / "a.csv", pictures[1:]), tmp_path / "a")
+    pictures[1:4] = [
+        replace(pictures[1], label="smoke"),
+        *(replace(p, split="test") for p in pictures[2:4]),
+    ]
+    train(write_manifest(tmp_path / "b.csv", pictures), tmp_path / "b", base=tmp_path / "a")
+    assert "old label of 1 picture" in caplog.text
+    assert "trained on 2 held-out pictures" in caplog.text
+
+
+def test_a_folder_named_test_is_scored_whole(solved, scenes, backbone, tmp_path):
+    counts = [
+        fedfire.evaluate(
+            shutil.copytree(scenes / "town", tmp_path / name), model=solved.model, backbone=backbone
+        ).pictures
+        for name in ("test", "other")
+    ]
+    assert counts == [42, solved.test.sites["town"].pictures]

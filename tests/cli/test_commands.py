@@ -11,6 +11,7 @@ import time
 import pytest
 
 from fedfire.api.settings import Settings
+from fedfire.detector.model import Model
 from tests.support.runs import COMMAND, QUICK_KEYS, TINY_FEDAVG, essence, flags, run_cli
 
 SCORES = {"pictures", "acc", "tpr", "fpr", "auc", "acc3", "confusion", "sites"}
@@ -134,6 +135,7 @@ def test_a_run_with_no_successful_round_exits_1(scenes, tmp_path):
         [False] * 3,
     )
     assert "untrained" in done.stderr
+    assert "untrained" in Model.load(tmp_path).card.warnings()[0]
 
 
 @pytest.mark.parametrize(

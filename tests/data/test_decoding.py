@@ -58,3 +58,8 @@ def test_a_file_that_changes_during_a_run_is_not_used(tmp_path):
     (picture,) = load_dataset([tmp_path]).pictures
     (tmp_path / "other.png").replace(picture.path)
     assert "changed" in decoding.unreadable([picture])[0].reason
+
+
+def test_values_of_no_known_range_are_refused_not_clipped():
+    with pytest.raises(PictureError, match="32-bit"):
+        decoding.decode(saved(Image.fromarray(PIXELS[..., 0] / np.float32(255)), "TIFF"))

@@ -24,7 +24,9 @@ def test_classes_go_by_name_in_any_spelling(tmp_path):
 
 
 def test_split_folders_stand_above_or_below_the_classes(tmp_path):
-    write_pictures(tmp_path, "Train/fire/a.png", "valid/fire/b.png", "neutral/test/c.png")
+    write_pictures(
+        tmp_path, "Training Data/fire/a.png", "valid_images/fire/b.png", "neutral/test/c.png"
+    )
     splits = {p.path.name: p.split for p in load_dataset([tmp_path]).pictures}
     assert splits == {"a.png": "train", "b.png": "val", "c.png": "test"}
 
@@ -54,12 +56,12 @@ def test_a_folder_inside_a_class_is_a_group_unless_it_is_the_whole_class(tmp_pat
 
 def test_what_is_not_understood_is_reported_and_litter_is_not(tmp_path):
     write_pictures(
-        tmp_path, "fire/a.png", "cats/b.png", "fire/c.heic", "fire/._a.png", "__MACOSX/fire/d.png"
+        tmp_path, "fire/a.png", "cats/b.png", "fire/c.mp4", "fire/._a.png", "__MACOSX/fire/d.png"
     )
     (tmp_path / "smoke").mkdir()
     dataset = load_dataset([tmp_path])
     assert [picture.path.name for picture in dataset.pictures] == ["a.png"]
-    assert [skip.path.name for skip in dataset.skipped] == ["cats", "c.heic"]
+    assert [skip.path.name for skip in dataset.skipped] == ["cats", "c.mp4"]
     assert dataset.notes == [f"The class folder {tmp_path / 'smoke'} holds no pictures."]
 
 
@@ -97,3 +99,37 @@ def test_the_fingerprint_follows_content_and_labels_not_file_names(tmp_path):
     assert fingerprint(load_dataset([tmp_path]).pictures) == before
     (tmp_path / "fire/z.png").rename(tmp_path / "smoke/z.png")
     assert fingerprint(load_dataset([tmp_path]).pictures) != before
+
+
+def test_split_folders_are_not_taken_for_sites(tmp_path):
+    write_pictures(tmp_path, "train/fire/a.png", "test/fire/b.png")
+    with pytest.raises(UsageError, match="folder above"):
+        load_dataset([tmp_path / "train", tmp_path / "test"])
+
+
+def test_a_site_without_split_folders_holds_out_its_own(tmp_path):
+    write_pictures(
+        tmp_path, "a/train/fire/0.png", "a/test/fire/0.png", *(f"b/fire/{n}.png" for n in range(60))
+    )
+    assert {p.split for p in load_dataset([tmp_path]).pictures if p.site == "b"} == {
+        "train",
+        "val",
+        "test",
+    }
+
+
+@pytest.mark.skipif(os.name != "posix", reason="it makes links")
+def test_two_sites_may_link_to_one_folder_but_links_may_not_multiply(tmp_path):
+    write_pictures(tmp_path, "quiet/n.png")
+    for site in "ab":
+        (tmp_path / "data" / site).mkdir(parents=True)
+        (tmp_path / "data" / site / "neutral").symlink_to(tmp_path / "quiet")
+    assert [picture.site for picture in load_dataset([tmp_path / "data"]).pictures] == ["a", "b"]
+    for level in range(25):
+        (tmp_path / str(level)).mkdir()
+        for name in "xy":
+            (tmp_path / str(level) / name).symlink_to(
+                tmp_path / str(level - 1 if level else "quiet")
+            )
+    with pytest.raises(DataError, match="links"):
+        load_dataset([tmp_path / "24"])

@@ -6,6 +6,7 @@ from PIL import Image
 from safetensors.numpy import save_file
 
 import fedfire
+from fedfire.api.detection import detect_all
 from fedfire.data.dataset import load_dataset
 from fedfire.data.pictures import in_split
 from fedfire.detector.model import Model
@@ -87,3 +88,17 @@ def test_a_model_file_cannot_name_a_network_to_fetch(solved, tmp_path):
     replace(model, card=card).save(tmp_path / "model")
     with pytest.raises(UsageError, match="no network"):
         fedfire.Detector(tmp_path / "model")
+
+
+def test_whatever_else_is_no_picture_is_a_picture_error(detector, scenes, tmp_path):
+    (tmp_path / "cut.jpg").write_bytes((scenes / "town/fire/000.jpg").read_bytes()[:900])
+    with Image.open(tmp_path / "cut.jpg") as cut:
+        for wrong in (None, cut):
+            with pytest.raises(PictureError):
+                detector.detect(wrong)
+
+
+def test_a_phone_photo_that_cannot_be_read_is_not_passed_over(detector, tmp_path):
+    (tmp_path / "IMG_1.HEIC").write_bytes(b"\0\0\0\x18ftypheic")
+    ((_, reason),) = detect_all(detector, [tmp_path])
+    assert "IMG_1.HEIC: it is not a JPEG" in reason

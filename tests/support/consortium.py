@@ -102,7 +102,7 @@ class Consortium:
         return Ledger(self.folder / f"site-{index}" / "ledger.sqlite")
 
     def spent(self, index):
-        return self.ledger(index).summed((p.digest for p in self.pictures[index]), "toy")
+        return set(self.ledger(index).summed(self.pictures[index], "toy"))
 
     def site(self, index):
         holdings = Holdings(self.pictures[index], self.policy, self.ledger(index))

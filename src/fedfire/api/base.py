@@ -1,13 +1,18 @@
 """An earlier `solve` run that a new one adds to."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 from fedfire.api.run_folder import RunFolder
+from fedfire.data.labels import Label
+from fedfire.data.pictures import Picture
 from fedfire.errors import RunError
 from fedfire.federation.checkpoint import Checkpoint, History
+from fedfire.federation.ledger import Ledger
 from fedfire.learning.plans import SolvePlan
+from fedfire.progress import count, log
 
 
 @dataclass(frozen=True)
@@ -41,3 +46,20 @@ class Base:
         epsilons = (*self.checkpoint.history.base_epsilons, self.plan.epsilon)
         first = Checkpoint(history, self.checkpoint.state)
         return first.noting(standing_threshold=self.threshold, base_epsilons=epsilons)
+
+    def summed(self, pictures: Sequence[Picture]) -> dict[bytes, Label]:
+        return Ledger(self.folder.ledger).summed(pictures, self.plan.feature_id)
+
+    def warn_of_conflicts(self, pictures: Sequence[Picture]) -> None:
+        labels = self.summed(pictures)
+        old = [picture for picture in pictures if picture.digest in labels]
+        if leaked := sum(picture.split != "train" for picture in old):
+            log.warning(
+                "Scores will flatter the model: the base has trained on %s.",
+                count(leaked, "held-out picture"),
+            )
+        if changed := sum(picture.label != labels[picture.digest] for picture in old):
+            log.warning(
+                "The base's sums keep the old label of %s. Only a run without --base uses the new.",
+                count(changed, "picture"),
+            )

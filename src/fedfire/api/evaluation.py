@@ -8,7 +8,7 @@ import numpy as np
 from fedfire.api.sources import Data, PathArgument, as_paths, load, without
 from fedfire.data.labels import SPLITS, split_named
 from fedfire.data.pictures import Picture, by_site
-from fedfire.detector.model import LIKELIEST, Card, Model, blind_spot
+from fedfire.detector.model import LIKELIEST, Card, Model
 from fedfire.errors import DataError, UsageError
 from fedfire.federation.checkpoint import Point
 from fedfire.learning.metrics import Scores, score
@@ -28,7 +28,12 @@ def evaluate(
     if None in wanted:
         raise UsageError(f"--split cannot be {split!r}. Choose train, val, test or all.")
     loaded = Model.load(Path(model))
-    dataset = load(as_paths(data))
+    sources = as_paths(data)
+    dataset = load(sources)
+    if not dataset.has_own_splits and all(
+        (split_named(s.resolve().stem),) == wanted for s in sources
+    ):
+        wanted = SPLITS  # A folder named "test" is the test split.
     scoring = scoring_for(loaded, Path(backbone) if backbone else None)
     pictures = [picture for picture in dataset.pictures if picture.split in wanted]
     pictures = without(pictures, scoring.prepare(pictures))
@@ -42,7 +47,7 @@ def evaluate(
             len(dataset.pictures),
             split,
         )
-    if warning := blind_spot(loaded.card.classes):
+    for warning in loaded.card.warnings():
         log.warning(warning)
     return scores_by_site(scoring, loaded.card, by_site(pictures))
 

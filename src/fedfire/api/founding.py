@@ -13,7 +13,6 @@ from fedfire.data.partition import deal_out
 from fedfire.data.pictures import Picture, by_site, distinct, in_split
 from fedfire.errors import DataError, UsageError
 from fedfire.federation.checkpoint import Checkpoint, History
-from fedfire.federation.ledger import Ledger
 from fedfire.federation.local import found_consortium
 from fedfire.federation.policy import Policy
 from fedfire.learning.recipe import Recipe
@@ -36,6 +35,7 @@ class Founding:
 
     settings: Settings
     base: Base | None
+    pictures: Sequence[Picture]
     fresh: Mapping[str, Sequence[Picture]]
     """Each site's training pictures that are in no sum yet."""
     terms: Terms
@@ -51,11 +51,7 @@ class Founding:
         base = Base.open(settings.base) if settings.base else None
         classes = classes_in(pictures, base.plan.classes if base else ())
         sites = sites_of(pictures, settings)
-        summed = set()
-        if base:
-            summed = Ledger(base.folder.ledger).summed(
-                (p.digest for p in pictures), base.plan.feature_id
-            )
+        summed = base.summed(pictures) if base else {}
         fresh = {
             name: [p for p in distinct(in_split(held, "train")) if p.digest not in summed]
             for name, held in sites.items()
@@ -64,6 +60,7 @@ class Founding:
         if len(idle) == len(sites):
             raise DataError(
                 f"There is no training picture that {settings.base} does not hold already."
+                " To change a label or drop a picture, train again without --base."
             )
         # With noise every site takes part, since sitting out would tell of its pictures.
         terms, sites_per_round = choose_terms(
@@ -76,7 +73,7 @@ class Founding:
             from fedfire.privacy.paillier import check_size
 
             check_size(Layout(recipe.slots(), len(sites)))
-        return cls(settings, base, fresh, terms, sites_per_round, recipe)
+        return cls(settings, base, pictures, fresh, terms, sites_per_round, recipe)
 
     def found(self, folder: RunFolder) -> None:
         plan = self.recipe.plan
@@ -93,6 +90,7 @@ class Founding:
         if self.base:
             write_atomically(folder.ledger, self.base.folder.ledger.read_bytes(), PRIVATE)
             checkpoint = self.base.continued(history)
+            self.base.warn_of_conflicts(self.pictures)
             log.info(
                 "Adding %s to the sums of %s. A picture cannot be taken back out, except by"
                 " starting again.",

@@ -140,6 +140,8 @@ def for_resuming(stored: Settings, given: Mapping[str, Any]) -> Settings:
 
 def _parse(given: Mapping[str, Any]) -> Settings:
     for name in given.keys() - Settings.model_fields.keys():
+        if name in ("data", "out", "resume", "overwrite", "config", "json", "verbose"):
+            raise UsageError(f"{name} belongs on the command line, not in a config file.")
         near = difflib.get_close_matches(name, Settings.model_fields, 1)
         hint = f"Did you mean {near[0]}?" if near else "See fedfire train --help."
         raise UsageError(f"There is no setting {name!r}. {hint}")

@@ -86,14 +86,22 @@ def begin(
     pictures = read(sources).pictures
     founding = Founding.check(settings, pictures, folder)
     data = tuple(source.resolve() for source in sources)
-    folder.start(Setup(data=data, data_fingerprint=fingerprint(pictures), settings=settings))
+    setup = Setup(data=data, data_fingerprint=fingerprint(pictures), settings=settings)
+    # An old run goes only once the new one is sure to begin. Otherwise the settings are stored
+    # before the slow part, so that --resume finds them after a kill.
+    replacing = folder.checkpoint.exists()
+    if not replacing:
+        folder.start(setup)
     try:
         readable = without(pictures, founding.recipe.prepare(pictures))
         if len(readable) < len(pictures):
             founding = Founding.check(settings, readable, folder)
+        if replacing:
+            folder.start(setup)
         founding.found(folder)
     except FedfireError:
-        folder.abandon()
+        if not folder.checkpoint.exists():
+            folder.abandon()
         raise
     return _carry_on(folder, settings, founding.recipe, sites_of(readable, settings))
 

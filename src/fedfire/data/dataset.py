@@ -8,7 +8,7 @@ from pathlib import Path
 
 from fedfire.data.decoding import read_bytes
 from fedfire.data.folders import read_folders
-from fedfire.data.labels import Split
+from fedfire.data.labels import Split, split_named
 from fedfire.data.manifest import read_manifest
 from fedfire.data.pictures import Listing, Picture, Skipped
 from fedfire.data.splits import assign_split
@@ -28,6 +28,11 @@ def load_dataset(sources: Sequence[Path]) -> Dataset:
     """Read and hash every picture. None is decoded, so a damaged one shows up only later."""
     if not sources:
         raise UsageError("No DATA was given. Name a folder of class folders or a CSV manifest.")
+    if len({split_named(source.stem) for source in sources} - {None}) > 1:
+        raise UsageError(
+            "Each DATA is taken as a site, but these are named as splits. Pass the folder above"
+            " them, or one manifest with a split column."
+        )
     pictures: list[Picture] = []
     skipped: list[Skipped] = []
     notes: list[str] = []
@@ -76,6 +81,7 @@ def _site_names(sources: Sequence[Path]) -> list[str]:
 
 def _read(listing: Listing, default_site: str) -> tuple[list[Picture], list[Skipped]]:
     provided: set[Split] = {entry.split for entry in listing.entries if entry.split}
+    sites_with_splits = {entry.site for entry in listing.entries if entry.split}
     pictures, unread = [], []
     for entry in track(listing.entries, "Reading pictures", len(listing.entries)):
         try:
@@ -84,7 +90,9 @@ def _read(listing: Listing, default_site: str) -> tuple[list[Picture], list[Skip
             unread.append(Skipped(entry.path, str(error)))
             continue
         group = (entry.group or digest.hex()).casefold()
-        split = assign_split(group, entry.split, provided)
+        split = assign_split(
+            group, entry.split, provided if entry.site in sites_with_splits else ()
+        )
         # A folder's name need not be valid Unicode, but a site's name goes into JSON.
         site = (entry.site or default_site).encode(errors="replace").decode()
         pictures.append(Picture(entry.path, entry.label, site, split, group, digest))

@@ -3,7 +3,8 @@
 import hashlib
 import io
 import stat
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +20,9 @@ MAX_PIXELS = 80_000_000
 
 # Pillow reads more, but hands some formats to outside programs such as Ghostscript.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF")
-SUFFIXES = frozenset({".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif"})
+_READABLE = {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif"}
+SUFFIXES = frozenset(_READABLE | {".heic", ".heif", ".avif", ".jxl", ".dng"})
+"""Of pictures, readable or not, so that phone photos are never passed over in silence."""
 
 
 def read_bytes(path: Path) -> bytes:
@@ -35,27 +38,35 @@ def read_bytes(path: Path) -> bytes:
 
 
 def decode(content: bytes) -> Image.Image:
-    try:
-        image = Image.open(io.BytesIO(content), formats=_FORMATS)
+    with _explained():
+        return upright_rgb(Image.open(io.BytesIO(content), formats=_FORMATS))
+
+
+def upright_rgb(image: Image.Image) -> Image.Image:
+    with _explained():
         if image.width * image.height > MAX_PIXELS:
             raise Image.DecompressionBombError
+        if image.mode in ("F", "I"):
+            raise PictureError("it has 32-bit values of no known range; save it with 8 or 16 bits")
         image.load()
-        return upright_rgb(image)
+        image = ImageOps.exif_transpose(image)
+        if image.mode.startswith("I;16"):  # Pillow would clip these to white, not scale them.
+            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+        elif image.mode == "P":
+            image = image.convert("RGBA")
+        return image.convert("RGB")
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
     except UnidentifiedImageError as error:
         raise PictureError("it is not a JPEG, PNG, WebP, BMP, TIFF or GIF picture") from error
     except Image.DecompressionBombError as error:
         raise PictureError(f"it has over {MAX_PIXELS:,} pixels; scale it down") from error
     except (OSError, ValueError, SyntaxError, EOFError) as error:
         raise PictureError(f"it is damaged: {error}") from error
-
-
-def upright_rgb(image: Image.Image) -> Image.Image:
-    image = ImageOps.exif_transpose(image)
-    if image.mode.startswith("I;16"):  # Pillow would clip these to white, not scale them.
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    elif image.mode == "P":
-        image = image.convert("RGBA")
-    return image.convert("RGB")
 
 
 def open_picture(picture: Picture) -> Image.Image:

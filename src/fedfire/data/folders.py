@@ -1,7 +1,7 @@
 """Class folders: `[site/][split/]class/[group/]picture`."""
 
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import takewhile
@@ -14,11 +14,12 @@ from fedfire.errors import DataError
 from fedfire.progress import count, some
 
 MAX_DEPTH = 32
+MAX_LINKS = 128
 _LITTER = frozenset({"__macosx", "thumbs.db", "desktop.ini"})
 
 
 def walk(root: Path) -> Iterator[tuple[Path, list[Path]]]:
-    """Each folder under `root` with its visible files, sorted. Links are followed once."""
+    """Each folder under `root` with its visible files. Links are followed, but not in a circle."""
 
     def refuse(error: OSError) -> None:
         raise DataError(f"Cannot read the folder {error.filename}: {error.strerror}.")
@@ -26,13 +27,17 @@ def walk(root: Path) -> Iterator[tuple[Path, list[Path]]]:
     def visible(names: list[str]) -> list[str]:
         return sorted(n for n in names if not n.startswith(".") and n.lower() not in _LITTER)
 
-    seen = set()
+    visits = Counter[Path]()
     for name, folders, files in os.walk(root, onerror=refuse, followlinks=True):
         folder = Path(name)
-        if (real := folder.resolve()) in seen:
+        real = folder.resolve()
+        above = folder.parents[: len(folder.relative_to(root).parts)]
+        if visits[real] and any(parent.resolve() == real for parent in above):
             folders.clear()
             continue
-        seen.add(real)
+        visits[real] += 1
+        if visits[real] > MAX_LINKS:
+            raise DataError(f"Over {MAX_LINKS} links in {root} lead to {real}. Remove some.")
         if len(folder.relative_to(root).parts) > MAX_DEPTH:
             raise DataError(f"{root} has folders over {MAX_DEPTH} deep. Name one further down.")
         folders[:] = visible(folders)

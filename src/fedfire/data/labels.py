@@ -31,8 +31,12 @@ def bare(name: str) -> str:
 
 
 def label_named(name: str) -> Label | None:
-    return _LABELS.get(bare(name).removesuffix("images"))
+    return _LABELS.get(_stem(name))
 
 
 def split_named(name: str) -> Split | None:
-    return _SPLITS.get(bare(name))
+    return _SPLITS.get(_stem(name))
+
+
+def _stem(name: str) -> str:
+    return re.sub("(images|imgs|pictures|photos|dataset|data|set)$", "", bare(name))

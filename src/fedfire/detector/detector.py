@@ -13,7 +13,7 @@ from PIL import Image
 from fedfire.data.decoding import decode, read_bytes, upright_rgb
 from fedfire.data.labels import Label
 from fedfire.detector.dinov2 import Dinov2
-from fedfire.detector.model import Model, blind_spot
+from fedfire.detector.model import Model
 from fedfire.detector.ridge import RidgeScorer
 from fedfire.detector.scores import Floats, alarm_scores
 from fedfire.errors import PictureError
@@ -48,7 +48,7 @@ class Detector:
             from fedfire.detector.network import NetworkScorer
 
             self._scorer = NetworkScorer(loaded)
-        if warning := blind_spot(loaded.card.classes):
+        for warning in loaded.card.warnings():
             log.warning(warning)
 
     @property
@@ -87,6 +87,10 @@ def _as_image(picture: str | os.PathLike[str] | Image.Image | NDArray[np.uint8])
                 " (height, width, 3) in RGB order or (height, width)."
             )
         return Image.fromarray(picture).convert("RGB")
+    if not isinstance(picture, str | os.PathLike):
+        raise PictureError(
+            f"{type(picture).__name__} is no picture. Pass a path, an image or an array."
+        )
     try:
         return decode(read_bytes(Path(picture)))
     except PictureError as error:

@@ -17,6 +17,8 @@ FILE_NAME = "model.safetensors"
 LIKELIEST = 0.5
 """The threshold at which a picture alarms just when fire or smoke is its likeliest class."""
 
+UNTRAINED = "No round succeeded, so the model is untrained. Do not use it."
+
 RecipeName = Literal["solve", "fedavg"]
 
 
@@ -44,6 +46,11 @@ class Card(Record):
     feature_id: str | None = None
     threshold: float = Field(default=LIKELIEST, gt=0, lt=1)
     training: dict[str, JsonValue] = Field(default_factory=dict)
+
+    def warnings(self) -> list[str]:
+        """What whoever uses the model must be told."""
+        untrained = self.training.get("rounds_summed") == 0
+        return list(filter(None, [blind_spot(self.classes), UNTRAINED * untrained]))
 
 
 def blind_spot(classes: tuple[Label, ...]) -> str | None:

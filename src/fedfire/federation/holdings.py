@@ -22,7 +22,7 @@ class Holdings:
             p for p in distinct(in_split(self.pictures, "train")) if p.label in plan.classes
         ]
         if isinstance(plan, SolvePlan):
-            summed = self.ledger.summed((p.digest for p in pictures), plan.feature_id, sum_id)
+            summed = self.ledger.summed(pictures, plan.feature_id, sum_id)
             if not self.policy.allow_repeat:
                 pictures = [picture for picture in pictures if picture.digest not in summed]
             elif summed:
@@ -44,7 +44,7 @@ class Holdings:
         return self._affordable(distinct(pictures), plan.epsilon, sum_id)
 
     def spend(self, pictures: Sequence[Picture], release: Release) -> None:
-        self.ledger.record(release, [p.digest for p in pictures], self.policy.allow_repeat)
+        self.ledger.record(release, pictures, self.policy.allow_repeat)
 
     def _affordable(self, pictures: list[Picture], epsilon: float, sum_id: str) -> list[Picture]:
         budget = self.policy.epsilon_budget

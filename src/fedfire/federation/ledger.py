@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from fedfire.data.labels import Label
+from fedfire.data.pictures import Picture
 from fedfire.privacy.refusals import SecondRequest
 from fedfire.storage.database import Database
 
@@ -30,15 +32,15 @@ class Ledger:
             path,
             version=1,
             table="""CREATE TABLE released (
-                picture BLOB, sum_id TEXT, site INTEGER, feature_id TEXT, epsilon REAL,
+                picture BLOB, label TEXT, sum_id TEXT, site INTEGER, feature_id TEXT, epsilon REAL,
                 PRIMARY KEY (picture, sum_id, site)) WITHOUT ROWID""",
             advice="Restore it from a backup: without it, pictures could enter a second sum.",
         )
 
     def summed(
-        self, pictures: Iterable[bytes], feature_id: str, apart_from: str = ""
-    ) -> set[bytes]:
-        """Those that are in a training sum other than `apart_from`, which may yet be repeated."""
+        self, pictures: Iterable[Picture], feature_id: str, apart_from: str = ""
+    ) -> dict[bytes, Label]:
+        """The labels of those in a training sum other than `apart_from`, by digest."""
         with self._database.transaction(writes=False) as db:
             return _summed(db, pictures, feature_id, apart_from)
 
@@ -50,13 +52,13 @@ class Ledger:
         with self._database.transaction() as db:
             return {p: db.execute(query, (p, apart_from)).fetchone()[0] for p in pictures}
 
-    def record(self, release: Release, pictures: Sequence[bytes], may_repeat: bool) -> None:
+    def record(self, release: Release, pictures: Sequence[Picture], may_repeat: bool) -> None:
         terms = (release.sum_id, release.site, release.feature_id, release.epsilon)
         with self._database.transaction() as db:
             if not may_repeat and _summed(db, pictures, release.feature_id, release.sum_id):
                 raise SecondRequest("another process has just put these pictures into another sum")
-            rows = ((picture, *terms) for picture in pictures)
-            db.executemany("INSERT OR IGNORE INTO released VALUES (?, ?, ?, ?, ?)", rows)
+            rows = ((picture.digest, picture.label, *terms) for picture in pictures)
+            db.executemany("INSERT OR IGNORE INTO released VALUES (?, ?, ?, ?, ?, ?)", rows)
 
     def free(self, sum_id: str, site: int) -> None:
         with self._database.transaction() as db:
@@ -64,7 +66,11 @@ class Ledger:
 
 
 def _summed(
-    db: sqlite3.Connection, pictures: Iterable[bytes], feature_id: str | None, apart_from: str
-) -> set[bytes]:
-    query = "SELECT 1 FROM released WHERE picture = ? AND feature_id = ? AND sum_id != ?"
-    return {p for p in pictures if db.execute(query, (p, feature_id, apart_from)).fetchone()}
+    db: sqlite3.Connection, pictures: Iterable[Picture], feature_id: str | None, apart_from: str
+) -> dict[bytes, Label]:
+    query = (
+        "SELECT picture, label FROM released WHERE picture = ? AND feature_id = ? AND sum_id != ?"
+    )
+    return dict(
+        row for p in pictures for row in db.execute(query, (p.digest, feature_id, apart_from))
+    )

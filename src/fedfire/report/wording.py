@@ -1,7 +1,7 @@
 """What a run must tell its user in words, alike on the terminal and in the report."""
 
 from fedfire.data.labels import CLASSES
-from fedfire.detector.model import blind_spot
+from fedfire.detector.model import UNTRAINED, blind_spot
 from fedfire.privacy.noise import DELTA
 from fedfire.privacy.roster import SchemeName
 from fedfire.progress import count, some
@@ -93,7 +93,7 @@ def cautions(record: RunRecord) -> list[str]:
         ),
         blind_spot(record.classes or history.plan.classes): True,
         _costly_threshold(record): True,
-        "No round succeeded, so the model is untrained. Do not use it.": record.test and not summed,
+        UNTRAINED: record.test and not summed,
         f"This run added nothing from: {some(left_out)}.": record.test and summed and left_out,
         "There are no test pictures, so the model is unmeasured.": record.test
         and not record.test.pictures,
