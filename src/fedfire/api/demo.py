@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from fedfire.api.run_folder import RunFolder
+from fedfire.api.running import TrainResult
 from fedfire.api.settings import resolve
 from fedfire.api.sources import load
-from fedfire.api.training import TrainResult, begin
+from fedfire.api.training import begin
 from fedfire.data.dataset import Dataset
 from fedfire.data.labels import CLASSES, Split
 from fedfire.data.pictures import Picture, in_split

@@ -10,7 +10,7 @@ from fedfire.cli.options import DATA_HELP, Backbone, Json, Verbose
 from fedfire.cli.terminal import say, show_messages
 
 if TYPE_CHECKING:
-    from fedfire.api.training import TrainResult
+    from fedfire.api.running import TrainResult
 
 
 def _panel(title: str) -> Any:

@@ -1,0 +1,152 @@
+"""Taking a run from its checkpoint to its model, record and report."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from fedfire.api.evaluation import curve_point, scores_by_site
+from fedfire.api.run_folder import RunFolder
+from fedfire.api.settings import Settings
+from fedfire.data.labels import CLASSES
+from fedfire.data.pictures import Picture, in_split
+from fedfire.detector.model import Model, RecipeName
+from fedfire.errors import RunError
+from fedfire.federation.checkpoint import Checkpoint, History, RoundRecord, Verdict
+from fedfire.federation.coordinator import Coordinator
+from fedfire.federation.ledger import Ledger
+from fedfire.federation.local import Dropout, LocalConsortium, link_to
+from fedfire.federation.policy import Policy
+from fedfire.learning.metrics import Scores
+from fedfire.learning.recipe import Recipe
+from fedfire.privacy.roster import SchemeName, Terms
+from fedfire.progress import log
+from fedfire.report.run_record import RunRecord
+from fedfire.report.wording import cautions, summary_of
+from fedfire.storage.atomic import write_atomically
+from fedfire.storage.records import Record
+
+Sites = Mapping[str, Sequence[Picture]]
+
+
+class TrainResult(Record):
+    model: Path
+    report: Path
+    recipe: RecipeName
+    scheme: SchemeName
+    rounds: tuple[RoundRecord, ...]
+    test: Scores
+
+
+def carry_on(folder: RunFolder, settings: Settings, recipe: Recipe, sites: Sites) -> TrainResult:
+    consortium, checkpoint = LocalConsortium(folder.parties), Checkpoint.load(folder.checkpoint)
+    terms = consortium.roster.terms
+    record = RunRecord(
+        terms=terms,
+        pictures={name: _counts(held) for name, held in sites.items()},
+        history=checkpoint.history,
+    )
+    log.info(summary_of(record))
+    for caution in cautions(record):
+        log.warning(caution)
+    coordinator = _coordinator(folder, settings, recipe, sites, consortium, checkpoint)
+    try:
+        checkpoint = coordinator.run(checkpoint)
+    except RunError:
+        stalled = Checkpoint.load(folder.checkpoint).history
+        _save(folder, record.model_copy(update={"history": stalled}))
+        raise
+    history, verdict = checkpoint.history, checkpoint.history.verdict
+    assert verdict is not None
+    model = _with_card(recipe.model(checkpoint.state), history, verdict, terms, settings)
+    model.save(folder.model)
+    tests = {name: in_split(held, "test") for name, held in sites.items()}
+    local = scores_by_site(recipe.scoring(model), model.card, tests)
+    exact = history.plan.epsilon is None
+    test = verdict.test.model_copy(update={"sites": local.sites}) if exact else local
+    finished = record.model_copy(
+        update={"history": history, "classes": model.card.classes, "test": test}
+    )
+    _save(folder, finished)
+    for caution in cautions(finished):
+        if caution not in cautions(record):
+            log.warning(caution)
+    log.info(verdict.threshold_note)
+    return TrainResult(
+        model=folder.model,
+        report=folder.report,
+        recipe=settings.recipe,
+        scheme=terms.scheme,
+        rounds=history.rounds,
+        test=test,
+    )
+
+
+def _coordinator(
+    folder: RunFolder,
+    settings: Settings,
+    recipe: Recipe,
+    sites: Sites,
+    consortium: LocalConsortium,
+    checkpoint: Checkpoint,
+) -> Coordinator:
+    plan = recipe.plan
+    # One person holds all the data here, so the floors only warn.
+    policy = Policy(
+        backbones=frozenset({plan.backbone.sha256 or plan.backbone.name}),
+        recipes=frozenset({plan.recipe}),
+        max_rounds=plan.rounds,
+        min_pictures=1,
+        min_per_class=1,
+    )
+    # The sites that stalled a round are back when it is resumed.
+    dropout = Dropout(
+        settings.dropout, settings.seed, range(0 if checkpoint.history.stalled else plan.rounds + 1)
+    )
+    validation = [picture for held in sites.values() for picture in in_split(held, "val")]
+    return Coordinator(
+        consortium.coordinator,
+        link_to(consortium.sites(sites, policy, Ledger(folder.ledger), recipe), dropout),
+        recipe,
+        folder.checkpoint,
+        consortium.spool_folder,
+        consortium.tickets,
+        seed=settings.seed,
+        target_fpr=settings.target_fpr,
+        monitor=lambda model: curve_point(recipe.scoring(model), model.card, validation),
+    )
+
+
+def _counts(pictures: Sequence[Picture]) -> dict[str, int]:
+    """Training pictures by class, and then the held-out splits."""
+    counted = Counter[str](p.label if p.split == "train" else p.split for p in pictures)
+    return {kind: counted[kind] for kind in (*CLASSES, "val", "test")}
+
+
+def _with_card(
+    model: Model, history: History, verdict: Verdict, terms: Terms, settings: Settings
+) -> Model:
+    """The card holds nothing but public settings and what came out of protected sums."""
+    training = {
+        "plan": history.plan.model_dump(mode="json", exclude={"classes", "backbone", "feature_id"}),
+        "scheme": terms.scheme,
+        "quorum": terms.quorum,
+        "insecure_paper_parameters": terms.insecure_paper_parameters,
+        "rounds_summed": sum(record.ok for record in history.rounds),
+        "sites": len({site for record in history.rounds if record.ok for site in record.sites}),
+        "base_epsilons": list(history.base_epsilons),
+        "threads": settings.threads if settings.recipe == "fedavg" else None,
+        "threshold": verdict.threshold_note,
+        "test": verdict.test.model_dump(
+            mode="json", include={"pictures", "acc", "tpr", "fpr", "auc"}
+        ),
+    }
+    card = model.card.model_copy(update={"threshold": verdict.threshold, "training": training})
+    return Model(card, model.tensors)
+
+
+def _save(folder: RunFolder, record: RunRecord) -> None:
+    write_atomically(folder.record, record.model_dump_json(indent=1).encode())
+    if record.test:
+        from fedfire.report.page import render
+
+        write_atomically(folder.report, render(record).encode())
