@@ -142,7 +142,10 @@ def test_a_run_with_no_successful_round_exits_1(scenes, tmp_path):
     ("given", "moments"),
     [
         ({"scheme": "threshold"}, ["settings.json", "parties/site-2/journal.sqlite"]),
-        ({**TINY_FEDAVG, "rounds": 5, "dropout": 0.15}, ["**/round-2/task-?", "**/round-4/view-?"]),
+        (
+            {**TINY_FEDAVG, "rounds": 5, "dropout": 0.15},
+            ["**/round-[23]/task-?", "**/round-[45]/view-?"],
+        ),
     ],
     ids=["solve", "fedavg"],
 )

@@ -19,7 +19,8 @@ from fedfire.progress import count, log
 
 _MOST: dict[Split, int] = {"train": 420, "val": 45, "test": 135}
 _SCENES_PER_CLASS = 45
-_SMALL_PAPER = {"rounds": 8, "size": 64}
+# With a few dozen pictures a site makes too few steps to learn at the paper's usual rate.
+_SMALL_PAPER = {"rounds": 6, "size": 64, "lr": 0.01}
 
 
 @dataclass(frozen=True)
