@@ -55,6 +55,13 @@ def test_the_real_graph_matches_timm_and_int8_stays_close():
     assert row[:-1] / ROW_SCALE @ expected[0, 0] / np.linalg.norm(expected[0, 0]) > 0.97
 
 
+def test_the_self_check_catches_products_that_overflow(backbone, monkeypatch):
+    Dinov2(backbone).self_check()
+    monkeypatch.setattr("fedfire.detector.dinov2_graph._WEIGHT_MAX", 400)
+    with pytest.raises(ModelError, match="computes wrong features"):
+        Dinov2(backbone).self_check()
+
+
 def test_the_feature_id_is_frozen_and_follows_the_weights(backbone, tmp_path):
     assert Dinov2().feature_id == "b03afadb9be9226aebc3fec6df3e5f62"
     assert Dinov2(backbone).feature_id != Dinov2(write_tiny_dinov2(tmp_path, seed=1)).feature_id

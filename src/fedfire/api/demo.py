@@ -31,7 +31,7 @@ class Demo:
 
 
 def demo(data: Path | None, out: Path | None, **given: Any) -> Demo:
-    """`given` may hold `preset` and `backbone`."""
+    """`given` may hold `preset`, `class_map` and `backbone`."""
     settings = resolve(given | (_SMALL_PAPER if given.get("preset") else {}))
     folder = RunFolder(out or _unused_folder(settings.preset or "demo"))
     with folder.locked():
@@ -43,11 +43,11 @@ def demo(data: Path | None, out: Path | None, **given: Any) -> Demo:
                 "No DATA was given: drawing scenes for %s into %s.", count(len(SITES), "site"), data
             )
             write_scenes(data, _SCENES_PER_CLASS)
-        dataset = _sample(load([data]))
+        dataset = _sample(load([data], settings.class_map))
         if len({picture.site for picture in dataset.pictures}) == 1 and not settings.sites:
             log.info("The data has one site, so the demo deals it out to %d.", len(SITES))
             settings = settings.model_copy(update={"sites": len(SITES)})
-        result = begin(folder, [data], settings, lambda sources: dataset)
+        result = begin(folder, [data], settings, lambda *_: dataset)
     example = min(
         dataset.pictures, key=lambda p: (p.split != "test", CLASSES.index(p.label), p.digest)
     )

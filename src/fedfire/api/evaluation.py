@@ -18,7 +18,12 @@ from fedfire.progress import log
 
 
 def evaluate(
-    data: Data, *, model: PathArgument, split: str = "test", backbone: PathArgument | None = None
+    data: Data,
+    *,
+    model: PathArgument,
+    split: str = "test",
+    class_map: str | None = None,
+    backbone: PathArgument | None = None,
 ) -> Scores:
     """Score a model file or a run's model on one split of `data`, or on `all` of it.
 
@@ -29,7 +34,7 @@ def evaluate(
         raise UsageError(f"--split cannot be {split!r}. Choose train, val, test or all.")
     loaded = Model.load(Path(model))
     sources = as_paths(data)
-    dataset = load(sources)
+    dataset = load(sources, class_map)
     if not dataset.has_own_splits and all(
         (split_named(s.resolve().stem),) == wanted for s in sources
     ):

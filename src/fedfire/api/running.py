@@ -92,7 +92,7 @@ def _coordinator(
     plan = recipe.plan
     # One person holds all the data here, so the floors only warn.
     policy = Policy(
-        backbones=frozenset({plan.backbone.sha256 or plan.backbone.name}),
+        backbones=frozenset({plan.backbone.id}),
         recipes=frozenset({plan.recipe}),
         max_rounds=plan.rounds,
         min_pictures=1,

@@ -49,6 +49,7 @@ class Settings(_FedavgSettings):
     sites: Sites | None = None
     partition: Literal["iid", "dirichlet"] = "iid"
     alpha: float = Field(default=0.5, ge=0.01, le=1000)
+    class_map: str | None = None
     base: Folder | None = None
     epsilon: Epsilon | None = None
     dropout: float = Field(default=0.0, ge=0, le=1)

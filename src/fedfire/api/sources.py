@@ -19,7 +19,7 @@ def as_paths(data: Data) -> list[Path]:
     return [Path(path) for path in ([data] if isinstance(data, str | os.PathLike) else data)]
 
 
-def load(sources: Sequence[Path]) -> Dataset:
+def load(sources: Sequence[Path], class_map: str | None = None) -> Dataset:
     dataset = load_dataset(sources)
     _name(dataset.skipped)
     for note in dataset.notes:

@@ -53,10 +53,10 @@ def begin(
     folder: RunFolder,
     sources: Sequence[Path],
     settings: Settings,
-    read: Callable[[Sequence[Path]], Dataset],
+    read: Callable[[Sequence[Path], str | None], Dataset],
 ) -> TrainResult:
     settings = settings.model_copy(update={"threads": settings.threads or cores()})
-    pictures = read(sources).pictures
+    pictures = read(sources, settings.class_map).pictures
     founding = Founding.check(settings, pictures, folder)
     data = tuple(source.resolve() for source in sources)
     setup = Setup(data=data, data_fingerprint=fingerprint(pictures), settings=settings)
@@ -86,7 +86,7 @@ def _resume(
     folder.sweep()
     if not folder.checkpoint.exists():
         return begin(folder, sources, settings, load)
-    pictures = load(sources).pictures
+    pictures = load(sources, settings.class_map).pictures
     if fingerprint(pictures) != setup.data_fingerprint:
         raise RunError(
             f"The pictures or labels are not those that the run in {folder.path} began with. Put"

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from fedfire.cli.options import Backbone, Json, Verbose
+from fedfire.cli.options import Backbone, ClassMap, Json, Verbose
 from fedfire.cli.terminal import say, show_messages
 from fedfire.cli.train import print_result
 from fedfire.progress import log
@@ -28,6 +28,7 @@ def demo(
     preset: Annotated[
         str | None, typer.Option(metavar="paper", help="Run the paper's system, small.")
     ] = None,
+    class_map: ClassMap = None,
     backbone: Backbone = None,
     as_json: Json = False,
     verbose: Verbose = False,
@@ -36,7 +37,7 @@ def demo(
     from fedfire.api import demo as demos
 
     show_messages(verbose)
-    given = {"preset": preset, "backbone": backbone}
+    given = {"preset": preset, "class_map": class_map, "backbone": backbone}
     shown = demos.demo(data, out, **{name: value for name, value in given.items() if value})
     print_result(shown.result, as_json)
     tell = log.info if as_json else say

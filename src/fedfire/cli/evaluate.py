@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from fedfire.cli.options import DATA_HELP, Backbone, Json, ModelPath, Verbose
+from fedfire.cli.options import DATA_HELP, Backbone, ClassMap, Json, ModelPath, Verbose
 from fedfire.cli.terminal import show_messages
 
 
@@ -14,6 +14,7 @@ def evaluate(
     data: Annotated[list[Path], typer.Argument(help=DATA_HELP)],
     model: ModelPath,
     split: Annotated[str, typer.Option(metavar="NAME", help="train, val, test or all.")] = "test",
+    class_map: ClassMap = None,
     backbone: Backbone = None,
     as_json: Json = False,
     verbose: Verbose = False,
@@ -23,7 +24,9 @@ def evaluate(
     from fedfire.cli.tables import print_scores
 
     show_messages(verbose)
-    scores = evaluation.evaluate(data, model=model, split=split, backbone=backbone)
+    scores = evaluation.evaluate(
+        data, model=model, split=split, class_map=class_map, backbone=backbone
+    )
     if as_json:
         print(json.dumps(scores.model_dump(mode="json")))
     else:

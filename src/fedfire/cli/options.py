@@ -19,4 +19,8 @@ Backbone = Annotated[
         help="A folder with the backbone's model.safetensors, used in place of the hub.",
     ),
 ]
+ClassMap = Annotated[
+    str | None,
+    typer.Option(metavar="NAME=CLASS,...", help="Say what other names mean: other=neutral,0=fire."),
+]
 DATA_HELP = "Folders of class folders, or CSV manifests. Several are several sites."

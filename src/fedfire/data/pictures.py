@@ -9,6 +9,17 @@ from fedfire.data.labels import Label, Split
 
 
 @dataclass(frozen=True, slots=True)
+class Box:
+    """Where fire or smoke is, in fractions of the upright picture from its top left corner."""
+
+    label: Label
+    x0: float
+    y0: float
+    x1: float
+    y1: float
+
+
+@dataclass(frozen=True, slots=True)
 class Entry:
     """A picture as a layout lists it. None stands for what the layout does not say."""
 
@@ -29,6 +40,7 @@ class Picture:
     """Pictures of one group show one scene, such as the frames of a video."""
     digest: bytes
     """SHA-256 of the file."""
+    boxes: tuple[Box, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

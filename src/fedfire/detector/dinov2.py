@@ -1,6 +1,7 @@
 """The frozen backbone of `solve`: a picture in, one row of integers out."""
 
 import hashlib
+import math
 import os
 import threading
 from pathlib import Path
@@ -12,6 +13,7 @@ from PIL import Image
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load_file
 
+from fedfire.data.scenes import draw_scene
 from fedfire.detector.preprocessing import Preprocessing
 from fedfire.detector.weights import Published, find_weights
 from fedfire.errors import ModelError
@@ -29,6 +31,7 @@ ROW_CONSTANT = round(0.3 * ROW_SCALE)
 
 # Stored sums hold rows made in just this way. Any change to the graph or to `row` needs a new name.
 _METHOD = "v1/dinov2/int8/class-token"
+_LEAST_LIKENESS = 0.95
 
 Row = NDArray[np.int32]
 
@@ -64,25 +67,35 @@ class Dinov2:
 
     def row(self, image: Image.Image) -> Row:
         """The class token at length 1, and the constant."""
-        session = self._open()
-        (tokens,) = session.run(
-            None, {session.get_inputs()[0].name: self.preprocessing(image)[None]}
-        )
-        token = tokens[0, 0].astype(np.float64)
-        rounded = np.rint(token * (ROW_SCALE / np.sqrt((token * token).sum())))
+        with self._lock:
+            self._session = self._session or self._open(int8=True)
+        rounded = np.rint(self._token(self._session, image) * ROW_SCALE)
         return np.append(rounded, ROW_CONSTANT).astype(np.int32)
 
-    def _open(self) -> Any:
-        with self._lock:
-            if self._session is None:
-                from fedfire.detector.dinov2_graph import build_graph
+    def self_check(self) -> None:
+        """On some processors int8 goes wrong with no error, so compare it with float32."""
+        image = draw_scene("town", "fire", np.random.default_rng(0))
+        likeness = self.row(image)[:-1] @ self._token(self._open(int8=False), image) / ROW_SCALE
+        if not likeness > _LEAST_LIKENESS:
+            raise ModelError(
+                f"This machine computes wrong features: int8 and float32 agree to {likeness:.2f},"
+                f" not {_LEAST_LIKENESS}. Reinstall onnxruntime, or use another machine."
+            )
 
-                try:
-                    graph = build_graph(load_file(self.weights.path), self.preprocessing.size_px)
-                except (KeyError, ValueError) as error:
-                    raise self._unusable() from error
-                self._session = open_session(graph)
-            return self._session
+    def _token(self, session: Any, image: Image.Image) -> NDArray[np.float64]:
+        pixels = self.preprocessing(image)[None]
+        (tokens,) = session.run(None, {session.get_inputs()[0].name: pixels})
+        token: NDArray[np.float64] = tokens[0, 0].astype(np.float64)
+        return token / math.sqrt((token * token).sum())
+
+    def _open(self, int8: bool) -> Any:
+        from fedfire.detector.dinov2_graph import build_graph
+
+        try:
+            graph = build_graph(load_file(self.weights.path), self.preprocessing.size_px, int8)
+        except (KeyError, ValueError) as error:
+            raise self._unusable() from error
+        return open_session(graph)
 
     def _unusable(self) -> ModelError:
         return ModelError(

@@ -36,6 +36,11 @@ class Backbone(Record):
     sha256: str | None
     """Of the published weights; None for a network that was not pretrained."""
 
+    @property
+    def id(self) -> str:
+        """What a site's policy knows it by."""
+        return self.sha256 or self.name
+
 
 class Card(Record):
     recipe: RecipeName

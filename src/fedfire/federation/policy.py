@@ -25,7 +25,7 @@ class Policy(Record):
     def check(self, plan: Plan) -> None:
         if plan.recipe not in self.recipes:
             raise OutsidePolicy(f"the recipe {plan.recipe} is not allowed")
-        if (plan.backbone.sha256 or plan.backbone.name) not in self.backbones:
+        if plan.backbone.id not in self.backbones:
             raise OutsidePolicy("the backbone is not allowed")
         if plan.rounds > self.max_rounds:
             raise OutsidePolicy(f"{plan.rounds} rounds are more than the {self.max_rounds} allowed")

@@ -56,6 +56,9 @@ class Recipe(ABC):
 
     # At a site.
 
+    def self_check(self) -> None:  # noqa: B027
+        """Raise if this machine would compute something that spoils the sum."""
+
     @abstractmethod
     def prepare(self, pictures: Sequence[Picture]) -> list[Skipped]:
         """Do what can be done before a round, and return the pictures that cannot be read."""

@@ -61,6 +61,9 @@ class Solve(Recipe):
             Slot("cross", (self._width, len(CLASSES)), "int", PICTURE_BITS + 16, 64),
         ]
 
+    def self_check(self) -> None:
+        self._features.backbone.self_check()
+
     def prepare(self, pictures: Sequence[Picture]) -> list[Skipped]:
         return self._features.prepare(pictures)
 
