@@ -1,6 +1,7 @@
 import pytest
 
-from fedfire.data.dataset import load_dataset
+from fedfire.data.dataset import fingerprint, load_dataset
+from fedfire.data.pictures import Box
 from fedfire.errors import DataError
 from tests.support.runs import write_pictures
 
@@ -83,3 +84,13 @@ def test_a_missing_file_or_label_is_reported_never_taken_as_neutral(read):
         "line 3 has no label",
         "no such file or directory",
     ]
+
+
+def test_boxes_come_from_a_file_beside_the_manifest_and_change_the_fingerprint(read, tmp_path):
+    before = fingerprint(read(CLEAN).pictures)
+    (tmp_path / "boxes.csv").write_text(
+        f"path,label,cx,cy,w,h\n{tmp_path}/x/a.png,smoke,.5,.25,.2,.5\nunlisted.png,fire,.5,.5,1,1"
+    )
+    pictures = read(CLEAN).pictures
+    assert [p.boxes for p in pictures] == [(Box("smoke", 0.4, 0.0, 0.6, 0.5),), (), ()]
+    assert fingerprint(pictures) != before

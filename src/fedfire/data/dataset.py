@@ -3,7 +3,7 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 
 from fedfire.data.decoding import read_bytes
@@ -54,7 +54,10 @@ def load_dataset(sources: Sequence[Path]) -> Dataset:
 
 def fingerprint(pictures: Iterable[Picture]) -> str:
     """Changes with anything that could change a model, and not when the files move."""
-    rows = sorted(ascii((p.digest, p.label, p.site, p.split, p.group)) for p in pictures)
+    rows = sorted(
+        ascii((p.digest, p.label, p.site, p.split, p.group, *sorted(map(astuple, p.boxes))))
+        for p in pictures
+    )
     return hashlib.sha256("".join(rows).encode()).hexdigest()
 
 
@@ -95,7 +98,7 @@ def _read(listing: Listing, default_site: str) -> tuple[list[Picture], list[Skip
         )
         # A folder's name need not be valid Unicode, but a site's name goes into JSON.
         site = (entry.site or default_site).encode(errors="replace").decode()
-        pictures.append(Picture(entry.path, entry.label, site, split, group, digest))
+        pictures.append(Picture(entry.path, entry.label, site, split, group, digest, entry.boxes))
     return pictures, unread
 
 

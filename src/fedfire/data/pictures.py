@@ -28,6 +28,7 @@ class Entry:
     site: str | None
     split: Split | None
     group: str | None
+    boxes: tuple[Box, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
