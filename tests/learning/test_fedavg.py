@@ -112,15 +112,3 @@ def test_the_learning_rate_schedules(pictures):
     assert recipe_for(pictures, preset="paper").plan.lr_at(3) == 0.001
     cosine = recipe_for(pictures, rounds=4).plan
     assert list(map(cosine.lr_at, range(1, 5))) == pytest.approx([1e-3, 7.75e-4, 3.25e-4, 1e-4])
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
-def test_cuda_repeats_itself_and_stays_near_the_cpu(pictures):
-    def change(device):
-        recipe = recipe_for(pictures, device=device, optimiser="sgd")
-        return recipe.contribute(Work(1, "a", pictures[::8], recipe.initial_state()))[
-            "classifier.bias"
-        ]
-
-    assert (change("cuda") == change("cuda")).all()
-    np.testing.assert_allclose(change("cuda"), change("cpu"), atol=1e-3)

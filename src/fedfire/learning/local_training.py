@@ -35,11 +35,15 @@ def train_locally(network: Network, card: Card, plan: FedavgPlan, work: Work, th
 
     optimiser = _optimiser(network, plan, plan.lr_at(work.step))
     network.train(not plan.freeze_backbone)
+    # bfloat16 has float32's range, so the loss needs no scaling.
+    mixed = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
     with _repeatable(int(rng.integers(2**63)), threads, device):
         label = f"Round {work.step}, {work.site}"
         for batch, pixels in track(parallel_map(load, batches), label, len(batches)):
-            logits = network(as_batch(pixels, device))
-            torch.nn.functional.cross_entropy(logits, labels[batch]).backward()  # type: ignore[no-untyped-call]
+            with torch.autocast(device.type, torch.bfloat16, enabled=mixed):
+                logits = network(as_batch(pixels, device))
+                loss = torch.nn.functional.cross_entropy(logits, labels[batch])
+            loss.backward()  # type: ignore[no-untyped-call]
             optimiser.step()
             optimiser.zero_grad()
 
