@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fedfire.errors import RunError
+from fedfire.federation.journal import Journal
 from fedfire.federation.task import READY, TASK
 from fedfire.privacy import messages, shamir, tickets
 from fedfire.privacy.masked import LEFT_OUT, UNMASK, VIEW
@@ -197,13 +198,44 @@ def test_no_secret_reaches_the_wire_the_coordinators_disk_or_the_log(
     assert markers == [scheme == "plain"] * 4
 
 
-def test_a_recipe_of_many_rounds_goes_on_when_too_few_are_ready(tmp_path, monkeypatch):
+def test_a_recipe_of_many_rounds_loses_none_while_too_few_are_ready(tmp_path, monkeypatch):
     monkeypatch.setattr(Adding, "repeats_exactly", False)
     consortium = Consortium(tmp_path, "masked")
     losing(consortium, lambda site, kind: site > 2 and kind == READY)
-    history = consortium.run().history
-    assert history.rounds[0].failure == "only 2 of the 3 ready sites needed came in"
-    assert history.verdict is not None
+    with pytest.raises(RunError, match="only 2 of the 3 ready sites needed came in"):
+        consortium.run()
+    del consortium.deliver
+    assert counted(consortium.run()) == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("new_roster", [False, True])
+@pytest.mark.parametrize("journalled", [True, False])
+def test_a_site_that_was_away_gets_its_pictures_back_in_the_next_run(
+    tmp_path, monkeypatch, new_roster, journalled
+):
+    consortium = Consortium(tmp_path, "masked")
+
+    def deliver(index, request):
+        kind = messages.parse(request).kind
+        if index != 4 or kind == READY:
+            return Consortium.deliver(consortium, index, request)
+        if kind == TASK and not consortium.spent(4):
+            with monkeypatch.context() as patch, suppress(TypeError):
+                if not journalled:  # It dies between its ledger and its journal.
+                    patch.setattr(Journal, "commit", None)
+                Consortium.deliver(consortium, index, request)
+        return []
+
+    consortium.deliver = deliver
+    assert counted(consortium.run()) == [1, 2, 3]
+    assert len(consortium.spent(4)) == 6
+    del consortium.deliver
+    consortium.pictures |= {index: pictures_of(index + 10) for index in (1, 2, 3)}
+    consortium.next_run(new_roster)
+    checkpoint = consortium.run()
+    assert counted(checkpoint) == [1, 2, 3, 4]
+    assert checkpoint.history.rounds[0].round == 1
+    assert len(consortium.spent(4)) == 6
 
 
 def test_a_spoilt_sum_does_not_promise_that_resuming_will_help(tmp_path, monkeypatch):

@@ -8,9 +8,9 @@ import pytest
 
 from fedfire.detector.model import Backbone
 from fedfire.errors import ModelError
-from fedfire.federation.task import REFUSED
+from fedfire.federation.task import READY, REFUSED, Invitation
 from fedfire.privacy import messages, refusals
-from fedfire.privacy.masked import VIEW
+from fedfire.privacy.masked import LEFT_OUT, VIEW
 from fedfire.privacy.wire import enc
 from tests.support.consortium import PLAN, POLICY, Adding, Consortium
 
@@ -116,6 +116,18 @@ def test_a_second_view_after_a_restart(consortium):
     assert consortium.answer(1, view) == consortium.answer(1, view)
     assert_refused(consortium, consortium.request(1, VIEW, [[1, 2, 4]]), refusals.SecondRequest)
     assert_refused(consortium, consortium.request(1, "../keys", []), refusals.Malformed)
+
+
+@pytest.mark.parametrize("scheme", ["masked", "threshold"])
+def test_the_coordinators_word_alone_frees_no_uploaded_picture(tmp_path, scheme):
+    consortium = Consortium(tmp_path, scheme)
+    consortium.answer(1, consortium.task(1))
+    claim = consortium.request(1, LEFT_OUT, [[2, 3, 4], []])
+    invitation = Invitation(plan=PLAN).model_dump_json()
+    refusal = refusals.UnconfirmedView if scheme == "masked" else refusals.Malformed
+    for request in (claim, consortium.request(1, READY, [invitation, [claim]], round=2)):
+        assert_refused(consortium, request, refusal)
+    assert len(consortium.spent(1)) == 6
 
 
 def test_a_picture_enters_one_sum_unless_the_operator_consents(consortium, caplog):

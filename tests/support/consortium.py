@@ -10,6 +10,7 @@ from fedfire.federation.holdings import Holdings
 from fedfire.federation.journal import Journal
 from fedfire.federation.ledger import Ledger
 from fedfire.federation.policy import Policy
+from fedfire.federation.receipts import Receipts
 from fedfire.federation.site import Site
 from fedfire.federation.task import TASK, Brief, Task, task_label
 from fedfire.learning.plans import SolvePlan
@@ -96,7 +97,20 @@ class Consortium:
         self.transcript = []
         self.home = folder / "coordinator"
         self.home.mkdir(parents=True)
-        Checkpoint(History(plan=plan, sites_per_round=sites), {}).save(self.home / "checkpoint")
+        self.earlier, self.round_offset = [], 0
+        self._begin()
+
+    def _begin(self):
+        history = History(plan=self.plan, sites_per_round=len(self.roster.names))
+        Checkpoint(history, {}).save(self.home / "checkpoint")
+
+    def next_run(self, new_roster):
+        self.round_offset += 2
+        if new_roster:
+            terms, self.round_offset = self.roster.terms, 0
+            self.earlier.append(self.roster)
+            self.roster = roster_of(terms.scheme, len(self.roster.names), terms.quorum)
+        self._begin()
 
     def ledger(self, index):
         return Ledger(self.folder / f"site-{index}" / "ledger.sqlite")
@@ -107,7 +121,8 @@ class Consortium:
     def site(self, index):
         holdings = Holdings(self.pictures[index], self.policy, self.ledger(index))
         journal = Journal(self.folder / f"site-{index}", self.roster.digest)
-        return Site(party(self.roster, index), holdings, journal, Adding)
+        earlier = [party(roster, index) for roster in self.earlier]
+        return Site(party(self.roster, index), holdings, journal, Adding, earlier)
 
     def deliver(self, index, request):
         """The replies that reach the coordinator. Tests replace this to spoil the link."""
@@ -129,6 +144,8 @@ class Consortium:
             file,
             self.home / "spool",
             self.tickets,
+            round_offset=self.round_offset,
+            receipts=Receipts(self.home / "receipts"),
         )
         return coordinator.run(Checkpoint.load(file))
 

@@ -23,6 +23,7 @@ def targets(folder):
     brief = Brief(plan=PLAN, job="train", step=1, scheme="masked", cohort=(1, 2, 3), quorum=3)
     invitation = Invitation(plan=PLAN).model_dump_json().encode()
     task = bytes(Task(brief, {"v": arrays_of(1)["variances"][:2]}).to_bytes())
+    receipt = consortium.request(1, LEFT_OUT, [[2, 3, 4], []], round=9)
     site = party(consortium.roster, 1)
 
     def to_site(kind, body):
@@ -36,7 +37,7 @@ def targets(folder):
             bytes(consortium.request(1, READY, [b"x"])),
         ),
         "roster": (Roster, consortium.roster.content),
-        "invitation": (lambda b: to_site(READY, b), enc(invitation)),
+        "invitation": (lambda b: to_site(READY, b), enc(invitation, [receipt])),
         "sealed task": (
             lambda b: to_site(TASK, b),
             bytes(messages.parse(consortium.wrap(1, task)).body),

@@ -38,6 +38,11 @@ def new_recipe(
         raise DataError(
             f"A site may hold {2**PICTURE_BITS:,} pictures, and one has {largest:,}. Split it."
         )
+    return recipe_of(settings, classes, max(len(in_split(p, "train")) for p in sites.values()))
+
+
+def recipe_of(settings: Settings, classes: tuple[Label, ...], most_trained: int) -> Recipe:
+    """No site may train on more than `most_trained` pictures."""
     if settings.recipe == "solve":
         dinov2 = Dinov2(settings.backbone)
         plan = SolvePlan(
@@ -57,7 +62,6 @@ def new_recipe(
         if settings.pretrained
         else None
     )
-    most_trained = max(len(in_split(held, "train")) for held in sites.values())
     same = {
         "rounds",
         "local_epochs",

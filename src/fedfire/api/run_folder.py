@@ -6,7 +6,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
-from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
 from fedfire.api.settings import Settings
@@ -14,6 +13,7 @@ from fedfire.detector import model
 from fedfire.errors import RunError
 from fedfire.federation import ledger
 from fedfire.storage.atomic import PARTIAL_SUFFIX, write_atomically
+from fedfire.storage.lock import LOCK, alone_in
 from fedfire.storage.records import Record, first_fault
 
 
@@ -54,20 +54,14 @@ class RunFolder:
             raise RunError(f"{self.path} is a file. Give --out a folder.")
         created = not self.path.exists()
         self.path.mkdir(parents=True, exist_ok=True)
-        lock = self.path / ".lock"
-        try:
-            held = FileLock(lock, timeout=0).acquire()
-        except Timeout as error:
-            raise RunError(
-                f"Another fedfire is at work in {self.path}. Wait for it, or stop it."
-            ) from error
+        held = alone_in(self.path)
         try:
             with held:
                 yield
         finally:
             if not self.settings.exists():
                 with suppress(OSError):
-                    lock.unlink(missing_ok=True)
+                    (self.path / LOCK).unlink(missing_ok=True)
                     if created:
                         self.path.rmdir()
 

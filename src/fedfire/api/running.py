@@ -53,11 +53,11 @@ def carry_on(folder: RunFolder, settings: Settings, recipe: Recipe, sites: Sites
         checkpoint = coordinator.run(checkpoint)
     except RunError:
         stalled = Checkpoint.load(folder.checkpoint).history
-        _save(folder, record.model_copy(update={"history": stalled}))
+        save_record(folder, record.model_copy(update={"history": stalled}))
         raise
     history, verdict = checkpoint.history, checkpoint.history.verdict
     assert verdict is not None
-    model = _with_card(recipe.model(checkpoint.state), history, verdict, terms, settings)
+    model = with_card(recipe.model(checkpoint.state), history, verdict, terms, settings)
     model.save(folder.model)
     tests = {name: in_split(held, "test") for name, held in sites.items()}
     local = scores_by_site(recipe.scoring(model), model.card, tests)
@@ -66,7 +66,7 @@ def carry_on(folder: RunFolder, settings: Settings, recipe: Recipe, sites: Sites
     finished = record.model_copy(
         update={"history": history, "classes": model.card.classes, "test": test}
     )
-    _save(folder, finished)
+    save_record(folder, finished)
     for caution in cautions(finished):
         if caution not in cautions(record):
             log.warning(caution)
@@ -122,7 +122,7 @@ def _counts(pictures: Sequence[Picture]) -> dict[str, int]:
     return {kind: counted[kind] for kind in (*CLASSES, "val", "test")}
 
 
-def _with_card(
+def with_card(
     model: Model, history: History, verdict: Verdict, terms: Terms, settings: Settings
 ) -> Model:
     """The card holds nothing but public settings and what came out of protected sums."""
@@ -144,7 +144,7 @@ def _with_card(
     return Model(card, model.tensors)
 
 
-def _save(folder: RunFolder, record: RunRecord) -> None:
+def save_record(folder: RunFolder, record: RunRecord) -> None:
     write_atomically(folder.record, record.model_dump_json(indent=1).encode())
     if record.test:
         from fedfire.report.page import render

@@ -13,6 +13,7 @@ from fedfire.errors import RunError
 from fedfire.federation.checkpoint import Checkpoint, Point, RoundRecord, Verdict
 from fedfire.federation.exchange import Exchange
 from fedfire.federation.link import Link
+from fedfire.federation.receipts import Receipts
 from fedfire.federation.secure_sum import Outcome, secure_sum
 from fedfire.federation.spool import Spool, clear_spool
 from fedfire.federation.task import READY, Brief, Invitation, Task
@@ -25,6 +26,10 @@ from fedfire.privacy.schemes import sides_of
 from fedfire.progress import count, log, some
 
 _COHORT = "cohort"
+
+
+class TooFewReady(RunError):
+    """No task of the round has been sent, so nothing is spent."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,11 @@ class Coordinator:
     monitor: Callable[[Model], Point | None] | None = None
     """Scores each round's model, where validation pictures are at hand."""
     clock: Callable[[], float] = time.monotonic
+    round_offset: int = 0
+    """A message's round is this plus the step, since a roster never uses a number twice."""
+    receipts: Receipts | None = None
+    resume_hint: str = "add --resume"
+    restart_hint: str = "Start a new run"
 
     def run(self, checkpoint: Checkpoint) -> Checkpoint:
         """Go on from `checkpoint` to the end of the run."""
@@ -55,16 +65,14 @@ class Coordinator:
         log.debug("Round %d of %d", step, recipe.plan.rounds)
         exchange = self._exchange(step)
         ready = self._ready(exchange)
-        if len(ready) < self.party.roster.terms.quorum:
-            short = BelowQuorum("ready sites", len(ready), self.party.roster.terms.quorum)
-            outcome = Outcome(None, (), short)
-            record = self._record(exchange, outcome, self.party.roster.terms.quorum, 0.0)
-            if recipe.repeats_exactly:
-                raise RunError(f"Nothing was uploaded: {short}.{_absences(record)}")
-        else:
-            cohort = self._choose(exchange, ready, checkpoint.history.sites_per_round)
-            brief = self._brief(job="train", step=step, cohort=cohort)
-            outcome, record = self._sum(exchange, Task(brief, recipe.broadcast(checkpoint.state)))
+        if len(ready) < (quorum := self.party.roster.terms.quorum):
+            short = BelowQuorum("ready sites", len(ready), quorum)
+            record = self._record(exchange, Outcome(None, (), short), quorum, 0.0)
+            clear_spool(self.spool_folder)
+            raise TooFewReady(f"Nothing was uploaded in round {step}: {short}.{_absences(record)}")
+        cohort = self._choose(exchange, step, ready, checkpoint.history.sites_per_round)
+        brief = self._brief(job="train", step=step, cohort=cohort)
+        outcome, record = self._sum(exchange, Task(brief, recipe.broadcast(checkpoint.state)))
         if outcome.total is not None:
             update = recipe.update(checkpoint.state, outcome.total)
             point = self.monitor(recipe.model(update.state)) if self.monitor else None
@@ -107,19 +115,27 @@ class Coordinator:
         if cohort := exchange.spool.decided(_COHORT):
             return cohort
         invitation = Invitation(plan=self.recipe.plan).model_dump_json()
-        return tuple(
-            exchange.ask(Ask(READY, list(self.party.roster.names), lambda _: [invitation]))
+        names, receipts = self.party.roster.names, self.receipts
+        ask = Ask(
+            READY,
+            list(names),
+            lambda site: [invitation, receipts.latest(names[site]) if receipts else []],
         )
+        return tuple(exchange.ask(ask))
 
-    def _choose(self, exchange: Exchange, ready: tuple[int, ...], most: int) -> tuple[int, ...]:
+    def _choose(
+        self, exchange: Exchange, step: int, ready: tuple[int, ...], most: int
+    ) -> tuple[int, ...]:
         """A random few, unless there is only the one sum for a site's pictures to enter."""
-        order = np.random.default_rng([self.seed, exchange.round]).permutation(ready).tolist()
+        order = np.random.default_rng([self.seed, step]).permutation(ready).tolist()
         return exchange.spool.decide(
             _COHORT, order if self.recipe.repeats_exactly else order[:most]
         )
 
-    def _exchange(self, round: int) -> Exchange:
-        return Exchange(self.party, self.link, Spool(self.spool_folder, round), round)
+    def _exchange(self, step: int) -> Exchange:
+        round = self.round_offset + step
+        receipts = self.receipts if self.recipe.repeats_exactly else None
+        return Exchange(self.party, self.link, Spool(self.spool_folder, round), round, receipts)
 
     def _brief(self, cohort: tuple[int, ...], **settings: Any) -> Brief:
         roster = self.party.roster
@@ -142,7 +158,7 @@ class Coordinator:
     ) -> RoundRecord:
         names = self.party.roster.names
         return RoundRecord(
-            round=exchange.round,
+            round=exchange.round - self.round_offset,
             ok=outcome.total is not None,
             sites=tuple(names[site] for site in outcome.sites),
             absent={names[site]: why for site, why in sorted(exchange.absent.items())},
@@ -163,9 +179,9 @@ class Coordinator:
     ) -> RunError:
         """The spool stays, so that the same round can be finished."""
         checkpoint.noting(stalled=record).save(self.checkpoint_file)
-        advice = "Nothing is lost: add --resume to finish it."
+        advice = f"Nothing is lost: {self.resume_hint} to finish it."
         if isinstance(outcome.failure, Spoilt):
-            advice = "A site is faulty, and resuming cannot mend that. Start a new run."
+            advice = f"A site is faulty, and resuming cannot mend that. {self.restart_hint}."
         return RunError(f"{what} stalled: {record.failure}.{_absences(record)} {advice}")
 
 
@@ -192,3 +208,8 @@ def _announce(record: RoundRecord, rounds: int) -> None:
         log.warning(
             "%s moved too far and were clipped. Lower --lr.", count(record.clipped, "value")
         )
+
+
+def has_sent_a_task(spool_folder: Path, round: int) -> bool:
+    """Whether sites may have uploaded in this round, which is not over."""
+    return Spool(spool_folder, round).decided(_COHORT) is not None

@@ -1,9 +1,9 @@
 """One round's traffic: sign each request, and verify and spool each reply."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 
-from fedfire.federation.link import Addressed, Link
+from fedfire.federation.link import Link, Requests
+from fedfire.federation.receipts import Receipts
 from fedfire.federation.spool import Spool, Spooled
 from fedfire.federation.task import REFUSED
 from fedfire.privacy import messages, refusals
@@ -15,7 +15,9 @@ SILENT = "no reply"
 
 
 class Exchange:
-    def __init__(self, party: Party, link: Link, spool: Spool, round: int) -> None:
+    def __init__(
+        self, party: Party, link: Link, spool: Spool, round: int, receipts: Receipts | None = None
+    ) -> None:
         self.party = party
         self.spool = spool
         self.round = round
@@ -24,6 +26,7 @@ class Exchange:
         self.bytes_down = 0
         self.bytes_up = 0
         self._link = link
+        self._receipts = receipts
 
     def ask(self, ask: Ask, array_bytes: int = 0) -> Spooled:
         """The replies. A site whose reply is on disk from an earlier try is not asked again."""
@@ -35,7 +38,12 @@ class Exchange:
             with suppress(refusals.Refusal):
                 if not self._fault(ask.phase, site, self.spool.get(ask.phase, site), most_bytes):
                     del waiting[name]
-        for name, reply in self._link.exchange(self._requests(ask, list(waiting.values()))):
+        asked = dict(waiting)
+        requests = Requests(list(asked), lambda name: self._signed(ask, asked[name]), most_bytes)
+        if ask.is_receipt and self._receipts:
+            for name, request in requests:
+                self._receipts.keep(self.party.roster, self.round, name, request)
+        for name, reply in self._link.exchange(requests):
             self.bytes_up += len(reply)
             if name in waiting:
                 try:
@@ -46,12 +54,8 @@ class Exchange:
                     self.spool.put(ask.phase, waiting.pop(name), reply)
             del reply  # Let go of it before the link fetches the next.
         for name, site in waiting.items():
-            self.absent.setdefault(site, reasons.get(name) or SILENT)
+            self.absent.setdefault(site, reasons.get(name) or requests.excuses.get(name, SILENT))
         return Spooled(self.spool, ask.phase, set(ask.sites).difference(waiting.values()))
-
-    def _requests(self, ask: Ask, sites: list[int]) -> Iterator[Addressed]:
-        for site in sites:
-            yield self.party.roster.names[site], self._signed(ask, site)
 
     def _signed(self, ask: Ask, site: int) -> Buffer:
         request = messages.sign(

@@ -7,7 +7,7 @@ from fedfire.data.pictures import Picture, distinct, in_split
 from fedfire.federation.ledger import Ledger, Release
 from fedfire.federation.policy import Policy
 from fedfire.learning.plans import Plan, SolvePlan
-from fedfire.privacy.refusals import BudgetSpent, TooFewPictures
+from fedfire.privacy.refusals import BudgetSpent, TooFewPictures, TooManyPictures
 from fedfire.progress import count, log
 
 
@@ -30,6 +30,8 @@ class Holdings:
                     "%s will enter a second sum. Whoever has both sums can subtract them.",
                     count(len(summed), "picture"),
                 )
+        elif len(pictures) > 2**plan.picture_bits:
+            raise TooManyPictures(f"the plan allows {2**plan.picture_bits:,} training pictures")
         if plan.epsilon is not None:
             # No floors: under them one picture could bring in nine more, or a whole site.
             return self._affordable(pictures, plan.epsilon, sum_id)

@@ -16,6 +16,7 @@ from fedfire.privacy.wire import Buffer
 from fedfire.storage.atomic import PRIVATE, write_atomically
 from fedfire.storage.database import Database
 
+FILE_NAME = "journal.sqlite"
 _ADVICE = "Never restore it from a backup: this site must make new keys and join a new roster."
 
 
@@ -24,7 +25,7 @@ class Journal:
         self._roster = roster_digest
         self._replies = folder / "replies"
         self._database = Database(
-            folder / "journal.sqlite",
+            folder / FILE_NAME,
             version=1,
             table="""CREATE TABLE said (
                 roster BLOB, round INTEGER, phase TEXT,
@@ -33,11 +34,11 @@ class Journal:
             advice=_ADVICE,
         )
 
-    def subjects(self, round: int) -> dict[str, bytes]:
-        """What the site has committed to in this round, by phase."""
+    def subjects(self, round: int, roster_digest: bytes | None = None) -> dict[str, bytes]:
+        """What the site has committed to in this round, by phase. It may be an earlier roster's."""
         with self._database.transaction() as db:
             query = "SELECT phase, subject FROM said WHERE roster = ? AND round = ?"
-            return dict(db.execute(query, (self._roster, round)))
+            return dict(db.execute(query, (roster_digest or self._roster, round)))
 
     def recall(self, round: int, phase: str, subject: bytes) -> Buffer | None:
         """The reply already given, if any. Refuses a lower round or another subject."""
@@ -83,6 +84,7 @@ class Journal:
     def _forget_replies_before(self, round: int) -> None:
         """They are large and can never be asked for again."""
         for file in self._replies.iterdir():
-            number = file.name.lstrip(".").partition(".")[0]
-            if number.isdecimal() and int(number) < round:
+            number, _, rest = file.name.lstrip(".").partition(".")
+            current = rest.startswith(self._roster.hex()[:16])
+            if number.isdecimal() and (int(number) < round or not current):
                 file.unlink(missing_ok=True)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from fedfire.data.pictures import Picture
 from fedfire.detector.model import RecipeName
-from fedfire.learning.plans import Plan
+from fedfire.learning.plans import FedavgPlan, Plan
 from fedfire.privacy.refusals import OutsidePolicy
 from fedfire.storage.records import Record
 
@@ -15,6 +15,9 @@ class Policy(Record):
     """SHA-256 of published weights; for a network that is not pretrained, its name."""
     recipes: frozenset[RecipeName] = frozenset({"solve"})
     max_rounds: int = 100
+    max_local_epochs: int | None = None
+    max_batch_size: int | None = None
+    max_size_px: int | None = None
     min_pictures: int = 100
     min_per_class: int = 10
     epsilon_budget: float | None = None
@@ -29,6 +32,11 @@ class Policy(Record):
             raise OutsidePolicy("the backbone is not allowed")
         if plan.rounds > self.max_rounds:
             raise OutsidePolicy(f"{plan.rounds} rounds are more than the {self.max_rounds} allowed")
+        if isinstance(plan, FedavgPlan):
+            for name in ("local_epochs", "batch_size", "size_px"):
+                asked, most = getattr(plan, name), getattr(self, f"max_{name}")
+                if most is not None and asked > most:
+                    raise OutsidePolicy(f"the plan asks for {asked}, and max_{name} is {most}")
         if self.epsilon_budget is not None and plan.epsilon is None:
             raise OutsidePolicy("this site has a privacy budget, and the plan adds no noise")
 

@@ -5,13 +5,11 @@ from dataclasses import dataclass
 
 from fedfire.errors import RunError
 from fedfire.federation.exchange import Exchange
-from fedfire.federation.task import TASK, Task, task_label
+from fedfire.federation.task import TASK, Task, wrap
 from fedfire.learning.recipe import Sum
 from fedfire.privacy.layout import Layout
-from fedfire.privacy.messages import Preamble
-from fedfire.privacy.primitives import encrypt, fresh_key, seal
 from fedfire.privacy.refusals import RoundFailed
-from fedfire.privacy.scheme import Ask, Collector, Opened, Replies, Round
+from fedfire.privacy.scheme import Collector, Opened, Replies, Round
 from fedfire.privacy.schemes import sides_of
 from fedfire.privacy.wire import sha256
 from fedfire.progress import count, log
@@ -54,23 +52,17 @@ def _gather(
     exchange: Exchange, task: Task, layout: Layout, tickets: Mapping[int, bytes]
 ) -> tuple[Collector, Replies]:
     party, brief, number = exchange.party, task.brief, exchange.round
-    roster, key, label = party.roster, fresh_key(), task_label(party.roster, number)
+    roster = party.roster
     content = task.to_bytes()
     round = Round.of(roster, number, brief.cohort, brief.quorum, sha256([content]), layout)
     collector = sides_of(roster.terms.scheme)[1](party, round, layout)
-    box = encrypt(key, label, content)
+    invited = exchange.spool.decided(_UPLOADERS) or brief.cohort
+    ask = wrap(roster, number, TASK, content, invited, tickets)
     del content
     log.debug(
         "  1. The coordinator sends the task, encrypted, to %s.", count(len(brief.cohort), "site")
     )
     log.debug("  2. %s.", collector.keying.format(quorum=brief.quorum))
-    frozen = exchange.spool.decided(_UPLOADERS)
-    ask = Ask(
-        TASK,
-        frozen or brief.cohort,
-        lambda site: [seal(roster.keys_of(site).sealing, label, key), tickets.get(site, b"")],
-        Preamble(box),
-    )
     return collector, exchange.ask(ask, collector.upload_bytes)
 
 

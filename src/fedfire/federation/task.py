@@ -1,6 +1,7 @@
 """What the coordinator asks of a site: settings and arrays, never code or paths."""
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, Self
 
@@ -12,23 +13,27 @@ from fedfire.learning.evaluation import Evaluation
 from fedfire.learning.plans import Count, Plan
 from fedfire.learning.recipe import Recipe
 from fedfire.privacy.layout import Layout
+from fedfire.privacy.messages import Message, Preamble
 from fedfire.privacy.noise import Noise
+from fedfire.privacy.primitives import KEY_BYTES, decrypt, encrypt, fresh_key, seal, unseal
 from fedfire.privacy.quorum import MAX_SITES
 from fedfire.privacy.refusals import Malformed
-from fedfire.privacy.roster import Roster, SchemeName
+from fedfire.privacy.roster import Party, Roster, SchemeName
+from fedfire.privacy.scheme import Ask
 from fedfire.privacy.wire import (
     Buffer,
     as_integers,
     as_text,
     enc_large,
     labelled,
+    sized,
     split,
     split_list,
 )
 from fedfire.storage.records import Record, first_fault
 from fedfire.storage.tensor_file import Arrays
 
-READY, TASK, REFUSED = "ready", "task", "refused"
+READY, TASK, RESULT, REFUSED = "ready", "task", "result", "refused"
 """Kinds of message, beside a scheme's own phases. A reply has the kind of its request."""
 
 _MAX_SETTINGS_BYTES = 2**16
@@ -107,6 +112,32 @@ class Task:
         return cls(Brief.from_bytes(brief), arrays)
 
 
-def task_label(roster: Roster, round: int) -> bytes:
-    """Ties the encrypted task, and its sealed key, to one round."""
-    return labelled("task", roster.digest, round)
+def task_label(roster: Roster, round: int, kind: str = TASK) -> bytes:
+    """Ties the encrypted task or result, and its sealed key, to one round."""
+    return labelled(kind, roster.digest, round)
+
+
+def unwrap(party: Party, message: Message) -> tuple[memoryview, memoryview]:
+    """The content of a task or a result, and what was attached for this site."""
+    box, sealed_key, attachment = split(message.body, 3)
+    label = task_label(party.roster, message.round, message.kind)
+    key = bytes(sized(unseal(party.keys.sealing, label, sealed_key), KEY_BYTES))
+    return decrypt(key, label, box), attachment
+
+
+def wrap(
+    roster: Roster,
+    round: int,
+    kind: str,
+    content: Buffer,
+    sites: Sequence[int],
+    attachments: Mapping[int, bytes],
+) -> Ask:
+    """The content is encrypted once, and its key sealed to each site."""
+    key, label = fresh_key(), task_label(roster, round, kind)
+    return Ask(
+        kind,
+        sites,
+        lambda site: [seal(roster.keys_of(site).sealing, label, key), attachments.get(site, b"")],
+        Preamble(encrypt(key, label, content)),
+    )

@@ -173,7 +173,7 @@ class MaskedCollector(Collector):
             self.layout, total, [(s, j < i) for s, (i, j) in zip(seeds, released, strict=True)]
         )
         if outside := [site for site in round.cohort if site not in view]:
-            yield Ask(LEFT_OUT, outside, lambda site: [view, proof])
+            yield Ask(LEFT_OUT, outside, lambda site: [view, proof], is_receipt=True)
         return Opened(total, view)
 
     def _signature(self, view: Sequence[int], site: int, reply: Buffer) -> bytes:

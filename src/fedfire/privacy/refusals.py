@@ -70,6 +70,10 @@ class TooFewPictures(Refusal):
     code = "too few new pictures"
 
 
+class TooManyPictures(Refusal):
+    code = "more pictures than max_pictures"
+
+
 class BudgetSpent(Refusal):
     code = "privacy budget spent"
 

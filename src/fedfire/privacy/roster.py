@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
@@ -15,6 +15,9 @@ from fedfire.privacy.wire import sha256
 SchemeName = Literal["masked", "threshold", "paillier", "plain"]
 AesBits = Literal[128, 192, 256]
 ModulusBits = Literal[1024, 2048, 3072, 4096]
+
+LinkKey = Annotated[str, Field(pattern="^0[23][0-9a-f]{64}$")]
+"""A compressed P-256 point, by which the gateway knows a site on another machine."""
 
 COORDINATOR = 0
 DEALER = 2**32
@@ -39,6 +42,7 @@ class Member(_Strict):
     name: str
     index: int
     keys: PublicKeys
+    link_key: LinkKey | None = None
 
 
 class _File(_Strict):
@@ -54,11 +58,13 @@ class _File(_Strict):
         terms, sites = self.terms, self.sites
         everyone = [self.coordinator, *(site.keys for site in sites), *filter(None, [self.dealer])]
         shortest = min(terms.rsa_bits, 4 * len(terms.paillier_modulus or "") or terms.rsa_bits)
+        links = [site.link_key for site in sites if site.link_key]
         faults = {
             "sites are not numbered from 1": [s.index for s in sites]
             != list(range(1, len(sites) + 1)),
             "two sites have one name": len({site.name for site in sites}) < len(sites),
-            "two parties have one key": len({keys.ed25519 for keys in everyone}) < len(everyone),
+            "two parties have one key": len({keys.ed25519 for keys in everyone}) < len(everyone)
+            or len(set(links)) < len(links),
             "the quorum exceeds the sites": terms.quorum > len(sites),
             "threshold, and it alone, needs a dealer": (terms.scheme == "threshold")
             != bool(self.dealer),
@@ -85,6 +91,8 @@ class Roster:
         self.content = content
         self.digest = sha256([content])
         self.terms = file.terms
+        self.sites = file.sites
+        self.dealer = file.dealer
         self.names = {site.index: site.name for site in file.sites}
         self._keys = {COORDINATOR: file.coordinator} | {s.index: s.keys for s in file.sites}
         if file.dealer:
@@ -97,8 +105,12 @@ class Roster:
         coordinator: PublicKeys,
         sites: Mapping[str, PublicKeys],
         dealer: PublicKeys | None = None,
+        link_keys: Mapping[str, str] | None = None,
     ) -> Self:
-        members = [Member(name=n, index=i, keys=sites[n]) for i, n in enumerate(sorted(sites), 1)]
+        members = [
+            Member(name=name, index=index, keys=sites[name], link_key=(link_keys or {}).get(name))
+            for index, name in enumerate(sorted(sites), 1)
+        ]
         unchecked = _File.model_construct(
             version=1,
             id=secrets.token_hex(16),
@@ -108,6 +120,11 @@ class Roster:
             sites=tuple(members),
         )
         return cls(unchecked.model_dump_json(indent=1).encode())
+
+    @property
+    def fingerprint(self) -> str:
+        """To read aloud. At 160 bits, two rosters with one fingerprint would take 2**80 tries."""
+        return self.digest[:20].hex(" ", 2)
 
     def keys_of(self, index: int) -> PublicKeys:
         if index not in self._keys:

@@ -66,6 +66,8 @@ class Ask:
     sites: Sequence[int]
     body: Callable[[int], Sequence[Field]]
     preamble: Preamble = NO_PREAMBLE
+    is_receipt: bool = False
+    """The round needs no reply, and a site that misses the request should be shown it later."""
 
 
 @dataclass(frozen=True)

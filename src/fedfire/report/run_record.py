@@ -14,8 +14,13 @@ class RunRecord(Record):
     version: Literal[1] = 1
     terms: Terms
     pictures: dict[str, dict[str, int]]
-    """For each site: its training pictures by class, and the sizes of `val` and `test`."""
+    """For each site: its training pictures by class, and the sizes of `val` and `test`. A
+    coordinator on another machine does not know them, and has each site's name alone."""
     history: History
     classes: Classes | None = None
     test: Scores | None = None
     """This and `classes` are None until the run is over."""
+
+    @property
+    def on_one_machine(self) -> bool:
+        return any(self.pictures.values())

@@ -64,8 +64,10 @@ def what_sums_reveal(record: RunRecord) -> str:
 
 def summary_of(record: RunRecord) -> str:
     terms, recipe, cohort = record.terms, record.history.plan.recipe, record.history.sites_per_round
-    total = sum(held[label] for held in record.pictures.values() for label in CLASSES)
-    size = f"{count(len(record.pictures), 'site')}, {count(total, 'training picture')}"
+    size = count(len(record.pictures), "site")
+    if record.on_one_machine:
+        total = sum(held[label] for held in record.pictures.values() for label in CLASSES)
+        size += f", {count(total, 'training picture')}"
     if len(record.pictures) == 1:
         return f"Recipe {recipe}: {size}. One site trains alone, so no scheme is needed."
     return (

@@ -1,0 +1,27 @@
+"""Proofs that a site's upload was left out, kept for a site that was away when they were sent."""
+
+from pathlib import Path
+
+from fedfire.privacy.roster import Roster
+from fedfire.privacy.wire import Buffer, sha256
+from fedfire.storage.atomic import PRIVATE, write_atomically
+
+MOST_RECEIPTS = 32
+
+
+class Receipts:
+    """Each is a signed message, as first sent. Showing one again does no harm."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def keep(self, roster: Roster, round: int, site: str, message: Buffer) -> None:
+        self._home(site).mkdir(mode=0o700, parents=True, exist_ok=True)
+        write_atomically(self._home(site) / roster.sum_id(round), message, PRIVATE)
+
+    def latest(self, site: str) -> list[bytes]:
+        files = sorted(self._home(site).glob("[!.]*"), key=lambda file: -file.stat().st_mtime_ns)
+        return [file.read_bytes() for file in files[:MOST_RECEIPTS]]
+
+    def _home(self, site: str) -> Path:
+        return self._folder / sha256([site.encode()]).hex()[:16]
