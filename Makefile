@@ -30,5 +30,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/has-dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) ".[torch,paillier,dev]"
+	$(INSTALL) ".[torch,network,paillier,dev]"
 	touch $@

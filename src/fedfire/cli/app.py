@@ -5,9 +5,12 @@ from typing import Annotated
 
 import typer
 
+from fedfire.cli.consortium import consortium
+from fedfire.cli.coordinator import coordinator
 from fedfire.cli.demo import demo
 from fedfire.cli.detect import detect
 from fedfire.cli.evaluate import evaluate
+from fedfire.cli.site import site
 from fedfire.cli.terminal import complain
 from fedfire.cli.train import train
 from fedfire.errors import FedfireError, UsageError
@@ -15,6 +18,9 @@ from fedfire.errors import FedfireError, UsageError
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 for command in (demo, train, evaluate, detect):
     app.command()(command)
+app.add_typer(consortium, name="consortium")
+app.command()(coordinator)
+app.command()(site)
 
 
 def _print_version(asked: bool) -> None:

@@ -1,5 +1,7 @@
 """Scores as plain text."""
 
+from collections.abc import Mapping
+
 from rich.cells import cell_len
 
 from fedfire.cli.terminal import printable, say
@@ -35,6 +37,19 @@ def print_scores(scores: Scores, what: str) -> None:
                 for name, site in scores.sites.items()
             ),
         )
+
+
+def print_comparison(models: Mapping[str, Scores | None]) -> None:
+    """Of models that were scored on the same pictures."""
+    scored = {name: scores for name, scores in models.items() if scores}
+    say(f"On this site's {count(next(iter(scored.values())).pictures, 'test picture')}:")
+    _table(
+        ["", "ACC", "TPR", "FPR", "AUC"],
+        *(
+            [f"trained {name}", *map(percent, (s.acc, s.tpr, s.fpr, s.auc))]
+            for name, s in scored.items()
+        ),
+    )
 
 
 def _table(*rows: list[str]) -> None:

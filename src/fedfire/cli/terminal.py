@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import sys
 
 from fedfire.progress import console, log
@@ -33,3 +34,9 @@ def show_messages(verbose: bool = False) -> None:
     log.handlers = [_Handler()]
     log.propagate = False
     log.setLevel(logging.DEBUG if verbose else logging.INFO)
+
+
+def end_on_signals() -> None:
+    """A service manager's SIGTERM tidies up as Ctrl-C does. A script's `&` would ignore SIGINT."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)

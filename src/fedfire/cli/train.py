@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from fedfire.api.running import TrainResult
 
 
-def _panel(title: str) -> Any:
+def panel(title: str) -> Any:
     def option(metavar: str, help: str, *names: str) -> Any:
         return typer.Option(
             *names, metavar=metavar, help=help, rich_help_panel=title, show_default=False
@@ -22,7 +22,7 @@ def _panel(title: str) -> Any:
     return option
 
 
-_run, _sites, _privacy, _fedavg = map(_panel, ("The run", "Sites", "Protection", "Recipe fedavg"))
+_run, _sites, _privacy, _fedavg = map(panel, ("The run", "Sites", "Protection", "Recipe fedavg"))
 Text = str | None
 Whole = int | None
 Real = float | None

@@ -1,0 +1,162 @@
+"""`fedfire consortium`: setting up."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fedfire.cli.terminal import say, show_messages
+from fedfire.errors import UsageError
+
+consortium = typer.Typer(no_args_is_help=True, help="Set up training across machines.")
+
+Dir = Annotated[Path, typer.Argument(metavar="DIR", help="This party's own folder.")]
+
+_BEFORE_YOU_JOIN = (
+    "Before you send it, know two things. A sum hides a class only among the sites that hold it:"
+    " if this site alone has fires, the coordinator learns its mean fire. And what a site has added"
+    " stays in the sums when it leaves."
+)
+_THRESHOLD_SHOWS = (
+    "This consortium uses threshold: once a quorum has uploaded, the coordinator can read this"
+    " site's own update."
+)
+
+
+@consortium.command()
+def init(
+    folder: Dir,
+    address: Annotated[
+        str, typer.Option(metavar="HOST:PORT", help="What the sites will dial.")
+    ] = "127.0.0.1:8443",
+    listen: Annotated[
+        str | None,
+        typer.Option(metavar="HOST", help="0.0.0.0 lets other machines in (127.0.0.1)."),
+    ] = None,
+    scheme: Annotated[str, typer.Option(metavar="NAME", help="masked or threshold.")] = "masked",
+) -> None:
+    """At the coordinator: make its keys, its certificates and an invitation."""
+    from fedfire.consortium.coordinator_home import found
+
+    show_messages()
+    if (name := scheme.strip().lower()) not in ("masked", "threshold"):
+        raise UsageError(
+            f"--scheme cannot be {scheme!r}. Between machines, use masked or threshold."
+        )
+    invitation = found(folder, address, listen, "masked" if name == "masked" else "threshold")
+    say(f"Send {invitation} to each site. It holds no secret.")
+    say("There:  fedfire consortium enrol DIR invitation.json --name NAME")
+
+
+@consortium.command()
+def enrol(
+    folder: Dir,
+    invitation: Annotated[Path, typer.Argument(help="The coordinator's invitation.json.")],
+    name: Annotated[
+        str | None, typer.Option("--name", metavar="NAME", help="What the others will see (DIR's).")
+    ] = None,
+    allow_fedavg: Annotated[
+        bool, typer.Option("--allow-fedavg", help="Take part in fedavg too. It needs PyTorch.")
+    ] = False,
+    dealer: Annotated[bool, typer.Option("--dealer", help="Be threshold's dealer.")] = False,
+) -> None:
+    """At a site: make its keys, and a request to join."""
+    from fedfire.consortium import member_home
+
+    name = folder.resolve().name if name is None else name
+    request = member_home.enrol(folder, invitation, name, dealer, allow_fedavg)
+    say(f"Send {request} to the coordinator. It holds no secret.")
+    if not dealer:
+        home = member_home.MemberHome(folder)
+        say(_BEFORE_YOU_JOIN)
+        if home.invitation.scheme == "threshold":
+            say(_THRESHOLD_SHOWS)
+        say(f"What this site will take part in stands in {home.settings_file}.")
+
+
+@consortium.command()
+def roster(
+    folder: Dir,
+    files: Annotated[
+        list[Path] | None,
+        typer.Argument(help="At the coordinator, requests. At a site, roster.json."),
+    ] = None,
+    remove: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Coordinator: drop this site.")
+    ] = None,
+    quorum: Annotated[
+        int | None, typer.Option(metavar="T", help="Coordinator: sites needed to open a sum.")
+    ] = None,
+    colluders: Annotated[
+        int | None, typer.Option(metavar="C", min=0, help="Coordinator: sites that may be spying.")
+    ] = None,
+    fingerprint: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TEXT", help="Site: accept it, if it is what the other sites read out."
+        ),
+    ] = None,
+) -> None:
+    """At the coordinator, join requests into a roster. At a site, show or accept it."""
+    from fedfire.consortium.home import Home
+
+    if not Home(folder).is_coordinators:
+        if remove or quorum is not None or colluders is not None or len(files or []) > 1:
+            raise UsageError(
+                f"Only the coordinator can change the roster, and {folder} is not its folder."
+            )
+        _review(folder, files[0] if files else None, fingerprint)
+        return
+    if fingerprint:
+        raise UsageError("--fingerprint is for a site or the dealer. Leave it out.")
+
+    from fedfire.consortium import rosters
+    from fedfire.consortium.coordinator_home import CoordinatorHome
+
+    home = CoordinatorHome(folder)
+    home.expect(coordinators=True)
+    before = home.party().roster if home.roster_file.exists() else None
+    drawn = rosters.draw_up(home, files or [], remove or [], quorum, colluders)
+    for line in rosters.describe(drawn, before):
+        say(line)
+    if not before or before.digest != drawn.digest:
+        say(f"Send {home.roster_file} to every site{' and the dealer' * bool(drawn.dealer)}.")
+        say("There:  fedfire consortium roster DIR roster.json")
+
+
+def _review(folder: Path, file: Path | None, fingerprint: str | None) -> None:
+    from fedfire.consortium import papers, rosters
+    from fedfire.consortium.member_home import MemberHome
+
+    home = MemberHome(folder)
+    home.expect(coordinators=False)
+    offered = home.place_in(papers.read_roster(file)).roster if file else home.parties()[0].roster
+    before = home.roster_in_force()
+    if fingerprint is not None:
+        home.accept(offered, fingerprint)
+    for line in rosters.describe(offered, before):
+        say(line)
+    if home.membership.accepted[-1:] == (offered.digest.hex(),):
+        say("This roster is accepted.")
+        return
+    say("Compare that with the other sites directly, not through the coordinator. If all agree:")
+    again = shlex.join(["fedfire", "consortium", "roster", str(folder), str(file)])
+    say(f'  {again} --fingerprint "WHAT THEY READ OUT"')
+
+
+@consortium.command()
+def deal(
+    folder: Dir,
+    rounds: Annotated[
+        int,
+        typer.Option(metavar="N", min=1, max=10_000, help="A solve takes 2, with its evaluation."),
+    ] = 24,
+) -> None:
+    """At the dealer of threshold: make tickets for the coming rounds."""
+    from fedfire.consortium import dealing
+
+    file, dealt = dealing.deal(folder, rounds)
+    say(
+        f"Dealt rounds {dealt[0]} to {dealt[-1]}. Have {file} copied into the coordinator's folder."
+    )

@@ -1,0 +1,60 @@
+"""`fedfire coordinator`."""
+
+from typing import Annotated
+
+import typer
+
+from fedfire.cli.consortium import Dir
+from fedfire.cli.options import Backbone, Json, Verbose
+from fedfire.cli.terminal import end_on_signals, show_messages
+from fedfire.cli.train import Real, Text, Whole, panel, print_result
+from fedfire.errors import UsageError, needs_extra
+
+_line, _run, _fedavg = map(panel, ("The line", "The run", "Recipe fedavg"))
+_NOT_SETTINGS = ("folder", "fresh", "abandon", "hand_out", "as_json", "verbose")
+
+
+# fmt: off
+def coordinator(
+    context: typer.Context,
+    folder: Dir,
+    listen: Annotated[Text, _line("HOST", "0.0.0.0 lets other machines in (127.0.0.1).")] = None,
+    wait: Annotated[Real, _line("S", "Seconds that a site may be silent (600).")] = None,
+    deadline: Annotated[Real, _line("S", "The most seconds for one phase (7200).")] = None,
+    recipe: Annotated[Text, _run("NAME", "solve (default) or fedavg.")] = None,
+    epsilon: Annotated[Real, _run("E", "Differential privacy for each picture.")] = None,
+    target_fpr: Annotated[Real, _run("F", "Share of neutrals that may alarm (0.01).")] = None,
+    seed: Annotated[Whole, _run("S", "Seeds all but keys and noise (0).")] = None,
+    starter: Annotated[bool | None, _run("", "Begin from the starter's sums (yes).")] = None,
+    fresh: Annotated[bool, _run("", "Leave out all earlier runs' sums.", "--fresh")] = False,
+    abandon: Annotated[bool, _run("", "Give up the unfinished run.", "--abandon")] = False,
+    hand_out: Annotated[bool, _run("", "Only send the last model again.", "--hand-out")] = False,
+    network: Annotated[Text, _fedavg("NAME", "A timm network (resnet18).")] = None,
+    rounds: Annotated[Whole, _fedavg("T", "Rounds (20).")] = None,
+    sites_per_round: Annotated[Whole, _fedavg("M", "Sites chosen in a round (all).")] = None,
+    local_epochs: Annotated[Whole, _fedavg("K", "Epochs at a site in a round (1).")] = None,
+    batch_size: Annotated[Whole, _fedavg("B", "Pictures in a batch (32).")] = None,
+    size: Annotated[Whole, _fedavg("PX", "The side of the network's input (224).")] = None,
+    lr: Annotated[Real, _fedavg("RATE", "The first round's learning rate (0.001).")] = None,
+    max_pictures: Annotated[Whole, _fedavg("N", "Training pictures at one site (4096).")] = None,
+    backbone: Backbone = None,
+    as_json: Json = False,
+    verbose: Verbose = False,
+) -> None:
+    # fmt: on
+    """Carry one run through with the sites, or finish the last. DIR/coordinator.toml has more."""
+    end_on_signals()
+    with needs_extra("network"):
+        from fedfire.consortium.coordinating import chairing
+
+    show_messages(verbose)
+    if fresh + abandon + hand_out > 1:
+        raise UsageError("--fresh, --abandon and --hand-out each do another thing. Choose one.")
+    flags = {k: v for k, v in context.params.items() if k not in _NOT_SETTINGS and v is not None}
+    with chairing(folder, flags) as chair:
+        if abandon:
+            chair.abandon()
+        elif hand_out:
+            chair.hand_out_again()
+        else:
+            print_result(chair.run(fresh), as_json)

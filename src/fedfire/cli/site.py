@@ -1,0 +1,47 @@
+"""`fedfire site`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fedfire.cli.consortium import Dir
+from fedfire.cli.options import Backbone, ClassMap, Json, Verbose
+from fedfire.cli.terminal import end_on_signals, say, show_messages
+from fedfire.errors import needs_extra
+
+
+def site(
+    folder: Dir,
+    data: Annotated[list[Path], typer.Argument(help="This site's own labelled pictures.")],
+    forever: Annotated[
+        bool, typer.Option("--forever", help="Stay for every later run, as a service does.")
+    ] = False,
+    wait: Annotated[
+        float | None, typer.Option(metavar="S", help="Seconds to keep dialling (3600).")
+    ] = None,
+    class_map: ClassMap = None,
+    backbone: Backbone = None,
+    as_json: Json = False,
+    verbose: Verbose = False,
+) -> None:
+    """Take part in the consortium's next run, and keep its model. DIR/site.toml has the rules."""
+    end_on_signals()
+    with needs_extra("network"):
+        from fedfire.consortium.serving import take_part
+    from fedfire.cli.tables import print_comparison
+
+    show_messages(verbose)
+    given = {"wait": wait, "class_map": class_map, "backbone": backbone}
+    flags = {name: value for name, value in given.items() if value is not None}
+    for scores in take_part(folder, data, flags, forever):
+        if as_json:
+            print(
+                json.dumps(scores.model_dump(mode="json", exclude={"format", "version"})),
+                flush=True,
+            )
+        else:
+            say()
+            print_comparison({"together": scores.test, "alone": scores.alone})
+            say(f"Model: {scores.model}")

@@ -1,0 +1,68 @@
+"""What the coordinator will run: the unfinished run, or a new one on the last one's sums."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from fedfire.api.base import Base
+from fedfire.api.recipes import check_backbone, recipe_of
+from fedfire.api.settings import Settings, for_resuming, resolve
+from fedfire.consortium.runs import Run, Runs
+from fedfire.consortium.settings import CoordinatorSettings
+from fedfire.errors import UsageError
+from fedfire.federation.checkpoint import Checkpoint, History
+from fedfire.learning.plans import FedavgPlan, SolvePlan
+from fedfire.learning.recipe import Recipe
+from fedfire.privacy.roster import Roster
+from fedfire.progress import log
+
+
+@dataclass(frozen=True)
+class Planned:
+    settings: Settings
+    recipe: Recipe
+    checkpoint: Checkpoint
+
+
+def plan_again(run: Run, flags: Mapping[str, Any]) -> Planned:
+    settings, checkpoint = for_resuming(run.state.settings, flags), run.checkpoint()
+    plan = checkpoint.history.plan
+    most = 2**plan.picture_bits if isinstance(plan, FedavgPlan) else 0
+    recipe = recipe_of(settings, plan.classes, most)
+    check_backbone(recipe.plan, plan, run.folder.path)
+    return Planned(settings, recipe, checkpoint)
+
+
+def plan_anew(
+    runs: Runs, roster: Roster, own: CoordinatorSettings, training: Mapping[str, Any], fresh: bool
+) -> Planned:
+    # The coordinator trains nothing, so it never needs a GPU.
+    settings = resolve(training).model_copy(update={"scheme": roster.terms.scheme, "device": "cpu"})
+    sites, quorum = len(roster.sites), roster.terms.quorum
+    cohort = settings.sites_per_round or sites
+    if not quorum <= cohort <= sites:
+        raise UsageError(
+            f"--sites-per-round cannot be {cohort}: the roster has {sites} sites and a quorum of"
+            f" {quorum}. Choose a number between the two."
+        )
+    recipe = recipe_of(settings, own.classes, own.max_pictures)
+    history = History(plan=recipe.plan, sites_per_round=cohort)
+    base = None if fresh or settings.recipe != "solve" else _last_sums(runs)
+    if base is None:
+        return Planned(settings, recipe, Checkpoint(history, recipe.initial_state()))
+    check_backbone(recipe.plan, base.plan, base.folder.path)
+    log.info("This run adds to the sums of %s.", base.folder.path)
+    return Planned(settings, recipe, base.continued(history))
+
+
+def _last_sums(runs: Runs) -> Base | None:
+    """A run that was abandoned in its evaluation counts too: its pictures are spent."""
+    for run in runs.newest_first():
+        if run.state.settings.recipe == "solve":
+            checkpoint = run.checkpoint()
+            history = checkpoint.history
+            if history.rounds and isinstance(history.plan, SolvePlan):
+                verdict = history.verdict
+                threshold = verdict.threshold if verdict else history.standing_threshold or 0.5
+                return Base(run.folder, checkpoint, history.plan, threshold)
+    return None

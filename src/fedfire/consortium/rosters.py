@@ -1,0 +1,135 @@
+"""Drawing up a roster from the last one and the sites' requests."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from fedfire.consortium import papers
+from fedfire.consortium.coordinator_home import CoordinatorHome
+from fedfire.consortium.papers import NetworkScheme, Request
+from fedfire.errors import RunError, UsageError
+from fedfire.privacy import quorum as quorums
+from fedfire.privacy.keys import PublicKeys
+from fedfire.privacy.roster import Member, Roster, Terms
+from fedfire.progress import count, some
+from fedfire.storage.atomic import write_atomically
+from fedfire.storage.lock import alone_in
+
+
+def draw_up(
+    home: CoordinatorHome,
+    request_files: Sequence[Path],
+    remove: Sequence[str],
+    quorum: int | None,
+    colluders: int | None,
+) -> Roster:
+    """The roster stays as it is, fingerprint and all, if nothing in it would change."""
+    last = home.party().roster if home.roster_file.exists() else None
+    sites = {site.name.casefold(): site for site in last.sites} if last else {}
+    dealer = last.dealer if last else None
+    for name in remove:
+        if not sites.pop(name.strip().casefold(), None):
+            held = some(site.name for site in sites.values()) or "none"
+            raise UsageError(f"The roster has no site {name!r} to remove. Its sites are: {held}.")
+    for file in request_files:
+        request = _read(home, file)
+        if request.role == "dealer":
+            dealer = request.keys
+            continue
+        member = Member(name=request.name, index=0, keys=request.keys, link_key=request.link_key)
+        if sites.setdefault(request.name.casefold(), member).keys != request.keys:
+            raise UsageError(
+                f"There is a site {request.name!r} already, with other keys than {file}. If that"
+                f" site has made new keys, add --remove {request.name!r}. Otherwise one of the two"
+                " must enrol under another name."
+            )
+    terms = _terms(home.invitation.scheme, len(sites), dealer, last, quorum, colluders)
+    keys = {site.name: site.keys for site in sites.values()}
+    if last and (terms, dealer, keys) == (
+        last.terms,
+        last.dealer,
+        {s.name: s.keys for s in last.sites},
+    ):
+        return last
+    links = {site.name: site.link_key or "" for site in sites.values()}
+    roster = Roster.draw_up(terms, home.keys.public, keys, dealer, links)
+    with alone_in(home.path):
+        if (run := home.runs.unfinished()) and run.holds_spent_pictures():
+            raise RunError(
+                f"The run in {run.folder.path} has a sum under way, which a new roster would lose."
+                f" Finish it with fedfire coordinator {home.path}, or add --abandon to that."
+            )
+        write_atomically(home.roster_file, roster.content)
+    return roster
+
+
+def _read(home: CoordinatorHome, file: Path) -> Request:
+    request = papers.read(file, Request, "Ask the site for the file that enrol made.")
+    if request.consortium != home.keys.public.ed25519:
+        raise UsageError(
+            f"{file} answers another invitation than {home.invitation_file}. Have the site enrol"
+            " with that one."
+        )
+    return request
+
+
+def _terms(
+    scheme: NetworkScheme,
+    sites: int,
+    dealer: PublicKeys | None,
+    last: Roster | None,
+    quorum: int | None,
+    colluders: int | None,
+) -> Terms:
+    """Neither number falls from one roster to the next unless it is asked to."""
+    most = quorums.MAX_MASKED_SITES if scheme == "masked" else quorums.MAX_SITES
+    if not 2 <= sites <= most:
+        raise UsageError(
+            f"A roster under {scheme} has 2 to {most:,} sites, and this would have {sites:,}."
+            " Name the sites' request files."
+        )
+    if scheme == "threshold" and not dealer:
+        raise UsageError(
+            "threshold needs a dealer. Have an independent party run fedfire consortium enrol"
+            " --dealer, and name its request too."
+        )
+    if colluders is None:
+        colluders = max(quorums.default_colluders(sites), last.terms.colluders if last else 0)
+    if quorum is None:
+        quorum = max(quorums.default_quorum(sites, colluders), last.terms.quorum if last else 0)
+    least = colluders + 2 if scheme == "masked" else 2
+    if not least <= quorum <= sites:
+        raise UsageError(
+            f"With {count(sites, 'site')}, of which {colluders} may collude, the quorum must be at"
+            f" least {least} and at most {sites}, not {quorum}. Set --quorum or --colluders."
+        )
+    return Terms(scheme=scheme, quorum=quorum, colluders=colluders)
+
+
+def describe(roster: Roster, before: Roster | None = None) -> list[str]:
+    """What a person must know before accepting it."""
+    terms, sites = roster.terms, len(roster.sites)
+    needed = terms.quorum
+    if terms.scheme == "masked":
+        needed = max(needed, quorums.majority(sites, terms.colluders))
+    lines = [
+        f"{count(sites, 'site')}: {', '.join(roster.names.values())}.",
+        f"Scheme {terms.scheme}, with up to {terms.colluders} colluding. A round of them all needs"
+        f" {needed}, so it survives {count(sites - needed, 'dropout')}.",
+    ]
+    if terms.quorum == 2:
+        lines.append("With two sites in a sum, each can work out the other's update.")
+    if before and before.digest != roster.digest:
+        old, new = ({site.name: site.keys for site in r.sites} for r in (before, roster))
+        changes = {
+            "Joined": new.keys() - old.keys(),
+            "Left": old.keys() - new.keys(),
+            "New keys": {name for name in old.keys() & new.keys() if old[name] != new[name]}
+            | ({"the dealer"} if before.dealer != roster.dealer else set()),
+        }
+        lines += [f"{how}: {', '.join(sorted(names))}." for how, names in changes.items() if names]
+        if terms.quorum < before.terms.quorum or terms.colluders < before.terms.colluders:
+            lines.append(
+                f"WEAKER than the last roster, whose quorum was {before.terms.quorum} with up to"
+                f" {before.terms.colluders} colluding."
+            )
+    return [*lines, f"Fingerprint: {roster.fingerprint}"]

@@ -1,0 +1,26 @@
+"""What the gateway and the link know of one site. The gateway's thread and the link's share it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from fedfire.network.credentials import TurnedAway
+
+
+@dataclass
+class Desk:
+    name: str
+    key: ec.EllipticCurvePublicKey
+    node_id: int = 0
+    """The SuperLink's number for the site. It changes when the SuperLink restarts."""
+    heard_s: float | None = None
+    """When the gateway last let the site in, on the monotonic clock."""
+    turned_away: TurnedAway | None = None
+    wake: Callable[[], object] | None = None
+    """Set while the site is idle and the gateway holds its call for mail. It ends the wait."""
+    has_mail: bool = False
+    allowance_bytes: int = 0
+    """What the site may still upload. It is nothing unless a request awaits its reply."""
+    pushes: int = 0
+    """Rises with each part of a reply that reaches the SuperLink."""

@@ -1,0 +1,60 @@
+import threading
+from contextlib import contextmanager, suppress
+from types import SimpleNamespace
+
+import pytest
+
+from fedfire.errors import RunError
+from fedfire.network import credentials
+from fedfire.network.address import Address
+from fedfire.network.attendance import Patience
+from fedfire.network.certificates import Authority
+from fedfire.network.line import Line, Restarted
+from fedfire.network.link import open_link
+from fedfire.privacy.roster import COORDINATOR, Roster, Terms
+from tests.support.deployment import free_port
+from tests.support.parties import keys_of, party
+
+
+@pytest.fixture(scope="module")
+def post_office(tmp_path_factory):
+    """A real SuperLink and gateway, with two sites enrolled: a and b."""
+    keys = {"a": keys_of(1), "b": keys_of(2)}
+    roster = Roster.draw_up(
+        Terms(
+            scheme="masked", quorum=2, colluders=0, rsa_bits=1024, insecure_paper_parameters=True
+        ),
+        keys_of(COORDINATOR).public,
+        {name: own.public for name, own in keys.items()},
+        link_keys={
+            n: credentials.as_hex(credentials.link_key(k).public_key()) for n, k in keys.items()
+        },
+    )
+    authority, address = Authority.generate(), Address("127.0.0.1", free_port())
+    folder = tmp_path_factory.mktemp("flower")
+
+    def line(index=1, **changes):
+        usual = {"address": address, "authority_pem": authority.public_pem, "wait_s": 30}
+        return Line(**{"party": party(roster, index), **usual, **changes})
+
+    @contextmanager
+    def answering(reply_to, own_line=None):
+        own_line, done = own_line or line(), threading.Event()
+
+        def serve():
+            while not done.is_set():
+                # Closing the line under it is how this site is stopped.
+                with suppress(Restarted, RuntimeError, RunError):
+                    own_line.greet()
+                    while not done.is_set():
+                        own_line.serve_one(reply_to)
+
+        with own_line.present():
+            threading.Thread(target=serve, daemon=True).start()
+            try:
+                yield
+            finally:
+                done.set()
+
+    with open_link(roster, authority, address, address, folder, Patience(600, 120)) as link:
+        yield SimpleNamespace(**locals())

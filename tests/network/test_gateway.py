@@ -1,0 +1,190 @@
+"""What the gateway refuses, and what a site is told when it cannot get in."""
+
+import socket
+import ssl
+import time
+from collections import Counter
+from dataclasses import replace
+from datetime import timedelta
+
+import httpx
+import pytest
+
+from fedfire.errors import RunError
+from fedfire.network import certificates, credentials, flower, gateway, listener
+from fedfire.network.address import Address
+from fedfire.network.certificates import Authority, trusting
+from fedfire.network.credentials import HELLO, TurnedAway
+from fedfire.network.line import Line
+from tests.support.deployment import free_port
+from tests.support.parties import keys_of, party, roster_of
+
+
+@pytest.fixture
+def call(post_office):
+    """A request with all that a sound site would send."""
+    tls = trusting(post_office.authority.public_pem)
+    with httpx.Client(
+        base_url=f"https://{post_office.address}", verify=tls, trust_env=False
+    ) as http:
+
+        def call(route, content=b"", index=1, age_s=0, method="POST", **changes):
+            headers = {
+                **credentials.signed_headers(
+                    credentials.link_key(keys_of(index)), time.time() - age_s
+                ),
+                credentials.SPEAKS: str(credentials.PROTOCOL),
+                credentials.ROSTER: post_office.roster.digest.hex(),
+                credentials.NODE: str(post_office.link._desks["a"].node_id),
+                **{name.replace("_", "-"): value for name, value in changes.items()},
+            }
+            return http.request(method, route, content=content, headers=headers)
+
+        yield call
+
+
+def test_a_strangers_key_and_a_borrowed_one(post_office, call):
+    assert call(HELLO).status_code == 200
+    own = credentials.as_header(credentials.link_key(keys_of(1)).public_key())
+    for response in (call(HELLO, index=3), call(flower.PULL, index=3, flwr_public_key=own)):
+        assert response.status_code == 401
+    stranger = post_office.line(party=party(roster_of("masked", 3, 3), 3))
+    with pytest.raises(RunError, match="does not have this site's key in its roster"):
+        stranger.greet()
+
+
+def test_a_recorded_greeting_goes_stale(call):
+    assert call(HELLO, age_s=400).headers[credentials.REASON] == TurnedAway.CLOCK
+
+
+@pytest.mark.parametrize(
+    "route",
+    [
+        "/v1/control/start-run",
+        "/v1/control/register-node",
+        "/v1/runtime/acquire-task",
+        "/v1/fleet/get-fab",
+        "/v1/fleet/register-node",
+        "/v1/fleet/pull-messages/%2e%2e/%2e%2e/control/start-run",
+        "/docs",
+    ],
+)
+def test_no_other_route_is_reachable_even_for_an_enrolled_site(call, route):
+    assert [call(route, method=method).status_code for method in ("POST", "GET")] == [404, 404]
+
+
+def test_an_oversize_or_unasked_body(post_office, call, monkeypatch):
+    assert call(flower.PULL, bytes(2000)).status_code == 413
+    assert call(flower.PULL, iter([b"no length"])).status_code == 411
+    assert call(flower.PUSH_OBJECT, b"nobody asked for this").status_code == 413
+    monkeypatch.setattr(post_office.link._desks["a"], "allowance_bytes", 2**40)
+    assert call(flower.PUSH_OBJECT, b"too short to be an object").status_code not in (200, 413)
+    tls = trusting(post_office.authority.public_pem)
+    headers = {**call(HELLO).request.headers, "content-length": 2**30}
+    head = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
+    with connect(post_office.address, tls) as raw:  # It answers before any of the body is sent.
+        raw.sendall(f"POST {flower.PUSH_OBJECT} HTTP/1.1\r\n{head}\r\n".encode())
+        assert raw.recv(12) == b"HTTP/1.1 413"
+
+
+def test_too_many_requests_and_a_strangers_do_not_count_against_a_site(call, monkeypatch):
+    monkeypatch.setattr(gateway, "monotonic", lambda: 7)
+    strangers = Counter(call(HELLO, index=3).status_code for _ in range(25))
+    assert strangers == {401: 20, 429: 5}
+    assert Counter(call(HELLO, index=2).status_code for _ in range(205)) == {200: 200, 429: 5}
+
+
+def connect(address, tls):
+    plain = socket.create_connection((address.host, address.port), 30)
+    return tls.wrap_socket(plain, server_hostname=address.host)
+
+
+def test_a_silent_connection_is_dropped_and_old_tls_refused(post_office, monkeypatch):
+    monkeypatch.setattr(listener, "FIRST_REQUEST_S", 0.1)
+    tls = trusting(post_office.authority.public_pem)
+    with connect(post_office.address, tls) as raw:
+        assert raw.recv(1) == b""
+    tls.minimum_version = tls.maximum_version = ssl.TLSVersion.TLSv1_2
+    with pytest.raises((ssl.SSLError, ConnectionResetError)):
+        connect(post_office.address, tls)
+
+
+def test_a_wrong_certificate(post_office):
+    with pytest.raises(RunError, match="not from this consortium"):
+        post_office.line(authority_pem=Authority.generate().public_pem).greet()
+    with pytest.raises(RunError, match="certificate is not for localhost"):
+        post_office.line(address=replace(post_office.address, host="localhost")).greet()
+
+
+def test_a_certificate_from_the_future_points_at_the_clock(post_office, tmp_path, monkeypatch):
+    monkeypatch.setattr(certificates, "_BACKDATED", timedelta(days=-3))
+    address = Address("127.0.0.1", free_port())
+    (tmp_path / "pem").write_bytes(post_office.authority.issue(address))
+    with listener.serving(None, listener.bind(address), tmp_path / "pem"):  # noqa: SIM117
+        with pytest.raises(RunError, match="Check the clock"):
+            post_office.line(address=address).greet()
+
+
+@pytest.mark.parametrize(("skew_s", "told"), [(600, "ahead of"), (-3600, "behind")])
+def test_a_skewed_clock_is_named_and_allowed_for(post_office, caplog, skew_s, told):
+    post_office.line(clock=lambda: time.time() + skew_s).greet()
+    (record,) = caplog.records
+    assert f"s {told} the coordinator's" in record.getMessage()
+    assert record.args[0] == pytest.approx(abs(skew_s), abs=30)
+
+
+@pytest.mark.parametrize(
+    ("step", "at_site", "at_coordinator"),
+    [
+        (-1, "This site must upgrade", TurnedAway.OLDER),
+        (1, "The coordinator must upgrade", TurnedAway.NEWER),
+    ],
+)
+def test_both_sides_learn_who_must_upgrade(post_office, monkeypatch, step, at_site, at_coordinator):
+    with monkeypatch.context() as patch:
+        patch.setattr(credentials, "PROTOCOL", credentials.PROTOCOL + step)
+        line = post_office.line()
+    with pytest.raises(RunError, match=at_site):
+        line.greet()
+    assert post_office.link._desks["a"].turned_away == at_coordinator
+
+
+def test_another_roster(post_office):
+    with pytest.raises(RunError, match="another roster than this site accepted"):
+        post_office.line(party=party(roster_of("masked", 3, 3), 1)).greet()
+
+
+def test_a_port_in_use(post_office):
+    with pytest.raises(RunError, match=f"{post_office.address}: the port is in use"):
+        listener.bind(post_office.address)
+
+
+def test_a_wrong_address(post_office, monkeypatch):
+    nowhere = Address("127.0.0.1", free_port())
+    with pytest.raises(RunError, match=f"{nowhere} after 0 s: nothing listens there"):
+        post_office.line(address=nowhere, wait_s=0).greet()
+
+    def unknown(*_):
+        raise socket.gaierror(socket.EAI_NONAME, "unknown")
+
+    monkeypatch.setattr(socket, "getaddrinfo", unknown)
+    with pytest.raises(RunError, match="name is not found"):
+        post_office.line(address=Address("localhost", 1), wait_s=0).greet()
+
+
+@pytest.mark.parametrize("status", [307, 200])
+def test_a_site_follows_no_redirect_and_reads_no_endless_response(post_office, tmp_path, status):
+    address, seen = Address("127.0.0.1", free_port()), []
+
+    async def app(scope, receive, send):
+        seen.append(scope["path"])
+        headers = [(b"location", b"/elsewhere"), (credentials.NODE.encode(), b"5")]
+        await send({"type": "http.response.start", "status": status, "headers": headers})
+        await send({"type": "http.response.body", "body": bytes(2**21)})
+
+    (tmp_path / "pem").write_bytes(post_office.authority.issue(address))
+    line = Line(party(post_office.roster, 1), address, post_office.authority.public_pem, 30)
+    with listener.serving(app, listener.bind(address), tmp_path / "pem"):  # noqa: SIM117
+        with pytest.raises(RunError, match="is no fedfire coordinator"):
+            line.greet()
+    assert seen == [HELLO]
