@@ -62,7 +62,62 @@ def test_what_is_not_understood_is_reported_and_litter_is_not(tmp_path):
     dataset = load_dataset([tmp_path])
     assert [picture.path.name for picture in dataset.pictures] == ["a.png"]
     assert [skip.path.name for skip in dataset.skipped] == ["cats", "c.mp4"]
-    assert dataset.notes == [f"The class folder {tmp_path / 'smoke'} holds no pictures."]
+    assert dataset.notes[0] == f"The class folder {tmp_path / 'smoke'} holds no pictures."
+    assert '--class-map "cats=CLASS"' in dataset.notes[1]
+
+
+def test_a_class_map_names_other_folders_and_outranks_the_usual_sense(tmp_path):
+    write_pictures(tmp_path, "Wild Fire/a.png", "0/b.png", "-1/c.png", "1/d.png", "default/e.png")
+    dataset = load_dataset(
+        [tmp_path], "wild_fire=flame, 0=neutral;1=smoke,-1=skip,default=smoke,x=fire"
+    )
+    assert {p.path.stem: p.label for p in dataset.pictures} == {
+        "a": "fire",
+        "b": "neutral",
+        "d": "smoke",
+        "e": "smoke",
+    }
+    assert [skip.path.name for skip in dataset.skipped] == ["-1"]
+    assert "no effect for 'x'" in dataset.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("other", "no pair"), ("other=lamp", "cannot make"), ("a=fire,A=smoke", "two meanings")],
+)
+def test_a_faulty_class_map_is_wrong_usage(tmp_path, text, cause):
+    with pytest.raises(UsageError, match=cause):
+        load_dataset([tmp_path], text)
+
+
+def test_a_wrapping_folder_may_be_named_as_a_class(tmp_path):
+    write_pictures(tmp_path, "fire_dataset/fire_images/a.png", "fire_dataset/non_fire_images/b.png")
+    assert [label for _, label in understood(tmp_path).values()] == ["fire", "neutral"]
+
+
+def test_a_picture_is_known_by_its_bytes_where_its_name_says_nothing(tmp_path):
+    write_pictures(tmp_path, "дым/снимок", "fire/صورة.jpg_large", "fire/🔥.BMP", "fire/.DS_Store")
+    (tmp_path / "fire/Thumbs.db").write_bytes(b"x")
+    (tmp_path / "fire/notes.pdf").write_bytes(b"%PDF-1.4")
+    dataset = load_dataset([tmp_path])
+    assert [picture.label for picture in dataset.pictures] == ["fire", "fire", "smoke"]
+    assert [skip.path.name for skip in dataset.skipped] == ["notes.pdf"]
+
+
+def test_names_tie_copies_and_frames_into_groups(tmp_path):
+    tail = ".rf." + "0123456789abcdef"
+    families = [
+        [f"fire/a_jpg{tail}1.jpg", f"fire/a_jpg{tail}2.jpg"],
+        [f"fire/yard_mp4-3_jpg{tail}.jpg", f"neutral/yard_mp4-41_jpg{tail}.jpg"],
+        ["images-224x224/fire/Ogden849.png", "images-224x224/nofire/Ogden12.png"],
+        ["fire/WEB00001.jpg", "fire/WEB00001_mirror.jpg"],
+        ["fire/img1.jpg"],
+        ["fire/img2.jpg"],
+    ]
+    write_pictures(tmp_path, *(name for family in families for name in family))
+    groups = {p.path: p.group for p in load_dataset([tmp_path]).pictures}
+    each = [{groups[tmp_path / name] for name in family} for family in families]
+    assert sum(map(len, each)) == len(set().union(*each)) == len(families)
 
 
 def test_a_path_that_names_two_classes_is_refused(tmp_path):
@@ -75,9 +130,15 @@ def test_a_path_that_names_two_classes_is_refused(tmp_path):
 def test_a_link_to_itself_and_a_pipe_do_not_hang(tmp_path):
     write_pictures(tmp_path, "fire/a.png")
     (tmp_path / "fire" / "again").symlink_to(tmp_path)
+    (tmp_path / "fire" / "outside").symlink_to(tmp_path.parent)
     os.mkfifo(tmp_path / "fire" / "pipe.png")
     dataset = load_dataset([tmp_path])
-    assert (len(dataset.pictures), dataset.skipped[0].reason) == (1, "it is not a file")
+    assert len(dataset.pictures) == 1
+    assert [skip.reason for skip in dataset.skipped] == [
+        "it links back to a folder above it",
+        "it links back to a folder above it",
+        "it is not a file",
+    ]
 
 
 def test_copies_that_disagree_are_skipped_and_copies_across_splits_are_noted(tmp_path):

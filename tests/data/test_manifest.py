@@ -16,9 +16,9 @@ x/é.png,smoke,forest,test,three
 def read(tmp_path):
     write_pictures(tmp_path, "x/a.png", "x/b.png", "x/é.png")
 
-    def load(text, encoding="utf-8"):
+    def load(text, encoding="utf-8", class_map=None):
         (tmp_path / "list.csv").write_bytes(text.encode(encoding))
-        return load_dataset([tmp_path / "list.csv"])
+        return load_dataset([tmp_path / "list.csv"], class_map)
 
     return load
 
@@ -39,6 +39,9 @@ def read(tmp_path):
         .replace("fire", "FIRE")
         .replace("val", "Validation"),
         CLEAN.replace("bank,val", "Bank,val"),
+        CLEAN.replace("x/a.png", "X\\A.PNG").replace("é", "e\u0301"),
+        CLEAN.replace("x/", "D:\\Fire pictures\\x\\"),
+        CLEAN.replace("fire", '"smoke, fire"'),
         CLEAN.replace("x/b.png", CLEAN.partition("\n")[0] + '\n"x/b.png"'),
     ],
 )
@@ -94,3 +97,67 @@ def test_boxes_come_from_a_file_beside_the_manifest_and_change_the_fingerprint(r
     pictures = read(CLEAN).pictures
     assert [p.boxes for p in pictures] == [(Box("smoke", 0.4, 0.0, 0.6, 0.5),), (), ()]
     assert fingerprint(pictures) != before
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        "Boxes\r\n\r\nPath;Label;CX;CY;W;H\r\nx\\a.png;Fire;0,5;0,25;0,5;0,5\r\n;;;;;\r\n",
+        "file,class,x0,y0,x1,y1\nx/a.png,fire,.25,0,.75,.5\nx/b.png,default,0,0,1,1",
+        "filename,class,xmin,ymin,xmax,ymax\nx/a.png,fire,2,0,6,4",
+    ],
+)
+def test_boxes_as_people_save_them(read, tmp_path, saved):
+    (tmp_path / "Boxes.CSV").write_bytes(saved.encode())
+    assert [p.boxes for p in read(CLEAN).pictures] == [(Box("fire", 0.25, 0, 0.75, 0.5),), (), ()]
+
+
+@pytest.mark.parametrize(
+    ("saved", "cause"),
+    [
+        ("path,label,cx,cy,w,h\nx/a.png,fire,4,4,2,2", "line 2: cx, cy, w, h must be fractions"),
+        ("path,label,cx,cy,w,h\nx/a.png,fire,.5,nan,.1,.1", "line 2: 'nan' is no number"),
+        ("path,label,x,y,w,h\nx/a.png,fire,.5,.5,.1,.1", "needs the columns"),
+    ],
+)
+def test_boxes_that_are_unclear_are_refused(read, tmp_path, saved, cause):
+    (tmp_path / "boxes.csv").write_text(saved)
+    with pytest.raises(DataError, match=cause):
+        read(CLEAN)
+
+
+def test_boxes_that_contradict_the_label_are_dropped_and_noted(read, tmp_path):
+    (tmp_path / "boxes.csv").write_text("path,label,cx,cy,w,h\nx/b.png,fire,.5,.5,.2,.2")
+    dataset = read(CLEAN)
+    assert not any(picture.boxes for picture in dataset.pictures)
+    assert "contradicts the label of 1" in dataset.notes[0]
+
+
+def test_numbers_count_once_the_user_has_said_what_they_mean(read):
+    dataset = read("path,label\nx/a.png,1.0\nx/b.png,0", class_map="0=neutral,1=fire")
+    assert [picture.label for picture in dataset.pictures] == ["fire", "neutral"]
+
+
+def test_a_column_for_each_class(read):
+    text = "filename;Smoke;Fire;Unlabeled;by\nx/a.png;1;1;0;Li\nx/b.png;0;0;0;Li\nx/é.png;0;0;1;Li"
+    dataset = read(text)
+    assert [picture.label for picture in dataset.pictures] == ["fire", "neutral"]
+    assert dataset.skipped[0].reason == "'Unlabeled' is no known class"
+    assert (
+        read("file,fire,smoke\nx/a.png,0,1\nx/b.png,,").skipped[0].reason == "line 3 has no label"
+    )
+    with pytest.raises(DataError, match="line 2: '2' under 'fire'"):
+        read("file,fire,smoke\nx/a.png,2,0")
+
+
+def test_a_table_that_only_lies_beside_class_folders_cannot_overrule_them(tmp_path):
+    write_pictures(tmp_path, "fire/a.png", "neutral/b.png")
+    (tmp_path / "weather.csv").write_text("day,wind\n1,3")
+    (tmp_path / "guesses.csv").write_text("path,label\nfire/a.png,0")
+    dataset = load_dataset([tmp_path])
+    assert len(dataset.pictures) == 2
+    assert "line 2: '0' is no class" in dataset.skipped[0].reason
+    (tmp_path / "guesses.csv").write_text("path,label\nfire/a.png,fire\nneutral/b.png,fire")
+    assert [skip.reason for skip in load_dataset([tmp_path]).skipped] == [
+        "its folder says neutral, but CSV manifest says fire"
+    ]

@@ -20,7 +20,7 @@ def as_paths(data: Data) -> list[Path]:
 
 
 def load(sources: Sequence[Path], class_map: str | None = None) -> Dataset:
-    dataset = load_dataset(sources)
+    dataset = load_dataset(sources, class_map)
     _name(dataset.skipped)
     for note in dataset.notes:
         log.warning(note)

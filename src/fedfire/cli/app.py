@@ -9,18 +9,21 @@ from fedfire.cli.consortium import consortium
 from fedfire.cli.coordinator import coordinator
 from fedfire.cli.demo import demo
 from fedfire.cli.detect import detect
+from fedfire.cli.download import download
 from fedfire.cli.evaluate import evaluate
 from fedfire.cli.site import site
+from fedfire.cli.inspect import inspect
 from fedfire.cli.terminal import complain
 from fedfire.cli.train import train
 from fedfire.errors import FedfireError, UsageError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for command in (demo, train, evaluate, detect):
+for command in (demo, inspect, train, evaluate, detect):
     app.command()(command)
 app.add_typer(consortium, name="consortium")
 app.command()(coordinator)
 app.command()(site)
+app.add_typer(download)
 
 
 def _print_version(asked: bool) -> None:

@@ -6,14 +6,21 @@ from collections.abc import Iterable, Sequence
 from dataclasses import astuple, dataclass
 from pathlib import Path
 
+from fedfire.data.class_map import ClassMap
+from fedfire.data.clips import frame_digest, frames_of, is_clip
 from fedfire.data.decoding import read_bytes
-from fedfire.data.folders import read_folders
-from fedfire.data.labels import Split, split_named
-from fedfire.data.manifest import read_manifest
-from fedfire.data.pictures import Listing, Picture, Skipped
+from fedfire.data.frame_store import forget_lost_clips
+from fedfire.data.labels import Split, bare, split_named
+from fedfire.data.layouts.recognition import read_source
+from fedfire.data.pictures import Entry, Frame, Listing, Picture, Reading, Skipped
 from fedfire.data.splits import assign_split
 from fedfire.errors import DataError, PictureError, UsageError
-from fedfire.progress import count, track
+from fedfire.parallel import parallel_map
+from fedfire.progress import count, some, track
+
+_SAY_NOTHING = frozenset({"data", "dataset", "annotations", "annotationscoco", "result", "classes"})
+
+_Content = tuple[bytes, Sequence[Frame | None]] | Skipped
 
 
 @dataclass(frozen=True)
@@ -22,34 +29,46 @@ class Dataset:
     skipped: list[Skipped]
     notes: list[str]
     has_own_splits: bool
+    readings: Sequence[Reading] = ()
+    disputed: Sequence[Picture] = ()
+    """Identical files with different labels. They are among the skipped."""
 
 
-def load_dataset(sources: Sequence[Path]) -> Dataset:
+def load_dataset(sources: Sequence[Path], class_map: str | None = None) -> Dataset:
     """Read and hash every picture. None is decoded, so a damaged one shows up only later."""
     if not sources:
-        raise UsageError("No DATA was given. Name a folder of class folders or a CSV manifest.")
-    if len({split_named(source.stem) for source in sources} - {None}) > 1:
+        raise UsageError("No DATA was given. Name a folder of labelled pictures or a CSV manifest.")
+    if len({split_named(_name(source)) for source in sources} - {None}) > 1:
         raise UsageError(
             "Each DATA is taken as a site, but these are named as splits. Pass the folder above"
             " them, or one manifest with a split column."
         )
+    sense = ClassMap(class_map)
     pictures: list[Picture] = []
     skipped: list[Skipped] = []
     notes: list[str] = []
-    listings = [_list(source) for source in sources]
+    listings = [read_source(source, sense) for source in sources]
     for source, name, listing in zip(sources, _site_names(sources), listings, strict=True):
         read, unread = _read(listing, name)
         if not read:
+            hint = " A manifest's paths start from the manifest's own folder." * source.is_file()
             raise DataError(
                 f"None of the pictures of {source} can be read. The first is {unread[0].path}:"
-                f" {unread[0].reason}. A manifest's paths start from the manifest's own folder."
+                f" {unread[0].reason}.{hint}"
             )
         pictures += read
         skipped += listing.skipped + unread
         notes += listing.notes
-    pictures, disputed = _without_disputed(pictures)
+    forget_lost_clips()
+    if unmet := sense.unmet():
+        notes.append(
+            f"--class-map had no effect for {some(map(repr, unmet))}: no class has that name."
+            " A number counts only where no file names the classes."
+        )
+    pictures, disputed, reasons = _without_disputed(pictures)
     given = any(entry.split for listing in listings for entry in listing.entries)
-    return Dataset(pictures, skipped + disputed, notes + _leaks(pictures), given)
+    readings = [listing.reading for listing in listings]
+    return Dataset(pictures, skipped + reasons, notes + _leaks(pictures), given, readings, disputed)
 
 
 def fingerprint(pictures: Iterable[Picture]) -> str:
@@ -61,12 +80,11 @@ def fingerprint(pictures: Iterable[Picture]) -> str:
     return hashlib.sha256("".join(rows).encode()).hexdigest()
 
 
-def _list(source: Path) -> Listing:
-    if source.is_dir():
-        return read_folders(source)
-    if source.is_file():
-        return read_manifest(source)
-    raise DataError(f"There is no folder or manifest at {source}. Check the path.")
+def _name(source: Path) -> str:
+    if not source.is_file():
+        return source.resolve().name
+    says_nothing = bare(source.stem) in _SAY_NOTHING
+    return (source.resolve().parent.name if says_nothing else "") or source.stem
 
 
 def _site_names(sources: Sequence[Path]) -> list[str]:
@@ -74,7 +92,7 @@ def _site_names(sources: Sequence[Path]) -> list[str]:
     paths = [source.resolve() for source in sources]
     if len(set(paths)) < len(paths):
         raise UsageError("The same DATA is given twice. To split one into sites, use --sites.")
-    names = [path.stem if path.is_file() else path.name for path in paths]
+    names = [_name(path) for path in paths]
     depth = 1
     while len(set(names)) < len(names):
         depth += 1
@@ -86,32 +104,56 @@ def _read(listing: Listing, default_site: str) -> tuple[list[Picture], list[Skip
     provided: set[Split] = {entry.split for entry in listing.entries if entry.split}
     sites_with_splits = {entry.site for entry in listing.entries if entry.split}
     pictures, unread = [], []
+    clips = [entry for entry in listing.entries if is_clip(entry.path)]
+    sampled = list(track(parallel_map(_sample, clips), "Sampling clips", len(clips)))[::-1]
     for entry in track(listing.entries, "Reading pictures", len(listing.entries)):
-        try:
-            digest = hashlib.sha256(read_bytes(entry.path)).digest()
-        except PictureError as error:
-            unread.append(Skipped(entry.path, str(error)))
+        content = sampled.pop() if is_clip(entry.path) else _hash(entry)
+        if isinstance(content, Skipped):
+            unread.append(content)
             continue
+        digest, frames = content
         group = (entry.group or digest.hex()).casefold()
         split = assign_split(
             group, entry.split, provided if entry.site in sites_with_splits else ()
         )
         # A folder's name need not be valid Unicode, but a site's name goes into JSON.
         site = (entry.site or default_site).encode(errors="replace").decode()
-        pictures.append(Picture(entry.path, entry.label, site, split, group, digest, entry.boxes))
+        for frame in frames:
+            own = frame_digest(digest, frame) if frame else digest
+            picture = Picture(entry.path, entry.label, site, split, group, own, entry.boxes, frame)
+            pictures.append(picture)
     return pictures, unread
 
 
-def _without_disputed(pictures: list[Picture]) -> tuple[list[Picture], list[Skipped]]:
+def _hash(entry: Entry) -> _Content:
+    try:
+        return hashlib.sha256(read_bytes(entry.path)).digest(), [None]
+    except PictureError as error:
+        return Skipped(entry.path, str(error))
+
+
+def _sample(entry: Entry) -> _Content:
+    try:
+        digest, frames = frames_of(entry.path)
+    except PictureError as error:
+        return Skipped(entry.path, str(error))
+    if frames := [frame for frame in frames if frame.time_ms >= 1000 * entry.onset_s]:
+        return digest, frames
+    return Skipped(entry.path, "no frame after its onset differs from those before")
+
+
+def _without_disputed(
+    pictures: list[Picture],
+) -> tuple[list[Picture], list[Picture], list[Skipped]]:
     labels = defaultdict(set)
     for picture in pictures:
         labels[picture.digest].add(picture.label)
-    disputed = [
+    disputed = [picture for picture in pictures if len(labels[picture.digest]) > 1]
+    reasons = dict.fromkeys(
         Skipped(p.path, f"copies of it are labelled {' and '.join(sorted(labels[p.digest]))}")
-        for p in pictures
-        if len(labels[p.digest]) > 1
-    ]
-    return [p for p in pictures if len(labels[p.digest]) == 1], disputed
+        for p in disputed
+    )
+    return [p for p in pictures if len(labels[p.digest]) == 1], disputed, list(reasons)
 
 
 def _leaks(pictures: list[Picture]) -> list[str]:

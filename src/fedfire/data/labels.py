@@ -12,9 +12,17 @@ SPLITS: tuple[Split, ...] = ("train", "val", "test")
 NEUTRAL = CLASSES.index("neutral")
 
 _CLASS_SPELLINGS: dict[Label, str] = {
-    "fire": "fire fires flame flames fireandsmoke smokeandfire 火 火焰 火灾",
-    "smoke": "smoke smokes 烟 烟雾",
-    "neutral": "neutral neutrals nofire nonfire notfire normal default 正常",
+    "fire": (
+        "fire fires flame flames fireandsmoke smokeandfire bothfireandsmoke fireonly"
+        " 火 火焰 火灾 火災 明火 炎 불 화재 feu feuer fuego fogo fuoco огонь"
+    ),
+    "smoke": (
+        "smoke smokes smokeonly 烟 烟雾 煙 煙霧 연기 fumée fumee rauch humo fumaça fumaca fumo дым"
+    ),
+    "neutral": (
+        "neutral neutrals nofire nonfire notfire nosmoke nonsmoke nofirenosmoke neitherfirenorsmoke"
+        " normal default background negative negatives 正常 无火 無火 정상"
+    ),
 }
 _SPLIT_SPELLINGS: dict[Split, str] = {
     "train": "train training",
@@ -36,6 +44,17 @@ def label_named(name: str) -> Label | None:
 
 def split_named(name: str) -> Split | None:
     return _SPLITS.get(_stem(name))
+
+
+def split_of_folder(name: str) -> Split | None:
+    """Also as annotation tools write it: train2017, obj_train_data."""
+    return split_named(re.sub(r"^obj|20\d\d$", "", bare(name)))
+
+
+def split_of_file(stem: str) -> Split | None:
+    """The one split among the words of a name such as instances_val2017."""
+    named = {_SPLITS.get(word) for word in re.findall("[a-z]+", stem.casefold())} - {None}
+    return named.pop() if len(named) == 1 else None
 
 
 def _stem(name: str) -> str:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from fedfire.data.labels import Label, Split
 
@@ -29,6 +30,16 @@ class Entry:
     split: Split | None
     group: str | None
     boxes: tuple[Box, ...] = ()
+    onset_s: float = 0.0
+    """Of a clip: its label holds from here on."""
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    """A moment of a clip, and the file in which its pixels are kept."""
+
+    time_ms: int
+    store: Path
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,14 +51,36 @@ class Picture:
     group: str
     """Pictures of one group show one scene, such as the frames of a video."""
     digest: bytes
-    """SHA-256 of the file."""
+    """SHA-256 of the file or, for a frame, of its clip's digest and its time."""
     boxes: tuple[Box, ...] = ()
+    frame: Frame | None = None
+    """Set if `path` is a clip."""
 
 
 @dataclass(frozen=True, slots=True)
 class Skipped:
     path: Path
     reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Meaning:
+    """What a name in the data was taken for."""
+
+    name: str
+    number: int | None
+    """The number that stands for the name in the label files."""
+    label: Label | Literal["skip"] | None
+    files: int
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How one DATA argument was understood."""
+
+    source: Path
+    layouts: list[str]
+    meanings: list[Meaning]
 
 
 @dataclass(frozen=True)
@@ -57,6 +90,7 @@ class Listing:
     entries: list[Entry]
     skipped: list[Skipped]
     notes: list[str]
+    reading: Reading
 
 
 def in_split(pictures: Iterable[Picture], split: Split) -> list[Picture]:

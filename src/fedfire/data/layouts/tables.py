@@ -8,14 +8,18 @@ from itertools import islice
 from pathlib import Path
 
 from fedfire.data.labels import bare
+from fedfire.data.layouts.documents import read_text
 from fedfire.errors import DataError
 
-MAX_BYTES = 256 * 2**20
 _HEADER_WITHIN_ROWS = 50
 _END = "\uffff"
 _SEPARATORS = ",;\t|"
 
 _Rows = Iterator[tuple[int, list[str]]]
+
+
+class NoHeaderError(DataError):
+    """The file is some other table, or none."""
 
 
 @dataclass(frozen=True)
@@ -50,27 +54,16 @@ class Table:
 
 def read_table(file: Path, is_header: Callable[[set[str]], bool], wanted: str) -> Table:
     """The rows below the first whose bare names pass `is_header`, under any separator."""
-    text = _read_text(file)
+    text = read_text(file)
     for separator in _SEPARATORS:
         rows = _rows(file, text, separator)
         for _, row in islice(rows, _HEADER_WITHIN_ROWS):
             if is_header({bare(cell) for cell in row}):
                 return Table(file, row, rows)
-    raise DataError(
+    raise NoHeaderError(
         f"{file} has no header row with the columns {wanted}. Add one, with commas, semicolons or"
         " tabs between the names."
     )
-
-
-def _read_text(file: Path) -> str:
-    if file.stat().st_size > MAX_BYTES:
-        raise DataError(f"{file} is over {MAX_BYTES >> 20} MiB. Split it into several manifests.")
-    try:
-        return file.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise DataError(
-            f"{file} is not UTF-8 text. Pass a folder, or a manifest saved as 'CSV UTF-8'."
-        ) from error
 
 
 def _rows(file: Path, text: str, separator: str) -> _Rows:

@@ -1,0 +1,92 @@
+"""Fetching public pictures, and the backbone for a machine that is offline."""
+
+from pathlib import Path
+
+from fedfire.data.fetching import sample
+from fedfire.data.fetching.archives import unpack
+from fedfire.data.fetching.fetch import check_host, fetch, has_checksum
+from fedfire.data.layouts.public_sets import DURHAM_FRAMES
+from fedfire.errors import DataError
+from fedfire.progress import count, log
+
+DURHAM_HOST = "https://collections.durham.ac.uk"
+DURHAM_MD5 = "44c56cd3df8931c28b02910d35a4d105"
+DURHAM_ZIP = "fire-dataset-dunnings-r2d217qp536-version1.zip"
+_DURHAM_TERMS = """\
+The fire image data set of Dunnings and Breckon, Durham University: doi 10.15128/r2d217qp536.
+Its authors require that you cite it. Their code is under the MIT licence, but no licence is known
+for the pictures: read the README.txt that comes with them, and do not pass them on.
+It has no smoke class. The download is 10.5 GB, and unpacking needs about as much again."""
+HUB = "https://huggingface.co"
+_BACKBONE_TERMS = "DINOv2-small, by Meta AI, is under the Apache License 2.0. It is 88 MB."
+
+
+def download_sample(folder: Path, limit: int | None = None, mirror: str | None = None) -> Path:
+    """Returns the manifest. What an earlier call left in `folder` is kept."""
+    host, everything = check_host(mirror or sample.HOST), sample.listed()
+    manifest = folder / sample.MANIFEST
+    if manifest.exists() and not sample.is_own(manifest, everything):
+        raise DataError(
+            f"{manifest} is there already, and is not the sample's. Choose another DIR."
+        )
+    rows = sample.spread(everything, limit) if limit else everything
+    megabytes = sum({row.source_sha256: int(row.source_bytes) for row in rows}.values()) / 1e6
+    _show(f"{sample.TERMS}\nThe originals of {count(len(rows), 'picture')} are {megabytes:.0f} MB.")
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        failed = sample.rebuild(rows, folder, host)
+    finally:
+        held = sample.write_manifest(everything, folder)
+    for skip in failed:
+        log.debug("Cannot fetch %s: %s.", skip.path, skip.reason)
+    if failed:
+        usable = f" The other {held:,} are in {manifest}, and can be used." if held else ""
+        raise DataError(
+            f"{count(len(failed), 'picture')} could not be fetched, such as {failed[0].path}:"
+            f" {failed[0].reason}.{usable} Run this again to retry."
+        )
+    return manifest
+
+
+def download_durham(folder: Path, mirror: str | None = None) -> Path:
+    url = f"{check_host(mirror or DURHAM_HOST)}/downloads/r2d217qp536"
+    _show(_DURHAM_TERMS)
+    unpacked = folder / "fire-dataset-dunnings"
+    if not (unpacked / DURHAM_FRAMES).is_dir():
+        if unpacked.exists():
+            raise DataError(f"{unpacked} is there already, but incomplete. Move it away first.")
+        archive = _fetch_one(url, f"md5:{DURHAM_MD5}", folder / DURHAM_ZIP, 16 * 10**9)
+        unpack(archive, folder)
+        log.info("%s is unpacked, and can be deleted.", archive)
+    return unpacked if unpacked.is_dir() else folder
+
+
+def download_backbone(folder: Path, mirror: str | None = None) -> Path:
+    from fedfire.detector.dinov2 import DINOV2_SMALL as published
+    from fedfire.detector.weights import FILE_NAME
+
+    place = f"{published.repository}/resolve/{published.revision}/{FILE_NAME}"
+    url, file = f"{check_host(mirror or HUB)}/{place}", folder / FILE_NAME
+    _show(_BACKBONE_TERMS)
+    checksum = f"sha256:{published.sha256}"
+    # A trained model's file has the same name, and must not be lost to a mistyped DIR.
+    if file.exists() and not has_checksum(file, checksum):
+        raise DataError(f"{file} is there already, and is not the backbone. Choose another DIR.")
+    _fetch_one(url, checksum, file, 2**27)
+    return folder
+
+
+def _fetch_one(url: str, checksum: str, file: Path, most_bytes: int) -> Path:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        return fetch(url, checksum, file, most_bytes, bar=True)
+    except DataError as error:
+        raise DataError(
+            f"Cannot fetch {file.name}: {error}. Run this again, or get the file some other way and"
+            f" put it in {file.parent}."
+        ) from None
+
+
+def _show(terms: str) -> None:
+    for line in terms.splitlines():
+        log.warning(line)

@@ -1,0 +1,108 @@
+"""The frames taken from clips: one private file for each clip, named by the clip's digest."""
+
+import hashlib
+import os
+import secrets
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from fedfire.data.pictures import Frame
+from fedfire.errors import PictureError
+from fedfire.storage.cache import cache_folder
+from fedfire.storage.database import Database
+
+_ADVICE = "It is only a cache: delete it and run again."
+
+
+class Draft:
+    """A clip's frames while they are chosen."""
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+
+    def add(self, time_ms: int, jpeg: bytes) -> None:
+        self._db.execute("INSERT INTO frames VALUES (?, ?)", [time_ms, jpeg])
+
+    def remove(self, time_ms: int) -> None:
+        self._db.execute("DELETE FROM frames WHERE time_ms = ?", [time_ms])
+
+
+def clip_digest(clip: Path) -> bytes:
+    """Hours of footage are hashed once, and again only when the file has been touched."""
+    status, path = clip.stat(), os.fsencode(clip.resolve())
+    stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
+    with _index().transaction() as db:
+        known = db.execute("SELECT digest FROM clips WHERE path = ? AND stamp = ?", [path, stamp])
+        if row := known.fetchone():
+            return bytes(row[0])
+    with clip.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256").digest()
+    with _index().transaction() as db:
+        db.execute("INSERT OR REPLACE INTO clips VALUES (?, ?, ?)", [path, stamp, digest])
+    return digest
+
+
+def stored_frames(digest: bytes) -> list[Frame]:
+    store = _store_of(digest)
+    if not store.exists():
+        return []
+    with _frames(store).transaction(writes=False) as db:
+        return [Frame(ms, store) for (ms,) in db.execute("SELECT time_ms FROM frames ORDER BY 1")]
+
+
+@contextmanager
+def storing(digest: bytes) -> Iterator[Draft]:
+    """Other processes see all of a clip's frames or none."""
+    store = _store_of(digest)
+    partial = store.with_suffix(f".{secrets.token_hex(4)}.partial")
+    try:
+        with _frames(partial).transaction() as db:
+            yield Draft(db)
+        partial.replace(store)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def read_frame(frame: Frame) -> bytes:
+    if frame.store.exists():
+        with _frames(frame.store).transaction(writes=False) as db:
+            found = db.execute("SELECT jpeg FROM frames WHERE time_ms = ?", [frame.time_ms])
+            if row := found.fetchone():
+                return bytes(row[0])
+    raise PictureError("its frames left the cache while fedfire was running")
+
+
+def forget_lost_clips() -> None:
+    """Footage that its owner has deleted or changed must not live on in the cache."""
+    if not (cache_folder() / "frames").exists():
+        return
+    with _index().transaction() as db:
+        clips = db.execute("SELECT path, digest FROM clips").fetchall()
+        lost = [(path,) for path, _ in clips if not os.path.exists(path)]  # noqa: PTH110
+        db.executemany("DELETE FROM clips WHERE path = ?", lost)
+        kept = {digest.hex() for (digest,) in db.execute("SELECT digest FROM clips")}
+        for file in _folder().glob("?" * 64 + ".*"):
+            if file.name[:64] not in kept:
+                file.unlink(missing_ok=True)
+
+
+def _folder() -> Path:
+    folder = cache_folder() / "frames"
+    folder.mkdir(mode=0o700, exist_ok=True)
+    return folder
+
+
+def _store_of(digest: bytes) -> Path:
+    return _folder() / f"{digest.hex()}.sqlite"
+
+
+def _frames(store: Path) -> Database:
+    table = "CREATE TABLE frames (time_ms INTEGER PRIMARY KEY, jpeg BLOB NOT NULL)"
+    return Database(store, version=1, table=table, advice=_ADVICE)
+
+
+def _index() -> Database:
+    table = "CREATE TABLE clips (path BLOB PRIMARY KEY, stamp TEXT NOT NULL, digest BLOB NOT NULL)"
+    return Database(_folder() / "clips.sqlite", 1, table, _ADVICE, durable=False)

@@ -1,0 +1,127 @@
+"""Label Studio's JSON and JSON-MIN: a list of tasks, with regions in percent."""
+
+import re
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+from fedfire.data.decoding import SUFFIXES
+from fedfire.data.layouts.documents import number
+from fedfire.data.layouts.findings import Findings
+from fedfire.data.layouts.marks import Corners, Mark, around, centred, turned
+from fedfire.data.layouts.tree import MissingError, Tree
+from fedfire.data.pictures import Skipped
+from fedfire.errors import PictureError
+
+LAYOUT = "Label Studio"
+
+
+def is_label_studio(document: Any) -> bool:
+    first = document[0] if isinstance(document, list) and document else None
+    return isinstance(first, dict) and (
+        isinstance(first.get("data"), dict) or {"id", "annotation_id"} <= first.keys()
+    )
+
+
+def read_label_studio(file: Path, tasks: Any, tree: Tree, findings: Findings) -> None:
+    opinions: dict[Path, list[list[Mark]]] = {}
+    for task in tasks:
+        try:
+            picture = _picture(task.get("data", task), file, tree)
+        except PictureError as error:
+            findings.skipped.append(Skipped(file, f"task {task.get('id')}: {error}"))
+            continue
+        opinions.setdefault(picture, []).extend(_opinions(task))
+    has_regions = any(m.corners for each in opinions.values() for marks in each for m in marks)
+    for picture, each in opinions.items():
+        # Where annotators only choose a class, an empty answer is none, not an all-clear.
+        given = [marks for marks in each if marks or has_regions]
+        if not given:
+            findings.leave_out(LAYOUT, picture, "nobody has annotated it")
+        elif len({_verdict(marks, findings) for marks in given}) > 1:
+            findings.leave_out(LAYOUT, picture, "its annotators disagree on its class")
+        else:
+            findings.add(LAYOUT, file, picture, given[-1])
+
+
+def _verdict(marks: list[Mark], findings: Findings) -> str | None:
+    senses = {findings.sense(mark.name) for mark in marks}
+    return next((sense for sense in ("skip", "fire", None, "smoke") if sense in senses), "neutral")
+
+
+def _picture(data: dict[str, Any], file: Path, tree: Tree) -> Path:
+    for address in [data.get("image"), *data.values()]:
+        if not isinstance(address, str):
+            continue
+        path = address.partition("?d=")[2] or address.partition("?")[0]
+        if address is data.get("image") or Path(path).suffix.lower() in SUFFIXES:
+            break
+    else:
+        raise PictureError("it names no picture")
+    # An upload is stored under eight hexadecimal digits, a hyphen and its own name.
+    uploaded = re.sub(r"^.*/[0-9a-f]{8}-(?=[^/]+$)", "", unquote(path))
+    for written in (unquote(path), path):
+        try:
+            return tree.listed(written, file)
+        except MissingError:
+            continue
+    return tree.listed(uploaded, file)
+
+
+def _opinions(task: dict[str, Any]) -> list[list[Mark]]:
+    """Each annotator's marks. A model's predictions are nobody's opinion."""
+    if "data" not in task:
+        return [_minimal(task)] if task.get("annotation_id") else []
+    given = task.get("annotations") or task.get("completions") or []
+    given = [a for a in given if not (a.get("was_cancelled") or a.get("skipped"))]
+    trusted = [a for a in given if a.get("ground_truth")] or given
+    return [_full(annotation.get("result") or []) for annotation in trusted]
+
+
+def _full(results: list[dict[str, Any]]) -> list[Mark]:
+    # A plain Rectangle gets its name from a second result with the same id.
+    named_apart = {r["id"] for r in results if r.get("type") == "labels" and "id" in r}
+    return [mark for r in results for mark in _marks(r | r.get("value", {}), named_apart)]
+
+
+def _minimal(task: dict[str, Any]) -> list[Mark]:
+    marks = []
+    for key, value in task.items():
+        if isinstance(value, str) and key in ("choice", "choices", "label", "class") and value:
+            marks.append(Mark(value))
+        for region in value if isinstance(value, list) else [value]:
+            if isinstance(region, dict):
+                marks += _marks(region)
+    return marks
+
+
+def _marks(region: dict[str, Any], named_apart: Collection[str] = ()) -> list[Mark]:
+    names = [
+        name[-1] if isinstance(name, list) else name
+        for key, value in region.items()
+        if key.endswith(("labels", "choices", "taxonomy"))
+        for name in value or []
+    ]
+    corners = _corners(region)
+    if corners and not names and region.get("id") not in named_apart:
+        names = [region.get("from_name", "(no label)")]
+    return [Mark(str(name).strip(), corners) for name in names]
+
+
+def _corners(region: dict[str, Any]) -> Corners | None:
+    if "points" in region:
+        return around([number(value) / 100 for point in region["points"] for value in point])
+    if not {"width", "radiusx"} & region.keys() or "x" not in region:
+        return None
+    # A turn is true to angles only in pixels.
+    across, down = (number(region.get(f"original_{side}") or 1) for side in ("width", "height"))
+    x, y = number(region["x"]) * across, number(region["y"]) * down
+    if "radiusx" in region:
+        box = centred(
+            x, y, 2 * number(region["radiusx"]) * across, 2 * number(region["radiusy"]) * down
+        )
+    else:
+        box = x, y, x + number(region["width"]) * across, y + number(region["height"]) * down
+    x0, y0, x1, y1 = turned(box, number(region.get("rotation") or 0), x, y)
+    return x0 / across / 100, y0 / down / 100, x1 / across / 100, y1 / down / 100

@@ -1,0 +1,92 @@
+"""From what the readers found to entries, each with its site, split and group."""
+
+from collections import Counter
+from dataclasses import replace
+from itertools import takewhile
+from pathlib import Path
+
+from fedfire.data.class_map import Sense
+from fedfire.data.labels import split_of_file
+from fedfire.data.layouts import yolo
+from fedfire.data.layouts.findings import Findings
+from fedfire.data.layouts.public_sets import group_of, label_in_name, origin_of
+from fedfire.data.layouts.split_lists import folder_splits, listed_splits
+from fedfire.data.layouts.tree import Tree, is_fitting, split_in
+from fedfire.data.layouts.yolo_names import Names
+from fedfire.data.pictures import Entry, Skipped
+
+
+def place(tree: Tree, names: list[Names], findings: Findings) -> None:
+    """Give each annotated picture the split and the site that its set's files and folders imply."""
+    if not findings.found:
+        return
+    listed, folders = listed_splits(tree, names, findings), folder_splits(tree, names)
+    for at, found in enumerate(findings.found):
+        entry = found.entry
+        own, by = tree.parts(entry.path)[:-1], tree.parts(found.by)[:-1]
+        if not entry.path.is_relative_to(tree.root):
+            own = by
+        is_list = found.by.suffix.lower() in (".json", ".csv", ".tsv")
+        split = (
+            entry.split
+            or listed.get(entry.path)
+            or (split_of_file(found.by.stem) if is_list else None)
+            or split_in(own)
+            or split_in(by)
+            or (next(filter(None, map(folders.get, entry.path.parents)), None) if folders else None)
+        )
+        shared = (a for a, b in takewhile(lambda ab: ab[0] == ab[1], zip(own, by, strict=False)))
+        home = list(takewhile(lambda part: not is_fitting(part), shared))
+        while home and found.by.suffix.lower() in (".txt", ".xml") and findings.sense(home[-1]):
+            home.pop()
+        findings.found[at] = replace(found, entry=replace(entry, split=split), home="/".join(home))
+
+
+def check_against_folders(senses: dict[Path, Sense], findings: Findings) -> None:
+    """Where pictures are also sorted by class, a swap in either shows as a contradiction."""
+    if len(set(senses.values())) < 2:
+        return
+    agreeing = []
+    for found in findings.found:
+        path, label = found.entry.path, found.entry.label
+        said = senses.get(path.parent, label)
+        # Sets that know only fire and no fire put smoke with either.
+        if said == label or (label == "smoke" and "smoke" not in senses.values()):
+            agreeing.append(found)
+        else:
+            reason = f"its folder says {said}, but {found.layout} says {label}"
+            findings.skipped.append(Skipped(path, reason))
+    findings.found = agreeing
+
+
+def name_sites(findings: Findings) -> None:
+    """Folders above the sets name sites, less the wrapping folders that all of them share."""
+    paths = {found.home: found.home.split("/") for found in findings.found if not found.entry.site}
+    levels = zip(*paths.values(), strict=False)
+    shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
+    sites = {home: "/".join(parts[shared:]) for home, parts in paths.items()}
+    findings.found = [
+        replace(found, entry=replace(found.entry, site=site))
+        if not found.entry.site and (site := sites[found.home])
+        else found
+        for found in findings.found
+    ]
+
+
+def settled(findings: Findings) -> tuple[list[Entry], list[str]]:
+    """Each entry once, with what its file's name adds; and the layouts, the commonest first."""
+    entries: dict[Entry, None] = {}
+    layouts = Counter[str]()
+    origins = [origin_of(found.entry.path) for found in findings.found]
+    for found, origin in zip(findings.found, origins, strict=True):
+        entry = found.entry
+        said = label_in_name(entry.path) if found.layout == yolo.LAYOUT else None
+        if said not in (None, entry.label):
+            reason = f"its name says {said}, but its label file says {entry.label}"
+            findings.skipped.append(Skipped(entry.path, reason))
+            continue
+        if not entry.group and (group := group_of(entry.path, origin)):
+            entry = replace(entry, group=group)
+        entries[entry] = None
+        layouts[f"{found.layout} ({origin})" if origin else found.layout] += 1
+    return list(entries), [layout for layout, _ in layouts.most_common()]

@@ -1,0 +1,51 @@
+"""Pascal VOC: an XML file for each picture, with boxes in pixels."""
+
+from pathlib import Path
+from xml.etree.ElementTree import Element
+
+from fedfire.data.layouts.findings import Findings
+from fedfire.data.layouts.marks import Mark, around, stated_size
+from fedfire.data.layouts.tree import Tree
+from fedfire.data.pictures import Skipped
+from fedfire.errors import PictureError
+
+LAYOUT = "Pascal VOC"
+
+
+def is_voc(root: Element) -> bool:
+    return root.tag == "annotation"
+
+
+def read_voc(file: Path, root: Element, picture: Path, findings: Findings) -> None:
+    try:
+        marks = [_mark(thing) for thing in root.iter("object")]
+        size = stated_size(_text(root, "size/width"), _text(root, "size/height"))
+    except ValueError as error:
+        findings.leave_out(LAYOUT, picture, f"in {file.name}, {error}")
+    else:
+        findings.add(LAYOUT, file, picture, marks, size)
+
+
+def read_renamed(file: Path, root: Element, tree: Tree, findings: Findings) -> None:
+    """For a file that has no picture's stem. <filename> comes second since it is often stale."""
+    try:
+        picture = tree.listed(_text(root, "filename") or file.stem, file)
+        if findings.owners.get(picture) == LAYOUT:
+            raise PictureError(f"the picture {picture.name!r} has a label file of its own")
+    except PictureError as error:
+        findings.skipped.append(Skipped(file, str(error)))
+    else:
+        read_voc(file, root, picture, findings)
+
+
+def _mark(thing: Element) -> Mark:
+    if not (name := _text(thing, "name")):
+        raise ValueError("an object has no name")
+    if thing.find("bndbox") is None:
+        return Mark(name)
+    sides = ("xmin", "ymin", "xmax", "ymax")
+    return Mark(name, around([_text(thing, f"bndbox/{side}") for side in sides]))
+
+
+def _text(element: Element, path: str) -> str:
+    return element.findtext(path, "").strip()

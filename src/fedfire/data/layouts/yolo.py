@@ -1,0 +1,199 @@
+"""YOLO: a text file for each picture, with a line `class cx cy w h` for each box, in fractions."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from fedfire.data.labels import bare, label_named, split_named
+from fedfire.data.layouts.documents import number, read_text
+from fedfire.data.layouts.findings import Findings, reason_in
+from fedfire.data.layouts.marks import Mark, around, centred
+from fedfire.data.layouts.public_sets import known_numbers
+from fedfire.data.layouts.tree import LABEL_FOLDERS, MissingError, Tree, is_fitting
+from fedfire.data.layouts.yolo_names import Names, agreed, may_hold_names, read_names
+from fedfire.data.pictures import Skipped
+from fedfire.errors import DataError, PictureError
+from fedfire.progress import some, track
+
+LAYOUT = "YOLO"
+MAX_LABEL_BYTES = 4 * 2**20
+
+_Labelled = list[tuple[Path, Path, list[Mark]]]
+
+
+def read_yolo(tree: Tree, findings: Findings, chosen: Names | None = None) -> list[Names]:
+    """Returns the files of names that were used. `chosen` stands in for those in the tree."""
+    folders: dict[Path, list[Path]] = defaultdict(list)
+    for file in tree.files(".txt"):
+        if not (may_hold_names(file) or split_named(file.stem) or file in findings.used):
+            folders[file.parent].append(file)
+    read = {}
+    for folder, files in folders.items():
+        if labelled := _read_folder(folder, files, tree, findings):
+            read[folder] = labelled
+    if not read:
+        return []
+    candidates = [chosen] if chosen else _names_in(tree, findings)
+    sets: dict[tuple[Path, ...], _Labelled] = defaultdict(list)
+    by_file = {names.file: names for names in candidates}
+    for folder, labelled in read.items():
+        sets[tuple(by_file) if chosen else _naming(folder, list(by_file), tree)] += labelled
+    for naming, labelled in sets.items():
+        _add(labelled, [by_file[file] for file in naming], tree, findings)
+    return candidates
+
+
+def _read_folder(folder: Path, files: list[Path], tree: Tree, findings: Findings) -> _Labelled:
+    """Nothing, if the folder's text files are notes or captions."""
+    labelled: _Labelled = []
+    strays, faults = [], []
+    for file in track(files, "Reading labels", len(files)):
+        try:
+            picture = tree.beside(file)
+        except PictureError as error:
+            if not isinstance(error, MissingError) or _holds_labels(folder, tree):
+                strays.append(Skipped(file, str(error)))
+            continue
+        if picture in findings.owners and not findings.claim(LAYOUT, picture):
+            findings.used.add(file)
+            continue
+        try:
+            labelled.append((file, picture, _marks(file)))
+        except DataError as error:
+            faults.append((picture, f"in {file.name}, {reason_in(error, file)}"))
+    drawn = any(marks for _, _, marks in labelled)
+    if not (drawn or _holds_labels(folder, tree) or (labelled and not faults)):
+        return []
+    findings.used.update(files)
+    findings.skipped += strays
+    for picture, reason in faults:
+        findings.leave_out(LAYOUT, picture, reason)
+    return labelled
+
+
+def _holds_labels(folder: Path, tree: Tree) -> bool:
+    return any(bare(part) in LABEL_FOLDERS for part in tree.parts(folder))
+
+
+def _marks(file: Path) -> list[Mark]:
+    marks = []
+    for at, line in enumerate(read_text(file, MAX_LABEL_BYTES).splitlines(), 1):
+        if line.strip() and not line.lstrip().startswith("#"):
+            try:
+                marks.append(_mark(line))
+            except ValueError as error:
+                raise DataError(f"line {at} is not 'class cx cy w h': {error}") from error
+    return marks
+
+
+def _mark(line: str) -> Mark:
+    words = [word.strip(",") for word in line.replace(";", " ").split()]
+    name, *rest = words if len(words) >= 5 else line.replace(",", " ").split() or [""]
+    values = [number(word) for word in rest]
+    if len(values) in (4, 5):  # A fifth is a model's confidence.
+        values = values[:4]
+    elif len(values) < 6:
+        raise ValueError("it is too short")
+    if max(map(abs, values)) > 1.5:
+        raise ValueError("it is in pixels, not in fractions of the picture")
+    corners = centred(*values) if len(values) == 4 else around(values)
+    whole = re.fullmatch(r"(\d{1,6})([.,]0*(e\+00)?)?", name)
+    return Mark(whole[1], corners, int(whole[1])) if whole else Mark(name, corners)
+
+
+def _names_in(tree: Tree, findings: Findings) -> list[Names]:
+    files = [file for file in tree.others if may_hold_names(file)]
+    folder = tree.root.resolve()
+    while is_fitting(folder.name):  # DATA is one split of an export.
+        folder = folder.parent
+        files += sorted(file for file in folder.iterdir() if may_hold_names(file))
+    found = [n for file in files if file.name[0] != "." and (n := read_names(file)) and n.by_number]
+    findings.used.update(names.file for names in found)
+    return found
+
+
+def _naming(folder: Path, files: Sequence[Path], tree: Tree) -> tuple[Path, ...]:
+    """The files of names above a folder of labels or, failing that, elsewhere in its set."""
+    above = tree.upwards(folder)
+    return tuple(
+        [file for file in files if file.parent in above or not file.is_relative_to(tree.root)]
+        or [file for file in files if _set_of(file, tree) in above]
+    )
+
+
+def _set_of(file: Path, tree: Tree) -> Path:
+    folder = tree.scope(file)
+    while folder != tree.root and is_fitting(folder.name):
+        folder = folder.parent
+    return folder
+
+
+def _add(labelled: _Labelled, sources: list[Names], tree: Tree, findings: Findings) -> None:
+    used = {m.number for _, _, marks in labelled for m in marks if m.number is not None}
+    names = agreed(sources, findings.sense)
+    for source in sources:
+        _check_first_line(source, used, findings)
+    if used and not sources:
+        names = _without_names(labelled, used, tree, findings)
+        if not names:
+            return
+    if beyond := used - names.keys():
+        file = next(f for f, _, marks in labelled if any(m.number in beyond for m in marks))
+        raise DataError(
+            f"{file} uses a class that has no name: the labels use {some(map(str, sorted(used)))},"
+            f" and the names are {some(f'{n} {name}' for n, name in names.items())}. The numbers"
+            " may all be off by one, so mend the names or the labels."
+        )
+    home = next((s.file for s in sources if s.file.is_relative_to(tree.root)), None)
+    for file, picture, marks in labelled:
+        # An empty file in a class folder, with no sign of YOLO about it, says nothing.
+        if marks or names or not _in_class_folder(picture):
+            named = [m if m.number is None else replace(m, name=names[m.number]) for m in marks]
+            findings.add(LAYOUT, home or file, picture, named)
+
+
+def _in_class_folder(picture: Path) -> bool:
+    return label_named(picture.parent.name) is not None
+
+
+def _check_first_line(source: Names, used: set[int], findings: Findings) -> None:
+    names = source.by_number
+    if (
+        source.by_position
+        and len(names) > 1
+        and findings.sense(names[0]) is None
+        and len(names) - 1 not in used
+        and 0 in used
+    ):
+        raise DataError(
+            f"{source.file} starts with {names[0]!r}, which is no known class, and its last name is"
+            " never used. If that line is a title, remove it: it shifts every class. If it is a"
+            " class, say with --class-map what it means."
+        )
+
+
+def _without_names(
+    labelled: _Labelled, used: set[int], tree: Tree, findings: Findings
+) -> dict[int, str]:
+    if findings.sense.has_numbers:
+        return {number: str(number) for number in used}
+    pictures = [picture for _, picture, _ in labelled]
+    if known := known_numbers(pictures):
+        title, names = known
+        findings.notes.append(
+            f"No file names the classes. The pictures are {title}'s by their names, so 0 is taken"
+            f" as {names[0]} and 1 as {names[1]}. fedfire inspect --sheet shows if that is right."
+        )
+        return names
+    fault = (
+        f"The YOLO labels in {labelled[0][0].parent} use {some(map(str, sorted(used)))}, and no"
+        " data.yaml, classes.txt or obj.names says what that means. Data sets disagree, so add"
+        ' such a file, or say it with --class-map, as in "0=fire,1=smoke".'
+    )
+    sorted_by_class = len({label_named(p.parent.name) for p in tree.pictures} - {None}) > 1
+    if not (sorted_by_class and all(map(_in_class_folder, pictures))):
+        raise DataError(fault)
+    findings.notes.append(f"{fault} Until then the folders give the classes, with no boxes.")
+    return {}

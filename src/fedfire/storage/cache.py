@@ -1,0 +1,13 @@
+"""Where fedfire keeps what it can make again."""
+
+import os
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+
+def cache_folder() -> Path:
+    """Private to the user, since it holds frames, and features that can betray their pictures."""
+    folder = Path(os.environ.get("FEDFIRE_CACHE") or user_cache_path("fedfire"))
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder
