@@ -42,7 +42,7 @@ def read_source(source: Path, sense: ClassMap) -> Listing:
     elif source.is_file():
         _read_file(source, findings)
     else:
-        raise DataError(f"There is no folder or file at {source}. Check the path.")
+        raise DataError(f"There is no folder or manifest at {source}. Check the path.")
     entries, layouts = placing.settled(findings)
     if not entries:
         raise _nothing_found(source, findings)
