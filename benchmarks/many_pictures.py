@@ -23,7 +23,7 @@ def fill_cache(manifest, out):
     from fedfire.detector.dinov2 import ROW_CONSTANT, Dinov2
 
     def made_up(backbone, image):
-        return np.append(rng.integers(-2800, 2800, backbone.width - 1), ROW_CONSTANT)
+        return np.append(rng.integers(-2000, 2000, backbone.width - 1), ROW_CONSTANT)
 
     rng = np.random.default_rng(0)
     logging.getLogger("fedfire").setLevel(logging.ERROR)

@@ -76,6 +76,11 @@ def test_a_coco_file_in_doubt_is_refused_with_the_cause(read, saved, cause):
         read("labels.json", saved)
 
 
+def test_a_file_of_all_pictures_does_not_move_the_test_ones_into_training(read):
+    read("all.json", COCO)
+    assert [picture.split for picture in read("test.json", COCO).pictures] == ["test", "test"]
+
+
 def test_a_label_never_goes_to_a_namesake_in_another_folder(read):
     dataset = read("labels.json", COCO, ("pics/b.png", "other/a.png"))
     assert [picture.path.name for picture in dataset.pictures] == ["b.png"]

@@ -80,7 +80,7 @@ def test_other_files_of_names(read, name, text):
         ({"data.yaml": "names: [smoke; fire]"}, "several names in one"),
         ({"data.yaml": "names: {1: smoke, 2: fire}"}, "off by one"),
         ({"data.yaml": CLEAN.encode("utf-16")}, "not UTF-8"),
-        ({"data.yaml": CLEAN, "labels/a/classes.txt": "fire\nsmoke"}, "Class 0 is 'smoke' in"),
+        ({"data.yaml": CLEAN, "labels/a/classes.txt": "fire\nsmoke"}, "Class 0 is 'fire' in"),
         ({"classes.txt": "Our classes\nsmoke\nfire"}, "If that line is a title"),
     ],
 )
@@ -185,3 +185,14 @@ def test_text_files_in_class_folders(tmp_path):
     swapped = load_dataset([tmp_path])
     assert labels_of(swapped) == "c=neutral"
     assert swapped.skipped[0].reason == "its folder says fire, but YOLO says smoke"
+
+
+def test_class_folders_side_by_side_label_what_has_no_boxes_yet(tmp_path):
+    write_pictures(tmp_path, "fire/a.png", "fire/b.png")
+    put(tmp_path / "fire/a.txt", "0 0.5 0.25 0.2 0.5")
+    put(tmp_path / "fire/classes.txt", "fire")
+    assert labels_of(load_dataset([tmp_path])) == "a=fire"
+    write_pictures(tmp_path, "neutral/c.png")
+    dataset = load_dataset([tmp_path])
+    assert (labels_of(dataset), dataset.notes) == ("a=fire b=fire c=neutral", [])
+    assert len({picture.site for picture in dataset.pictures}) == 1

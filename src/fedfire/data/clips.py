@@ -17,13 +17,14 @@ from fedfire.data.pictures import Frame
 from fedfire.errors import PictureError
 
 if TYPE_CHECKING:
-    from av import VideoFrame
+    from av import VideoFrame, VideoStream
     from av.container import InputContainer
 
 MAX_FRAMES = 300
 MAX_FRAME_PIXELS = 36_000_000
 EVERY_MS = 1000
 KEY_FRAMES_FROM_S = 600
+_LONGEST_GAP_S = 86_400
 
 _SUFFIXES = ".mp4 .m4v .mov .3gp .mkv .webm .avi .ts .mts .m2ts .mpg .mpeg .wmv .asf .flv .dav"
 CLIP_SUFFIXES = frozenset([*_SUFFIXES.split(), ".h264", ".264", ".h265", ".265", ".hevc"])
@@ -87,15 +88,22 @@ def _timed(container: "InputContainer") -> Iterator[tuple[int, "VideoFrame"]]:
         stream.codec_context.skip_frame = "NONKEY"
     tick_s = 1 / float(stream.guessed_rate or 25)
     clock_s, before = -tick_s, None
-    for packet in container.demux(stream):
-        frames = []
-        with suppress(av.InvalidDataError):  # Recorders drop packets, and are cut off in mid-frame.
-            frames = stream.decode(packet)
-        for frame in frames:
-            now = None if frame.pts is None else frame.time
-            clock_s += tick_s if now is None or before is None or now <= before else now - before
-            before = now
-            yield round(1000 * clock_s), frame
+    for frame in _decoded(container, stream):
+        now = None if frame.pts is None else frame.time
+        gap_s = 0 if now is None or before is None else now - before
+        clock_s += gap_s if 0 < gap_s < _LONGEST_GAP_S else tick_s
+        before = now
+        yield round(1000 * clock_s), frame
+
+
+def _decoded(container: "InputContainer", stream: "VideoStream") -> Iterator["VideoFrame"]:
+    """Recorders drop packets, and are cut off in mid-frame."""
+    import av
+
+    with suppress(av.InvalidDataError, av.EOFError):
+        for packet in container.demux(stream):
+            with suppress(av.InvalidDataError):
+                yield from stream.decode(packet)
 
 
 def _thin(frames: Iterator[tuple[int, "VideoFrame"]], draft: Draft) -> int:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from fedfire.data.pictures import Frame
 from fedfire.errors import PictureError
-from fedfire.storage.cache import cache_folder
+from fedfire.storage.cache import cache_folder, cache_path
 from fedfire.storage.database import Database
 
 _ADVICE = "It is only a cache: delete it and run again."
@@ -76,7 +76,7 @@ def read_frame(frame: Frame) -> bytes:
 
 def forget_lost_clips() -> None:
     """Footage that its owner has deleted or changed must not live on in the cache."""
-    if not (cache_folder() / "frames").exists():
+    if not os.access(cache_path() / "frames", os.W_OK):
         return
     with _index().transaction() as db:
         clips = db.execute("SELECT path, digest FROM clips").fetchall()

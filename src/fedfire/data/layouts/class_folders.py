@@ -33,6 +33,18 @@ def class_folders(tree: Tree, findings: Findings) -> dict[Path, Sense]:
     }
 
 
+def sorted_by_hand(senses: dict[Path, Sense], findings: Findings) -> set[Path]:
+    """Class folders side by side label their own files, though only some of those have boxes.
+
+    Not so under a table, from which a row may have been struck on purpose.
+    """
+    siblings: dict[Path, set[Sense]] = defaultdict(set)
+    for folder, sense in senses.items():
+        siblings[folder.parent].add(sense)
+    tabled = {file.parent for file, layout in findings.owners.items() if layout.startswith("CSV")}
+    return {folder for folder in senses if len(siblings[folder.parent]) > 1} - tabled
+
+
 def read_class_folders(tree: Tree, senses: dict[Path, Sense], findings: Findings) -> None:
     """Label the pictures and clips that no label file speaks of, and name those left over."""
     held: dict[Path, list[Path]] = defaultdict(list)
@@ -45,6 +57,7 @@ def read_class_folders(tree: Tree, senses: dict[Path, Sense], findings: Findings
     annotated = {folder for folder, files in held.items() if findings.owners.keys() & files}
     annotated = {above for folder in annotated for above in tree.upwards(folder)}
     patches = {f.with_name(DURHAM_PATCHES) for f in tree.folders[1:] if f.name == DURHAM_FRAMES}
+    trusted = sorted_by_hand(senses, findings)
     found: list[Found] = []
     for folder in tree.folders:
         above = tree.upwards(folder)[::-1]
@@ -53,7 +66,7 @@ def read_class_folders(tree: Tree, senses: dict[Path, Sense], findings: Findings
         if patches.intersection(above):
             if folder in patches:
                 findings.skipped.append(Skipped(folder, "it holds cut-out patches, not pictures"))
-        elif annotated.intersection(classes or [folder]) and (classes or folder in held):
+        elif folder not in trusted and annotated.intersection(classes or held.keys() & [folder]):
             # Beside labelled pictures, a folder's name is too weak a sign: it may name the set.
             findings.skipped += [Skipped(file, "no label file speaks of it") for file in files]
         elif classes:

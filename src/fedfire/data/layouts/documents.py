@@ -22,12 +22,11 @@ MAX_ALIASES = 16
 
 def read_text(file: Path, most_bytes: int = MAX_BYTES) -> str:
     try:
-        text = io.TextIOWrapper(io.BytesIO(_bytes(file, most_bytes)), encoding="utf-8-sig").read()
+        return io.TextIOWrapper(io.BytesIO(_bytes(file, most_bytes)), encoding="utf-8-sig").read()
     except UnicodeDecodeError as error:
         raise DataError(
             f"{file} is not UTF-8 text. Save it as UTF-8, or from a spreadsheet as 'CSV UTF-8'."
         ) from error
-    return text
 
 
 def read_json(file: Path) -> Any:
@@ -35,6 +34,8 @@ def read_json(file: Path) -> Any:
         return json.loads(read_text(file), object_hook=_lower_keys)
     except RecursionError as error:
         raise DataError(f"{file} is nested too deeply to hold labels.") from error
+    except MemoryError as error:
+        raise DataError(f"{file} needs more memory than there is. Split it.") from error
     except ValueError as error:
         raise DataError(f"{file} is not valid JSON: {error}. Mend or export it again.") from error
 
@@ -63,7 +64,7 @@ def read_yaml(file: Path) -> Any:
     text = re.sub(
         r"(?im)^\s*(path|train|val|valid|test)\s*:.*",
         lambda line: line[0].replace("\\", "/"),
-        read_text(file, MAX_YAML_BYTES).expandtabs(4),
+        read_text(file, MAX_YAML_BYTES).expandtabs(2),
     )
     try:
         _check_yaml(file, text)

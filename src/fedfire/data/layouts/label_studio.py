@@ -112,7 +112,7 @@ def _marks(region: dict[str, Any], named_apart: Collection[str] = ()) -> list[Ma
 def _corners(region: dict[str, Any]) -> Corners | None:
     if "points" in region:
         return around([number(value) / 100 for point in region["points"] for value in point])
-    if not {"width", "radiusx"} & region.keys() or "x" not in region:
+    if not {"height", "radiusx"} & region.keys() or "x" not in region:
         return None
     # A turn is true to angles only in pixels.
     across, down = (number(region.get(f"original_{side}") or 1) for side in ("width", "height"))

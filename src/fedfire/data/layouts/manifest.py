@@ -9,7 +9,7 @@ from fedfire.data.labels import Split, split_named
 from fedfire.data.layouts.documents import number
 from fedfire.data.layouts.findings import Findings, Found
 from fedfire.data.layouts.marks import Mark, Size, around, centred, stated_size
-from fedfire.data.layouts.tables import Table, read_table
+from fedfire.data.layouts.tables import NoHeaderError, Table, read_table
 from fedfire.data.layouts.tree import fold
 from fedfire.data.layouts.written_paths import Paths
 from fedfire.data.pictures import Entry, Skipped
@@ -191,9 +191,11 @@ def _boxes_beside(
         return {}
     findings.used.add(file)
     wanted = "path, label, cx, cy, w and h"
-    table = read_table(
-        file, lambda names: all(names.intersection(_COLUMNS[c]) for c in ("path", "label")), wanted
-    )
+    needed = _COLUMNS["path"], _COLUMNS["label"]
+    try:
+        table = read_table(file, lambda names: all(map(names.intersection, needed)), wanted)
+    except NoHeaderError as error:  # Unlike other tables that lie about, this one is meant.
+        raise DataError(str(error)) from error
     if not _box_columns(table):
         raise DataError(f"{file} needs the columns {wanted}. Add them, or rename the file.")
     drawn = {}

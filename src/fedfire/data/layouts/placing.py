@@ -75,11 +75,14 @@ def name_sites(findings: Findings) -> None:
 
 def settled(findings: Findings) -> tuple[list[Entry], list[str]]:
     """Each entry once, with what its file's name adds; and the layouts, the commonest first."""
-    entries: dict[Entry, None] = {}
+    entries: dict[tuple[object, ...], Entry] = {}
     layouts = Counter[str]()
-    origins = [origin_of(found.entry.path) for found in findings.found]
-    for found, origin in zip(findings.found, origins, strict=True):
-        entry = found.entry
+    # A file that lists everything must not pull the pictures of test.json into training.
+    in_a_split = {found.entry.path for found in findings.found if found.entry.split}
+    for found in findings.found:
+        entry, origin = found.entry, origin_of(found.entry.path)
+        if not entry.split and entry.path in in_a_split:
+            continue
         said = label_in_name(entry.path) if found.layout == yolo.LAYOUT else None
         if said not in (None, entry.label):
             reason = f"its name says {said}, but its label file says {entry.label}"
@@ -87,6 +90,6 @@ def settled(findings: Findings) -> tuple[list[Entry], list[str]]:
             continue
         if not entry.group and (group := group_of(entry.path, origin)):
             entry = replace(entry, group=group)
-        entries[entry] = None
+        entries.setdefault((entry.path, entry.label, entry.site, entry.split), entry)
         layouts[f"{found.layout} ({origin})" if origin else found.layout] += 1
-    return list(entries), [layout for layout, _ in layouts.most_common()]
+    return list(entries.values()), [layout for layout, _ in layouts.most_common()]

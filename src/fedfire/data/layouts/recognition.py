@@ -60,9 +60,9 @@ def _read_folder(tree: Tree, findings: Findings) -> None:
         _read_json(file, tree, findings)
     _read_xml(tree.files(".xml"), tree, findings)
     names = yolo.read_yolo(tree, findings)
-    _without_label_file(tree, findings)
-    placing.place(tree, names, findings)
     senses = class_folders.class_folders(tree, findings)
+    _without_label_file(tree, findings, class_folders.sorted_by_hand(senses, findings))
+    placing.place(tree, names, findings)
     placing.check_against_folders(senses, findings)
     labelled = len(findings.found)
     class_folders.read_class_folders(tree, senses, findings)
@@ -87,7 +87,7 @@ def _read_file(file: Path, findings: Findings) -> None:
             raise DataError(f"{file} has no 'names'. Add them, as in names: [fire, smoke].")
         tree = Tree(_root_of_yolo(names))
         yolo.read_yolo(tree, findings, names)
-        _without_label_file(tree, findings)
+        _without_label_file(tree, findings, set())
         placing.place(tree, [names], findings)
         findings.skipped += [
             Skipped(picture, "no label file speaks of it")
@@ -111,9 +111,10 @@ def _read_file(file: Path, findings: Findings) -> None:
     placing.name_sites(findings)
 
 
-def _without_label_file(tree: Tree, findings: Findings) -> None:
+def _without_label_file(tree: Tree, findings: Findings, in_a_class: set[Path]) -> None:
     """Some tools write no file for a picture that shows nothing. Only the user can know that."""
     neighbours = {found.entry.path.parent: found for found in findings.found}
+    neighbours = {folder: neighbours[folder] for folder in neighbours.keys() - in_a_class}
     bare_ones = [p for p in tree.pictures if p.parent in neighbours and p not in findings.owners]
     if not bare_ones or findings.faults:
         return
@@ -229,5 +230,5 @@ def _nothing_found(source: Path, findings: Findings) -> DataError:
             "Put pictures in folders named fire, smoke and neutral and pass the folder above them,"
             " or pass the whole folder of an export with its label files."
         )
-    parts = [f"No labelled pictures in {source}.", seen and f"Passed over {seen}.", advice]
-    return DataError(" ".join(map(str, filter(None, [*parts, *findings.hints[:1]]))))
+    causes = [*map(str, findings.hints[:1]), *[f"Passed over {seen}."] * bool(seen)]
+    return DataError(" ".join([f"No labelled pictures in {source}.", *causes, advice]))

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -36,12 +36,13 @@ def read_yolo(tree: Tree, findings: Findings, chosen: Names | None = None) -> li
     if not read:
         return []
     candidates = [chosen] if chosen else _names_in(tree, findings)
-    sets: dict[tuple[Path, ...], _Labelled] = defaultdict(list)
     by_file = {names.file: names for names in candidates}
+    naming = _naming(list(by_file), tree)
+    sets: dict[tuple[Path, ...], _Labelled] = defaultdict(list)
     for folder, labelled in read.items():
-        sets[tuple(by_file) if chosen else _naming(folder, list(by_file), tree)] += labelled
-    for naming, labelled in sets.items():
-        _add(labelled, [by_file[file] for file in naming], tree, findings)
+        sets[tuple(by_file) if chosen else naming(folder)] += labelled
+    for sources, labelled in sets.items():
+        _add(labelled, [by_file[file] for file in sources], tree, findings)
     return candidates
 
 
@@ -114,13 +115,19 @@ def _names_in(tree: Tree, findings: Findings) -> list[Names]:
     return found
 
 
-def _naming(folder: Path, files: Sequence[Path], tree: Tree) -> tuple[Path, ...]:
-    """The files of names above a folder of labels or, failing that, elsewhere in its set."""
-    above = tree.upwards(folder)
-    return tuple(
-        [file for file in files if file.parent in above or not file.is_relative_to(tree.root)]
-        or [file for file in files if _set_of(file, tree) in above]
-    )
+def _naming(files: Sequence[Path], tree: Tree) -> Callable[[Path], tuple[Path, ...]]:
+    """A folder of labels takes the names above it or, failing that, elsewhere in its set."""
+    by_folder, by_set = defaultdict(list), defaultdict(list)
+    for file in files:
+        by_folder[file.parent if file.is_relative_to(tree.root) else tree.root].append(file)
+        by_set[_set_of(file, tree)].append(file)
+
+    def naming(folder: Path) -> tuple[Path, ...]:
+        above = tree.upwards(folder)
+        near = [file for up in above for file in by_folder[up]]
+        return tuple(near or (file for up in above for file in by_set[up]))
+
+    return naming
 
 
 def _set_of(file: Path, tree: Tree) -> Path:
