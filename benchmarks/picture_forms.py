@@ -1,4 +1,4 @@
-"""How far a picture's score moves when it is saved in each form that fedfire reads."""
+"""How far a picture's score moves in each form: python -m benchmarks.picture_forms."""
 
 import argparse
 import io

@@ -13,7 +13,7 @@ from fedfire.data.copies import LOOK_BYTES, copies_among, look_of
 from fedfire.data.dataset import load_dataset
 from fedfire.data.decoding import open_picture
 from fedfire.data.labels import CLASSES, SPLITS, Label, Split
-from fedfire.data.pictures import Picture, Skipped
+from fedfire.data.pictures import Meaning, Picture, Skipped
 from fedfire.data.sheet import draw_sheet
 from fedfire.errors import DataError, PictureError, UsageError
 from fedfire.parallel import parallel_map
@@ -24,18 +24,10 @@ _SHEET_FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".webp": "WEBP
 
 
 @dataclass(frozen=True)
-class Name:
-    name: str
-    number: int | None
-    label: str | None
-    files: int
-
-
-@dataclass(frozen=True)
 class Source:
     path: str
     layouts: list[str]
-    mapping: list[Name]
+    mapping: list[Meaning]
 
 
 @dataclass(frozen=True)
@@ -109,14 +101,7 @@ def inspect(
         clips=len({p.path for p in pictures if p.frame}),
         frames=sum(p.frame is not None for p in pictures),
         has_own_splits=dataset.has_own_splits,
-        sources=[
-            Source(
-                str(reading.source),
-                reading.layouts,
-                [Name(m.name, m.number, m.label, m.files) for m in reading.meanings],
-            )
-            for reading in dataset.readings
-        ],
+        sources=[Source(str(r.source), r.layouts, r.meanings) for r in dataset.readings],
         skipped=[LeftOut(str(skip.path), skip.reason) for skip in skipped],
         duplicates=_duplicates(seen, looks),
         notes=dataset.notes,

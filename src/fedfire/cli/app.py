@@ -11,8 +11,8 @@ from fedfire.cli.demo import demo
 from fedfire.cli.detect import detect
 from fedfire.cli.download import download
 from fedfire.cli.evaluate import evaluate
-from fedfire.cli.site import site
 from fedfire.cli.inspect import inspect
+from fedfire.cli.site import site
 from fedfire.cli.terminal import complain
 from fedfire.cli.train import train
 from fedfire.errors import FedfireError, UsageError
