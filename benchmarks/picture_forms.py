@@ -33,7 +33,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--model", required=True)
-    parser.add_argument("--pictures", type=int, default=30)
+    parser.add_argument("--pictures", type=int, default=20)
+    parser.add_argument("--only", default="", help="Part of the names of the forms to try.")
     options = parser.parse_args()
     detector = fedfire.Detector(options.model)
     held = sorted(in_split(load_dataset([options.data]).pictures, "val"), key=lambda p: p.digest)
@@ -52,6 +53,8 @@ if __name__ == "__main__":
 
     print("| Form | Lossy | Mean change | Largest | Alarms changed |\n|---|---|--:|--:|--:|")
     for name, make in (FORMS | {"JPEG, 12 megapixels": large, "HEIC, turned": heic}).items():
+        if options.only not in name:
+            continue
         moved, flipped = np.array(list(parallel_map(lambda i, m=make: compare(i, m), images))).T
         lossy = "yes" if name in LOSSY or name not in FORMS else "no"
         print(

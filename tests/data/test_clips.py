@@ -121,6 +121,13 @@ def test_a_recording_that_was_cut_off_gives_what_it_has(data):
     assert seconds_of(data)[:3] == [0, 1, 2]
 
 
+def test_frames_of_too_many_pixels_are_not_decoded(data, monkeypatch):
+    monkeypatch.setattr(clips, "MAX_FRAME_PIXELS", 5000)
+    write_clip(data / "fire/a.mp4", changing(1), codec="libx264")
+    with pytest.raises(DataError, match="pixels"):
+        load_dataset([data])
+
+
 @pytest.mark.parametrize("text", ["", "ffconcat version 1.0\nfile other.avi\n"])
 def test_a_playlist_is_no_clip(data, text, monkeypatch):
     write_clip(data / "other.avi", changing(1))

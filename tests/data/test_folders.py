@@ -90,6 +90,11 @@ def test_a_faulty_class_map_is_wrong_usage(tmp_path, text, cause):
         load_dataset([tmp_path], text)
 
 
+def test_advice_never_puts_a_strange_name_into_a_command(tmp_path):
+    write_pictures(tmp_path, "fire/a.png", "$(date)/b.png")
+    assert '--class-map "NAME=CLASS"' in load_dataset([tmp_path]).notes[0]
+
+
 def test_a_wrapping_folder_may_be_named_as_a_class(tmp_path):
     write_pictures(tmp_path, "fire_dataset/fire_images/a.png", "fire_dataset/non_fire_images/b.png")
     assert [label for _, label in understood(tmp_path).values()] == ["fire", "neutral"]

@@ -28,7 +28,7 @@ def saved(image, format="PNG", **options):
 def sideways(image, orientation, format, **options):
     exif = Image.Exif()
     exif[0x0112] = orientation
-    return saved(image.transpose(STORED_AS[orientation]), format, exif=exif, **options)
+    return saved(image.transpose(STORED_AS[orientation]), format, exif=exif.tobytes(), **options)
 
 
 def _in_mode(mode, format, **options):

@@ -72,8 +72,7 @@ def _choose(clip: Path, draft: Draft) -> None:
         raise PictureError("it is damaged, or not a clip of a known kind") from error
     if not kept:
         raise PictureError(
-            f"it has no frame that can be decoded, is not blank and has under {MAX_FRAME_PIXELS:,}"
-            " pixels"
+            f"its frames are all blank, damaged, or of over {MAX_FRAME_PIXELS:,} pixels"
         )
 
 
@@ -84,6 +83,7 @@ def _timed(container: "InputContainer") -> Iterator[tuple[int, "VideoFrame"]]:
     stream = container.streams.best("video")
     if not isinstance(stream, av.VideoStream) or not stream.codec_context:
         return
+    stream.codec_context.options = {"max_pixels": str(MAX_FRAME_PIXELS)}
     if (container.duration or 0) > KEY_FRAMES_FROM_S * av.time_base:
         stream.codec_context.skip_frame = "NONKEY"
     tick_s = 1 / float(stream.guessed_rate or 25)
@@ -102,7 +102,7 @@ def _decoded(container: "InputContainer", stream: "VideoStream") -> Iterator["Vi
 
     with suppress(av.InvalidDataError, av.EOFError):
         for packet in container.demux(stream):
-            with suppress(av.InvalidDataError):
+            with suppress(av.InvalidDataError, av.ArgumentError):
                 yield from stream.decode(packet)
 
 

@@ -1,5 +1,6 @@
 """What the readers find in one DATA argument, and the rule that makes a class of its names."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -126,9 +127,11 @@ class Findings:
     def remarks(self, source: Path) -> list[str]:
         notes = list(self.notes)
         if unknown := sorted({m.name for m in self.meanings() if m.label is None}):
+            # The advice will be pasted into a shell.
+            example = unknown[0] if re.fullmatch(r"\w[\w .-]{0,40}", unknown[0]) else "NAME"
             notes.append(
                 f"{source} has names of no known class: {some(map(repr, unknown))}. Pictures whose"
-                f' class rests on one are left out. Add --class-map "{unknown[0]}=CLASS", where'
+                f' class rests on one are left out. Add --class-map "{example}=CLASS", where'
                 " CLASS is fire, smoke, neutral or skip."
             )
         if self._boxes_lost:
