@@ -72,7 +72,8 @@ def download_backbone(folder: Path, mirror: str | None = None) -> Path:
     # A trained model's file has the same name, and must not be lost to a mistyped DIR.
     if file.exists() and not has_checksum(file, checksum):
         raise DataError(f"{file} is there already, and is not the backbone. Choose another DIR.")
-    _fetch_one(url, checksum, file, 2**27)
+    # pooch leaves a file to its owner alone, and a service's account must read this one.
+    _fetch_one(url, checksum, file, 2**27).chmod(0o644)
     return folder
 
 
