@@ -1,7 +1,10 @@
 """What the gateway refuses, and what a site is told when it cannot get in."""
 
+import select
 import socket
+import socketserver
 import ssl
+import threading
 import time
 from collections import Counter
 from dataclasses import replace
@@ -9,6 +12,7 @@ from datetime import timedelta
 
 import httpx
 import pytest
+from starlette.responses import Response
 
 from fedfire.errors import RunError
 from fedfire.network import certificates, credentials, flower, gateway, listener
@@ -188,3 +192,30 @@ def test_a_site_follows_no_redirect_and_reads_no_endless_response(post_office, t
         with pytest.raises(RunError, match="is no fedfire coordinator"):
             line.greet()
     assert seen == [HELLO]
+
+
+def test_a_site_dials_through_a_proxy(post_office, tmp_path, monkeypatch):
+    named, asked = Address("fire.invalid", 8443), []
+    (tmp_path / "pem").write_bytes(post_office.authority.issue(named))
+    port = listener.bind(Address("127.0.0.1", 0))
+
+    class Tunnel(socketserver.BaseRequestHandler):
+        def handle(self):
+            asked.append(self.request.recv(4096).split()[:2])
+            self.request.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+            with socket.create_connection(port.getsockname()) as inner:
+                other = {inner: self.request, self.request: inner}
+                while data := (end := select.select(list(other), [], [])[0][0]).recv(2**16):
+                    other[end].sendall(data)
+
+    app = Response(headers={credentials.NODE: "5"})
+    with (
+        socketserver.TCPServer(("127.0.0.1", 0), Tunnel) as proxy,
+        listener.serving(app, port, tmp_path / "pem"),
+    ):
+        threading.Thread(target=proxy.handle_request, daemon=True).start()
+        monkeypatch.setenv("https_proxy", f"http://127.0.0.1:{proxy.server_address[1]}")
+        line = post_office.line(address=named, wait_s=0)
+        with line.present():
+            line.greet()
+    assert asked == [[b"CONNECT", b"fire.invalid:8443"]]

@@ -1,0 +1,115 @@
+"""One sum over the real link, beside the same sum in one process: python benchmarks/link.py.
+
+The sites are threads of a second process, each with its own TLS line. CPU and memory are the
+coordinator's and its SuperLink's together. It needs Linux.
+"""
+
+import multiprocessing
+import socket
+import tempfile
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import rig
+
+from fedfire.federation.local import LocalConsortium, link_to
+from fedfire.network import credentials
+from fedfire.network.address import Address
+from fedfire.network.attendance import Patience
+from fedfire.network.certificates import Authority
+from fedfire.network.line import Line
+from fedfire.network.link import open_link
+from fedfire.privacy.roster import COORDINATOR, Roster
+
+CASES = [
+    ("solve", 10, "int", rig.SOLVE_VALUES),
+    ("solve", 100, "int", rig.SOLVE_VALUES),
+    ("ResNet-18", 10, "real", rig.RESNET18_VALUES),
+]
+
+
+def found(folder, count):
+    rig.found(folder, "masked", count, rsa_bits=2048)
+    old = LocalConsortium(folder).roster
+    links = {
+        name: credentials.as_hex(credentials.link_key(site.party.keys).public_key())
+        for name, site in rig.sites_in(folder, None).items()
+    }
+    keys = {site.name: site.keys for site in old.sites}
+    roster = Roster.draw_up(old.terms, old.keys_of(COORDINATOR), keys, link_keys=links)
+    (folder / "roster.json").write_bytes(roster.content)
+    return LocalConsortium(folder)
+
+
+def serve(folder, recipe, address, authority_pem):
+    def one(site):
+        line = Line(site.party, address, authority_pem, 600)
+        with line.present(), suppress(Exception):
+            line.greet()
+            while True:
+                line.serve_one(site.reply)
+
+    threads = [
+        threading.Thread(target=one, args=[s]) for s in rig.sites_in(folder, recipe).values()
+    ]
+    for thread in threads:
+        thread.start()
+    thread.join()
+
+
+def measure(kind, values, count):
+    recipe = rig.MadeUp(kind, values, rig.made_up_values(kind, values))
+    model = {"values": recipe.values} if kind == "real" else {}
+    with tempfile.TemporaryDirectory() as name:
+        folder, authority = Path(name, "apart"), Authority.generate()
+        consortium = found(folder, count)
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            address = Address(*probe.getsockname())
+        patience = Patience(600, 3600)
+        with open_link(
+            consortium.roster, authority, address, address, folder / "f", patience
+        ) as link:
+            own = [psutil.Process(), *psutil.Process().children()]
+            own = [p for p in own if "resource_tracker" not in " ".join(p.cmdline())]
+            arguments = (folder, recipe, address, authority.public_pem)
+            sites = multiprocessing.get_context("spawn").Process(target=serve, args=arguments)
+            sites.start()
+            while not all(desk.wake for desk in link._desks.values()):
+                time.sleep(0.2)
+
+            def cpu_s():
+                return sum(sum(process.cpu_times()[:2]) for process in own)
+
+            idle_from = cpu_s()
+            time.sleep(20)
+            before, began = cpu_s(), time.monotonic()
+            outcome, exchange = rig.one_round(consortium, link, recipe, model, folder / "spool")
+            wall_s, apart_s = time.monotonic() - began, cpu_s() - before
+            assert len(outcome.sites) == count
+            status = (Path(f"/proc/{process.pid}/status").read_text() for process in own)
+            peak_mb = sum(int(text.split("VmHWM:")[1].split()[0]) for text in status) / 1000
+            sites.kill()
+        together, at_sites = found(Path(name, "together"), count), rig.Stopwatch()
+        local = rig.sites_in(Path(name, "together"), recipe)
+        for site in local.values():
+            site.reply = at_sites.wrap(site.reply)
+        began = time.process_time()
+        rig.one_round(together, link_to(local), recipe, model, Path(name, "spool"))
+        together_s = time.process_time() - began - at_sites.seconds
+    return (
+        f"{exchange.bytes_up / count / 1e6:.1f} MB up and {exchange.bytes_down / count / 1e6:.1f} down"
+        f" a site; {wall_s:.1f} s; {apart_s:.1f} CPU s, {apart_s / together_s:.1f} times the"
+        f" {together_s:.2f} with no link; {peak_mb:.0f} MB at most;"
+        f" idle, {(before - idle_from) / 20:.1%} of a core"
+    )
+
+
+if __name__ == "__main__":
+    for title, count, kind, values in CASES:
+        print(
+            f"{title}, {count} sites: {rig.in_new_process(measure, kind, values, count)}",
+            flush=True,
+        )
