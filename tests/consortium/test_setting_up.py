@@ -59,6 +59,7 @@ def test_the_same_requests_again_change_nothing(deployment):
     before = deployment.roster.digest
     deployment.redraw(list(deployment.folder.glob("*/*.request.json")))
     assert deployment.roster.digest == before
+    assert rosters.draw_up(deployment.home, [], [], None, None, renew=True).digest != before
 
 
 def test_a_new_roster_is_not_weaker_unasked(deployment):

@@ -91,6 +91,9 @@ def roster(
     colluders: Annotated[
         int | None, typer.Option(metavar="C", min=0, help="Coordinator: sites that may be spying.")
     ] = None,
+    renew: Annotated[
+        bool, typer.Option("--renew", help="Coordinator: a new roster, even of the same sites.")
+    ] = False,
     fingerprint: Annotated[
         str | None,
         typer.Option(
@@ -102,7 +105,7 @@ def roster(
     from fedfire.consortium.home import Home
 
     if not Home(folder).is_coordinators:
-        if remove or quorum is not None or colluders is not None or len(files or []) > 1:
+        if remove or renew or quorum is not None or colluders is not None or len(files or []) > 1:
             raise UsageError(
                 f"Only the coordinator can change the roster, and {folder} is not its folder."
             )
@@ -117,7 +120,7 @@ def roster(
     home = CoordinatorHome(folder)
     home.expect(coordinators=True)
     before = home.party().roster if home.roster_file.exists() else None
-    drawn = rosters.draw_up(home, files or [], remove or [], quorum, colluders)
+    drawn = rosters.draw_up(home, files or [], remove or [], quorum, colluders, renew)
     for line in rosters.describe(drawn, before):
         say(line)
     if not before or before.digest != drawn.digest:

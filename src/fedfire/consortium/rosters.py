@@ -21,8 +21,9 @@ def draw_up(
     remove: Sequence[str],
     quorum: int | None,
     colluders: int | None,
+    renew: bool = False,
 ) -> Roster:
-    """The roster stays as it is, fingerprint and all, if nothing in it would change."""
+    """Unless renewed, a roster in which nothing would change stays, fingerprint and all."""
     last = home.party().roster if home.roster_file.exists() else None
     sites = {site.name.casefold(): site for site in last.sites} if last else {}
     dealer = last.dealer if last else None
@@ -44,12 +45,9 @@ def draw_up(
             )
     terms = _terms(home.invitation.scheme, len(sites), dealer, last, quorum, colluders)
     keys = {site.name: site.keys for site in sites.values()}
-    if last and (terms, dealer, keys) == (
-        last.terms,
-        last.dealer,
-        {s.name: s.keys for s in last.sites},
-    ):
-        return last
+    if last and not renew and (terms, dealer) == (last.terms, last.dealer):  # noqa: SIM102
+        if keys == {site.name: site.keys for site in last.sites}:
+            return last
     links = {site.name: site.link_key or "" for site in sites.values()}
     roster = Roster.draw_up(terms, home.keys.public, keys, dealer, links)
     with alone_in(home.path):
