@@ -6,9 +6,9 @@ import shutil
 import pytest
 
 from fedfire.consortium import dealing, papers, rosters
-from fedfire.consortium.coordinating import chairing
+from fedfire.consortium.coordinating import abandon, chairing
 from fedfire.consortium.member_home import MemberHome, enrol
-from fedfire.consortium.planning import plan_anew
+from fedfire.consortium.planning import plan_again, plan_anew
 from fedfire.consortium.serving import take_part
 from fedfire.consortium.settings import coordinator_settings, site_settings
 from fedfire.errors import FedfireError, ModelError, RunError, UsageError
@@ -149,6 +149,9 @@ def test_keys_are_never_overwritten_and_lost_records_are_noticed(deployment):
     (deployment.folder / "a" / "ledger.sqlite").unlink()
     (deployment.folder / "b" / "journal.sqlite").unlink()
     assert "Restore it" in site_fault(deployment, "a")
+    (deployment.folder / "a" / "keys").unlink()
+    with pytest.raises(UsageError, match=r"ledger\.sqlite is missing"):
+        deployment.enrol("a")
     assert "Do not restore it" in site_fault(deployment, "b")
     assert "is a coordinator's folder" in site_fault(deployment, "coordinator")
 
@@ -160,11 +163,32 @@ def test_a_sum_under_way_holds_the_roster_until_it_is_abandoned(deployment):
     Spool(run.spool, 1).decide("cohort", [1, 2, 3])
     with pytest.raises(RunError, match="sum under way"):
         deployment.redraw(remove=["d"])
-    with chairing(home.path, {}) as chair:
-        chair.abandon()
+    with (
+        chairing(home.path, {"epsilon": 4}) as chair,
+        pytest.raises(UsageError, match="other settings"),
+    ):
+        chair.run(fresh=False)
+    abandon(home.path)
     assert home.runs.next_offset(roster) == 1
     deployment.redraw(remove=["d"])
     assert home.runs.next_offset(deployment.roster) == 0
+
+
+def test_a_run_that_goes_on_under_a_larger_roster_invites_its_quorum(deployment):
+    home, roster = deployment.home, deployment.roster
+    planned = plan_anew(home.runs, roster, *coordinator_settings(home.settings_file, {}), False)
+    run = home.runs.begin(
+        planned.settings.model_copy(update={"sites_per_round": 3}), roster, planned.checkpoint
+    )
+    deployment.redraw([deployment.enrol("e")])
+    assert plan_again(run, deployment.roster, {}).checkpoint.history.sites_per_round == 4
+
+
+def test_a_waiting_site_obeys_a_change_of_its_settings(deployment, scenes, monkeypatch):
+    file = deployment.folder / "a" / "site.toml"
+    monkeypatch.setattr("time.sleep", lambda _: append(file, "max_rounds = 0\n"))
+    with pytest.raises(UsageError, match="max_rounds cannot be 0"):
+        next(take_part(file.parent, [scenes / "town"], {}, forever=True))
 
 
 def test_the_dealer_never_deals_a_round_twice_and_a_new_roster_voids_tickets(tmp_path):

@@ -64,6 +64,17 @@ def test_a_task_outside_the_policy(consortium, policy, refusal):
     assert_refused(consortium, consortium.task(1), refusal)
 
 
+def test_a_little_noise_does_not_buy_a_way_past_the_floors(consortium):
+    consortium.policy = POLICY.model_copy(update={"max_epsilon": 3.0})
+    assert_refused(consortium, consortium.task(1, plan=NOISY), refusals.OutsidePolicy)
+
+
+def test_a_site_is_not_ready_for_a_round_that_it_has_served(consortium):
+    consortium.answer(1, consortium.task(1))
+    ready = consortium.request(1, READY, [Invitation(plan=PLAN).model_dump_json(), []])
+    assert_refused(consortium, ready, refusals.WrongRound)
+
+
 def test_more_than_the_budget(consortium):
     consortium.policy = POLICY.model_copy(update={"epsilon_budget": 3.0})
     assert_refused(consortium, consortium.task(1, plan=NOISY), refusals.BudgetSpent)
@@ -133,9 +144,10 @@ def test_the_coordinators_word_alone_frees_no_uploaded_picture(tmp_path, scheme)
 def test_a_picture_enters_one_sum_unless_the_operator_consents(consortium, caplog):
     consortium.answer(1, consortium.task(1))
     assert len(consortium.spent(1)) == 6
-    assert_refused(consortium, consortium.task(1, 2), refusals.TooFewPictures)
+    assert_refused(consortium, consortium.task(1, 2, fresh=True), refusals.TooFewPictures)
     consortium.policy = POLICY.model_copy(update={"allow_repeat": True})
-    consortium.answer(1, consortium.task(1, 2))
+    assert_refused(consortium, consortium.task(1, 2), refusals.TooFewPictures)
+    consortium.answer(1, consortium.task(1, 2, fresh=True))
     assert "6 pictures will enter a second sum" in caplog.text
 
 

@@ -45,16 +45,17 @@ def coordinator(
     """Carry one run through with the sites, or finish the last. DIR/coordinator.toml has more."""
     end_on_signals()
     with needs_extra("network"):
-        from fedfire.consortium.coordinating import chairing
+        from fedfire.consortium import coordinating
 
     show_messages(verbose)
     if fresh + abandon + hand_out > 1:
         raise UsageError("--fresh, --abandon and --hand-out each do another thing. Choose one.")
     flags = {k: v for k, v in context.params.items() if k not in _NOT_SETTINGS and v is not None}
-    with chairing(folder, flags) as chair:
-        if abandon:
-            chair.abandon()
-        elif hand_out:
+    if abandon:
+        coordinating.abandon(folder)
+        return
+    with coordinating.chairing(folder, flags) as chair:
+        if hand_out:
             chair.hand_out_again()
         else:
             print_result(chair.run(fresh), as_json)

@@ -20,6 +20,7 @@ from fedfire.federation.result import Result
 from fedfire.federation.spool import Spool, clear_spool
 from fedfire.network.attendance import Patience
 from fedfire.network.link import open_link
+from fedfire.privacy.refusals import WrongRound
 from fedfire.privacy.roster import Party
 from fedfire.privacy.tickets import Tickets
 from fedfire.progress import count, log, some
@@ -37,16 +38,13 @@ class Chair:
     party: Party
     own: CoordinatorSettings
     training: Mapping[str, Any]
-    flags: Mapping[str, Any]
 
     def run(self, fresh: bool) -> TrainResult:
         home, roster = self.home, self.party.roster
         if run := home.runs.unfinished():
             if fresh:
                 raise UsageError(f"{run.folder.path} is unfinished. Finish it, or --abandon it.")
-            # The settings file may have been changed since, with the next run in mind.
-            asked = {k: v for k, v in self.training.items() if k in self.flags or k == "backbone"}
-            planned = plan_again(run, asked)
+            planned = plan_again(run, roster, self.training)
             run.move_to(roster)
             log.info("Resuming the run in %s.", run.folder.path)
         else:
@@ -56,15 +54,6 @@ class Chair:
         with self._link() as link:
             run = run or home.runs.begin(planned.settings, roster, planned.checkpoint)
             return self._carry_on(run, planned, link, tickets)
-
-    def abandon(self) -> None:
-        if not (run := self.home.runs.unfinished()):
-            raise UsageError(f"{self.home.path} has no unfinished run to abandon.")
-        if run.holds_spent_pictures():
-            log.warning("Pictures that were uploaded to this run stay spent, and are in no model.")
-        run.note(stage="abandoned")
-        clear_spool(run.spool)
-        log.info("Abandoned %s. The consortium's model is as it was.", run.folder.path)
 
     def hand_out_again(self) -> None:
         runs = self.home.runs.newest_first()
@@ -101,7 +90,11 @@ class Chair:
                 self._hand_out(link, run, b"")
             finally:
                 run.erase()
-            raise RunError(f"{error} The run is over, and the model is as it was.") from error
+            stale = WrongRound.code in str(error)
+            advice = " If this folder is from a backup, make a roster with --renew." * stale
+            raise RunError(
+                f"{error} The run is over, and the model is as it was.{advice}"
+            ) from error
         history, verdict = checkpoint.history, checkpoint.history.verdict
         assert verdict is not None
         model = with_card(planned.recipe.model(checkpoint.state), history, verdict, terms, settings)
@@ -169,4 +162,20 @@ def chairing(path: Path, flags: Mapping[str, Any]) -> Iterator[Chair]:
     home.expect(coordinators=True)
     with alone_in(path):
         own, training = coordinator_settings(home.settings_file, flags)
-        yield Chair(home, home.party(), own, training, flags)
+        yield Chair(home, home.party(), own, training)
+
+
+def abandon(path: Path) -> None:
+    """It needs no roster, since lost keys take the roster with them."""
+    home = CoordinatorHome(path)
+    home.expect(coordinators=True)
+    with alone_in(path):
+        if not (run := home.runs.unfinished()):
+            raise UsageError(f"{path} has no unfinished run to abandon.")
+        if run.holds_spent_pictures():
+            log.warning("Pictures that were uploaded to this run stay spent, and are in no model.")
+        elif run.state.settings.recipe == "solve" and run.checkpoint().history.rounds:
+            log.info("Its sum was opened, and the next run adds to it.")
+        run.note(stage="abandoned")
+        clear_spool(run.spool)
+    log.info("Abandoned %s. The consortium's model is as it was.", run.folder.path)

@@ -50,6 +50,13 @@ class MemberHome(Home):
         self.membership = self.membership.model_copy(update=changes)
         papers.write(self.membership_file, self.membership)
 
+    def check_ledger(self) -> None:
+        if self.membership.role == "site" and not self.ledger.exists():
+            raise UsageError(
+                f"{self.ledger} is missing, so pictures could enter a second sum. Restore it. With"
+                " no backup, enrol in a new folder, and give it only pictures that were never sent."
+            )
+
     def place_in(self, roster: Roster) -> Party:
         """Checks all that a party can check alone. The fingerprint covers the rest."""
         invitation, name = self.invitation, self.membership.name
@@ -125,6 +132,8 @@ def enrol(path: Path, invitation_file: Path, name: str, dealer: bool, fedavg: bo
             f"{path} holds a party's keys already. Name a new folder, or to replace a site's keys,"
             f" delete {home.keys_file} first."
         )
+    if home.membership_file.exists():
+        home.check_ledger()
     if not papers.NAME.fullmatch(name):
         raise UsageError(
             f"--name cannot be {name!r}. Use up to 64 letters and digits, with spaces, dots or"

@@ -24,13 +24,23 @@ class Planned:
     checkpoint: Checkpoint
 
 
-def plan_again(run: Run, flags: Mapping[str, Any]) -> Planned:
-    settings, checkpoint = for_resuming(run.state.settings, flags), run.checkpoint()
+def plan_again(run: Run, roster: Roster, training: Mapping[str, Any]) -> Planned:
+    try:
+        settings = for_resuming(run.state.settings, training)
+    except UsageError as error:
+        raise UsageError(
+            f"The unfinished run in {run.folder.path} was started with other settings:"
+            f" {run.state.settings.model_dump(include=set(training))}. Finish it with those, or"
+            " give it up with --abandon."
+        ) from error
+    checkpoint, sites = run.checkpoint(), len(roster.sites)
     plan = checkpoint.history.plan
     most = 2**plan.picture_bits if isinstance(plan, FedavgPlan) else 0
     recipe = recipe_of(settings, plan.classes, most)
     check_backbone(recipe.plan, plan, run.folder.path)
-    return Planned(settings, recipe, checkpoint)
+    # The roster may have changed since.
+    cohort = min(max(settings.sites_per_round or sites, roster.terms.quorum), sites)
+    return Planned(settings, recipe, checkpoint.noting(sites_per_round=cohort))
 
 
 def plan_anew(
@@ -48,6 +58,11 @@ def plan_anew(
     recipe = recipe_of(settings, own.classes, own.max_pictures)
     history = History(plan=recipe.plan, sites_per_round=cohort)
     base = None if fresh or settings.recipe != "solve" else _last_sums(runs)
+    if fresh and settings.recipe == "solve":
+        log.warning(
+            "This run and all later ones leave out the earlier sums. Their pictures come back only"
+            " from sites that set allow_repeat."
+        )
     if base is None:
         return Planned(settings, recipe, Checkpoint(history, recipe.initial_state()))
     check_backbone(recipe.plan, base.plan, base.folder.path)

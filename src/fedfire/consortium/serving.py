@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -29,6 +29,10 @@ _STALE_S = 60
 _LAST_WORD_S = 10
 
 
+class _Changed(Exception):
+    """The operator has changed the settings or the roster, and they hold from now on."""
+
+
 def take_part(
     path: Path, data: Sequence[Path], flags: Mapping[str, Any], forever: bool
 ) -> Iterator[HomeScores]:
@@ -38,11 +42,13 @@ def take_part(
         told = ""
         while True:
             try:
-                # The folder is read anew each time, so a new roster or setting needs no restart.
                 yield _one_run(MemberHome(path), data, flags, forever)
                 told = ""
-            except RunError as error:
-                if not forever:
+            except _Changed:
+                log.info("The settings or the roster have changed. Reading them again.")
+                continue
+            except FedfireError as error:
+                if not forever or isinstance(error, UsageError):
                     raise
                 if str(error) != told:
                     log.warning("%s Still trying.", told := str(error))
@@ -55,13 +61,12 @@ def _one_run(
     home: MemberHome, data: Sequence[Path], flags: Mapping[str, Any], forever: bool
 ) -> HomeScores:
     _check(home)
+    notice_changes = _watch_over(home.settings_file, home.membership_file)
     settings = site_settings(home.settings_file, flags)
     party, *earlier = home.parties()
     wait_s = math.inf if forever else settings.wait
-    line, sent = (
-        Line(party, settings.address, home.invitation.authority, wait_s),
-        SentLog(home.sent_log),
-    )
+    authority, sent = home.invitation.authority, SentLog(home.sent_log)
+    line = Line(party, settings.address, authority, wait_s, while_waiting=notice_changes)
     with line.present():
         line.try_once()
         sent.note(
@@ -74,7 +79,7 @@ def _one_run(
         delegate = Delegate(
             home, Site(party, holdings, journal, workshop.recipe_for, earlier), sent
         )
-        _serve(line, delegate, workshop)
+        _serve(line, delegate, workshop, notice_changes)
     if isinstance(delegate.ending, FedfireError):
         raise delegate.ending
     assert delegate.ending is not None
@@ -83,10 +88,13 @@ def _one_run(
     return scores
 
 
-def _serve(line: Line, delegate: Delegate, workshop: Workshop) -> None:
+def _serve(
+    line: Line, delegate: Delegate, workshop: Workshop, notice_changes: Callable[[], None]
+) -> None:
     site, gathered_s = delegate.site, time.monotonic()
 
     def reply_to(request: Buffer) -> Buffer | None:
+        notice_changes()
         reply = delegate.reply_to(request)
         if delegate.ending:  # The coordinator may be gone before it answers the last call.
             line.wait_s = _LAST_WORD_S
@@ -110,13 +118,21 @@ def _serve(line: Line, delegate: Delegate, workshop: Workshop) -> None:
 def _check(home: MemberHome) -> None:
     if home.membership.role != "site":
         raise UsageError(f"{home.path} is the dealer's folder. Name a site's.")
+    home.check_ledger()
     if not home.journal.exists():
         raise UsageError(
             f"{home.journal} is missing, and without it this site could be led to answer twice. Do"
             f" not restore it: delete {home.keys_file}, and enrol again in the same folder."
         )
-    if not home.ledger.exists():
-        raise UsageError(
-            f"{home.ledger} is missing, so pictures could enter a second sum. Restore it from a"
-            " backup."
-        )
+
+
+def _watch_over(*files: Path) -> Callable[[], None]:
+    def contents() -> list[bytes | None]:
+        return [file.read_bytes() if file.exists() else None for file in files]
+
+    def notice_changes() -> None:
+        if contents() != before:
+            raise _Changed
+
+    before = contents()
+    return notice_changes

@@ -63,6 +63,7 @@ class SiteSettings(Record):
     max_size_px: Count = 512
     min_pictures: Count = 100
     min_per_class: Count = 10
+    max_epsilon: float = Field(default=8, gt=0)
     epsilon_budget: float | None = Field(default=None, gt=0)
     allow_repeat: bool = False
     class_map: str | None = None
@@ -111,8 +112,9 @@ recipes = {recipes}
 # max_size_px = 512
 # min_pictures = 100  # With fewer new training pictures the site sits out.
 # min_per_class = 10  # A class with fewer waits for a later run.
+# max_epsilon = 8  # In a run with noise, this holds in place of those two floors.
 # epsilon_budget = 8  # Then nothing leaves without noise, and no picture spends more in all.
-# allow_repeat = false  # Whoever has two sums that share pictures can subtract them.
+# allow_repeat = false  # Send old pictures to a run that starts afresh. Sums can be subtracted.
 
 # This machine.
 # class_map = "other=neutral"

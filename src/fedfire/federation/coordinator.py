@@ -64,14 +64,15 @@ class Coordinator:
         step = len(rounds) + 1
         log.debug("Round %d of %d", step, recipe.plan.rounds)
         exchange = self._exchange(step)
-        ready = self._ready(exchange)
+        fresh = not checkpoint.history.base_epsilons
+        ready = self._ready(exchange, fresh)
         if len(ready) < (quorum := self.party.roster.terms.quorum):
             short = BelowQuorum("ready sites", len(ready), quorum)
             record = self._record(exchange, Outcome(None, (), short), quorum, 0.0)
             clear_spool(self.spool_folder)
             raise TooFewReady(f"Nothing was uploaded in round {step}: {short}.{_absences(record)}")
         cohort = self._choose(exchange, step, ready, checkpoint.history.sites_per_round)
-        brief = self._brief(job="train", step=step, cohort=cohort)
+        brief = self._brief(job="train", step=step, cohort=cohort, fresh=fresh)
         outcome, record = self._sum(exchange, Task(brief, recipe.broadcast(checkpoint.state)))
         if outcome.total is not None:
             update = recipe.update(checkpoint.state, outcome.total)
@@ -110,11 +111,11 @@ class Coordinator:
         )
         return checkpoint.noting(verdict=verdict, stalled=None)
 
-    def _ready(self, exchange: Exchange) -> tuple[int, ...]:
+    def _ready(self, exchange: Exchange, fresh: bool) -> tuple[int, ...]:
         """A resumed round keeps the sites that it chose."""
         if cohort := exchange.spool.decided(_COHORT):
             return cohort
-        invitation = Invitation(plan=self.recipe.plan).model_dump_json()
+        invitation = Invitation(plan=self.recipe.plan, fresh=fresh).model_dump_json()
         names, receipts = self.party.roster.names, self.receipts
         ask = Ask(
             READY,

@@ -17,13 +17,13 @@ class Holdings:
     policy: Policy
     ledger: Ledger
 
-    def for_training(self, plan: Plan, sum_id: str) -> list[Picture]:
+    def for_training(self, plan: Plan, sum_id: str, fresh: bool = False) -> list[Picture]:
         pictures = [
             p for p in distinct(in_split(self.pictures, "train")) if p.label in plan.classes
         ]
         if isinstance(plan, SolvePlan):
             summed = self.ledger.summed(pictures, plan.feature_id, sum_id)
-            if not self.policy.allow_repeat:
+            if not (fresh and self.policy.allow_repeat):
                 pictures = [picture for picture in pictures if picture.digest not in summed]
             elif summed:
                 log.warning(

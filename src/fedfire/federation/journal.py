@@ -40,6 +40,10 @@ class Journal:
             query = "SELECT phase, subject FROM said WHERE roster = ? AND round = ?"
             return dict(db.execute(query, (roster_digest or self._roster, round)))
 
+    def latest_round(self) -> int:
+        with self._database.transaction() as db:
+            return self._latest(db)
+
     def recall(self, round: int, phase: str, subject: bytes) -> Buffer | None:
         """The reply already given, if any. Refuses a lower round or another subject."""
         with self._database.transaction() as db:
@@ -61,10 +65,7 @@ class Journal:
     def _recall(
         self, db: sqlite3.Connection, round: int, phase: str, subject: bytes
     ) -> Buffer | None:
-        (latest,) = db.execute(
-            "SELECT max(round) FROM said WHERE roster = ?", [self._roster]
-        ).fetchone()
-        if round < (latest or 0):
+        if round < (latest := self._latest(db)):
             raise WrongRound(f"round {round} is over: this site has reached round {latest}")
         query = "SELECT subject, signature FROM said WHERE roster = ? AND round = ? AND phase = ?"
         row = db.execute(query, (self._roster, round, phase)).fetchone()
@@ -77,6 +78,10 @@ class Journal:
         if reply is None or parse(reply).signature != row[1]:
             raise ModelError(f"{file} is not the reply that the journal names. {_ADVICE}")
         return reply
+
+    def _latest(self, db: sqlite3.Connection) -> int:
+        query = "SELECT coalesce(max(round), 0) FROM said WHERE roster = ?"
+        return int(db.execute(query, [self._roster]).fetchone()[0])
 
     def _reply_file(self, round: int, phase: str) -> Path:
         return self._replies / f"{round}.{self._roster.hex()[:16]}.{phase}"

@@ -20,6 +20,8 @@ class Policy(Record):
     max_size_px: int | None = None
     min_pictures: int = 100
     min_per_class: int = 10
+    max_epsilon: float | None = None
+    """Noise takes the place of the floors, so a plan must not get past them with next to none."""
     epsilon_budget: float | None = None
     """If set, nothing leaves without noise, and no picture spends more than this in all."""
     allow_repeat: bool = False
@@ -37,6 +39,8 @@ class Policy(Record):
                 asked, most = getattr(plan, name), getattr(self, f"max_{name}")
                 if most is not None and asked > most:
                     raise OutsidePolicy(f"the plan asks for {asked}, and max_{name} is {most}")
+        if plan.epsilon and self.max_epsilon and plan.epsilon > self.max_epsilon:
+            raise OutsidePolicy(f"ε is {plan.epsilon:g}, and max_epsilon is {self.max_epsilon:g}")
         if self.epsilon_budget is not None and plan.epsilon is None:
             raise OutsidePolicy("this site has a privacy budget, and the plan adds no noise")
 

@@ -81,9 +81,11 @@ class Site:
             for party in (self.party, *self.earlier):
                 if messages.parse(receipt).roster == party.roster.digest:
                     self._honour(party, messages.verify(party, COORDINATOR, receipt))
-        plan = Invitation.from_bytes(invitation).plan
-        self.recipe(plan)
-        self.holdings.for_training(plan, self.party.roster.sum_id(message.round))
+        if (latest := self.journal.latest_round()) >= message.round:
+            raise refusals.WrongRound(f"this site has reached round {latest} already")
+        asked = Invitation.from_bytes(invitation)
+        self.recipe(asked.plan)
+        self.holdings.for_training(asked.plan, self.party.roster.sum_id(message.round), asked.fresh)
 
     def _honour(self, party: Party, receipt: Message) -> None:
         """Free the pictures of an upload that can never be opened, or that was never sent."""
@@ -130,7 +132,7 @@ class Site:
         brief, noise = task.brief, task.brief.noise(self.party.roster)
         sum_id = self.party.roster.sum_id(round)
         if brief.job == "train":
-            pictures = self.holdings.for_training(brief.plan, sum_id)
+            pictures = self.holdings.for_training(brief.plan, sum_id, brief.fresh)
             arrays = recipe.contribute(Work(brief.step, self.name, pictures, task.arrays, noise))
         else:
             pictures = self.holdings.for_evaluation(brief.plan, sum_id)

@@ -46,6 +46,8 @@ class Invitation(Record):
     """Asks whether a site would train under this plan."""
 
     plan: Plan
+    fresh: bool = False
+    """The run adds to no earlier run's sums, so a picture that is sent again counts only once."""
 
     @classmethod
     def from_bytes(cls, content: Buffer) -> Self:

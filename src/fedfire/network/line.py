@@ -50,12 +50,15 @@ class Line:
         authority_pem: str,
         wait_s: float,
         clock: Callable[[], float] = time.time,
+        while_waiting: Callable[[], None] = lambda: None,
     ) -> None:
-        """It gives up once the coordinator has been out of reach for `wait_s`."""
+        """It gives up once the coordinator has been out of reach for `wait_s`, or if
+        `while_waiting` raises."""
         self._key = credentials.link_key(party.keys)
         self._address = address
         self.wait_s = wait_s
         self._clock = clock
+        self._while_waiting = while_waiting
         self._skew_s = 0.0
         self._told = ""
         self._answered_s = self._online_s = 0.0
@@ -106,7 +109,7 @@ class Line:
             node_id = int(headers[credentials.NODE])
             if not 0 < node_id < 2**64:
                 raise ValueError
-        except (Undeliverable, KeyError, ValueError) as error:
+        except (Undeliverable, Restarted, KeyError, ValueError) as error:
             raise RunError(f"What answers at {self._address} is no fedfire coordinator.") from error
         self._fleet.node_id, self._online_s = node_id, float("-inf")
 
@@ -147,6 +150,7 @@ class Line:
                 if pause_s > 0.25:
                     self._tell(error)
             time.sleep(pause_s)
+            self._while_waiting()
             pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
 
     def _tell(self, error: _Unreachable) -> None:
