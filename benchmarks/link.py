@@ -110,6 +110,7 @@ def measure(kind, values, count):
 if __name__ == "__main__":
     for title, count, kind, values in CASES:
         print(
-            f"{title}, {count} sites: {rig.in_new_process(measure, kind, values, count)}",
+            f"{title}, {count} sites:",
+            rig.in_new_process(measure, kind, values, count),
             flush=True,
         )
