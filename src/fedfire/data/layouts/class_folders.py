@@ -5,8 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from fedfire.data.class_map import Sense
-from fedfire.data.labels import Label, split_named
+from fedfire.data.labels import Label, bare, split_named
 from fedfire.data.layouts.findings import Findings, Found
+from fedfire.data.layouts.manifest import ROW_A_PICTURE
 from fedfire.data.layouts.marks import Mark
 from fedfire.data.layouts.public_sets import DURHAM_FRAMES, DURHAM_PATCHES
 from fedfire.data.layouts.tree import Tree, is_fitting
@@ -18,7 +19,7 @@ LAYOUT = "class folders"
 
 
 def class_folders(tree: Tree, findings: Findings) -> dict[Path, Sense]:
-    """Less any, such as fire_dataset, that stands alone and only wraps the real ones."""
+    """Less any that stands alone and names the set, as fire_dataset or CVAT's `default` does."""
     senses = {f: sense for f in tree.folders[1:] if (sense := findings.sense(f.name))}
     inside: dict[Path, set[Sense]] = defaultdict(set)
     siblings: dict[Path, set[Sense]] = defaultdict(set)
@@ -26,11 +27,20 @@ def class_folders(tree: Tree, findings: Findings) -> dict[Path, Sense]:
         siblings[folder.parent].add(sense)
         for above in tree.upwards(folder)[1:]:
             inside[above].add(sense)
-    return {
-        folder: sense
-        for folder, sense in senses.items()
-        if len(inside[folder]) < 2 or len(siblings[folder.parent]) > 1
-    }
+    among_classes = {bare(folder.name) for folder in senses if len(siblings[folder.parent]) > 1}
+    parents = {folder.parent for folder in tree.folders[1:]}
+
+    def names_a_set(folder: Path) -> bool:
+        name = bare(folder.name)
+        if len(siblings[folder.parent]) > 1:
+            return False
+        if len(inside[folder]) > 1 or senses[folder] in inside[folder]:
+            return True
+        return name not in among_classes and (
+            name == "default" or (name.endswith("dataset") and folder in parents)
+        )
+
+    return {folder: sense for folder, sense in senses.items() if not names_a_set(folder)}
 
 
 def sorted_by_hand(senses: dict[Path, Sense], findings: Findings) -> set[Path]:
@@ -41,7 +51,7 @@ def sorted_by_hand(senses: dict[Path, Sense], findings: Findings) -> set[Path]:
     siblings: dict[Path, set[Sense]] = defaultdict(set)
     for folder, sense in senses.items():
         siblings[folder.parent].add(sense)
-    tabled = {file.parent for file, layout in findings.owners.items() if layout.startswith("CSV")}
+    tabled = {file.parent for file, layout in findings.owners.items() if layout in ROW_A_PICTURE}
     return {folder for folder in senses if len(siblings[folder.parent]) > 1} - tabled
 
 
@@ -76,7 +86,7 @@ def read_class_folders(tree: Tree, senses: dict[Path, Sense], findings: Findings
                 Skipped(file, "it is neither a picture nor a clip") for file in strays[folder]
             ]
         elif files:
-            if folder != tree.root and not is_fitting(folder.name):
+            if folder != tree.root and not (is_fitting(folder.name) or findings.sense(folder.name)):
                 findings.meet([Mark(folder.name)], len(files))
             reason = f"it has {count(len(files), 'file')} with no label and is no class folder"
             findings.skipped.append(Skipped(folder, reason))
@@ -87,7 +97,7 @@ def read_class_folders(tree: Tree, senses: dict[Path, Sense], findings: Findings
     found = _drop_lone_groups(found)
     if groups := {(f.home, f.entry.group) for f in found if f.entry.group}:
         findings.notes.append(
-            f"{count(len(groups), 'folder')} inside the class folders of {tree.root} are each taken"
+            f"{count(len(groups), 'folder')} inside the class folders of {tree.root}: each is taken"
             " as one scene, and kept whole in one split."
         )
     findings.found += found

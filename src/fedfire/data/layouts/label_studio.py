@@ -15,6 +15,7 @@ from fedfire.data.pictures import Skipped
 from fedfire.errors import PictureError
 
 LAYOUT = "Label Studio"
+_CHOICES = ("choice", "choices", "label", "class")
 
 
 def is_label_studio(document: Any) -> bool:
@@ -26,23 +27,50 @@ def is_label_studio(document: Any) -> bool:
 
 def read_label_studio(file: Path, tasks: Any, tree: Tree, findings: Findings) -> None:
     opinions: dict[Path, list[list[Mark]]] = {}
+    unsure = {}
+    choices = _choice_keys(tasks, findings)
     for task in tasks:
         try:
             picture = _picture(task.get("data", task), file, tree)
         except PictureError as error:
             findings.skipped.append(Skipped(file, f"task {task.get('id')}: {error}"))
             continue
-        opinions.setdefault(picture, []).extend(_opinions(task))
+        own = _opinions(task, choices)
+        opinions.setdefault(picture, []).extend(own)
+        if own and not any(_verdict(marks, findings) != "neutral" for marks in own):
+            for key, value in _loose_classes(task, findings).items():
+                if key not in choices and findings.sense(value) != "neutral":
+                    unsure[picture] = f"{key!r} says {value!r}"
     has_regions = any(m.corners for each in opinions.values() for marks in each for m in marks)
     for picture, each in opinions.items():
         # Where annotators only choose a class, an empty answer is none, not an all-clear.
         given = [marks for marks in each if marks or has_regions]
-        if not given:
+        if picture in unsure:
+            reason = f"{unsure[picture]}, which may be a label: export as JSON, not as JSON-MIN"
+            findings.leave_out(LAYOUT, picture, reason)
+        elif not given:
             findings.leave_out(LAYOUT, picture, "nobody has annotated it")
         elif len({_verdict(marks, findings) for marks in given}) > 1:
             findings.leave_out(LAYOUT, picture, "its annotators disagree on its class")
         else:
             findings.add(LAYOUT, file, picture, given[-1])
+
+
+def _loose_classes(task: dict[str, Any], findings: Findings) -> dict[str, str]:
+    """JSON-MIN does not tell an annotator's choice from a field that came with the picture."""
+    if "data" in task:
+        return {}
+    return {
+        key: text for key, text in task.items() if isinstance(text, str) and findings.sense(text)
+    }
+
+
+def _choice_keys(tasks: Any, findings: Findings) -> Collection[str]:
+    """A project names its own question. If only one field has answers, that is the one."""
+    if any(marks for task in tasks for marks in _opinions(task, _CHOICES)):
+        return _CHOICES
+    keys = {key for task in tasks for key in _loose_classes(task, findings)}
+    return keys if len(keys) == 1 else _CHOICES
 
 
 def _verdict(marks: list[Mark], findings: Findings) -> str | None:
@@ -69,10 +97,10 @@ def _picture(data: dict[str, Any], file: Path, tree: Tree) -> Path:
     return tree.listed(uploaded, file)
 
 
-def _opinions(task: dict[str, Any]) -> list[list[Mark]]:
+def _opinions(task: dict[str, Any], choices: Collection[str]) -> list[list[Mark]]:
     """Each annotator's marks. A model's predictions are nobody's opinion."""
     if "data" not in task:
-        return [_minimal(task)] if task.get("annotation_id") else []
+        return [_minimal(task, choices)] if task.get("annotation_id") else []
     given = task.get("annotations") or task.get("completions") or []
     given = [a for a in given if not (a.get("was_cancelled") or a.get("skipped"))]
     trusted = [a for a in given if a.get("ground_truth")] or given
@@ -85,10 +113,10 @@ def _full(results: list[dict[str, Any]]) -> list[Mark]:
     return [mark for r in results for mark in _marks(r | r.get("value", {}), named_apart)]
 
 
-def _minimal(task: dict[str, Any]) -> list[Mark]:
+def _minimal(task: dict[str, Any], choices: Collection[str]) -> list[Mark]:
     marks = []
     for key, value in task.items():
-        if isinstance(value, str) and key in ("choice", "choices", "label", "class") and value:
+        if isinstance(value, str) and key in choices and value:
             marks.append(Mark(value))
         for region in value if isinstance(value, list) else [value]:
             if isinstance(region, dict):

@@ -1,11 +1,12 @@
 """CSV files of labels: a row a picture, a row a box, or a column a class."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from fedfire.data.labels import Split, split_named
+from fedfire.data.labels import Split, bare, split_named
 from fedfire.data.layouts.documents import number
 from fedfire.data.layouts.findings import Findings, Found
 from fedfire.data.layouts.marks import Mark, Size, around, centred, stated_size
@@ -16,6 +17,8 @@ from fedfire.data.pictures import Entry, Skipped
 from fedfire.errors import DataError, PictureError
 
 LAYOUT = "CSV manifest"
+_OF_CLASSES, _OF_BOXES = "CSV of class columns", "CSV of boxes"
+ROW_A_PICTURE = (LAYOUT, _OF_CLASSES)
 BOXES = "boxes.csv"
 
 _COLUMNS = {
@@ -37,9 +40,10 @@ _CENTRE = {
 }
 _FRACTIONS = {name: (name,) for name in ("x0", "y0", "x1", "y1")}
 _PIXELS = {name: (name,) for name in ("xmin", "ymin", "xmax", "ymax")}
+_NUMBERED = {"xmin": ("x1",), "ymin": ("y1",), "xmax": ("x2",), "ymax": ("y2",)}
 _SIZE = {name: (name,) for name in ("width", "height")}
-_TICKS = {"1": True, "true": True, "yes": True, "x": True}
-_TICKS |= {"0": False, "false": False, "no": False, "": False}
+_TICKS = {"1": True, "true": True, "yes": True, "y": True, "x": True}
+_TICKS |= {"0": False, "false": False, "no": False, "n": False, "": False}
 
 _Row = tuple[str, dict[str, str], list[Mark], Size | None]
 
@@ -52,17 +56,22 @@ def read_manifest(file: Path, findings: Findings) -> None:
     table = read_table(file, is_header, "'path' and 'label'")
     paths = Paths(file)
     if "label" not in table.columns(_COLUMNS):
-        layout, rows = "CSV of class columns", _ticked(table, findings)
+        layout, rows = _OF_CLASSES, _ticked(table, findings)
     elif _box_columns(table):
-        layout, rows = "CSV of boxes", _merged(_boxed(table, findings))
+        layout, rows = _OF_BOXES, _merged(_boxed(table, findings))
     else:
         layout, rows = LAYOUT, _labelled(table, findings)
-    drawn = _boxes_beside(file, findings) if layout != "CSV of boxes" else {}
+        if {"x", "left", "bbox", "bboxx", "xmin"}.intersection(map(bare, table.header)):
+            findings.notes.append(
+                f"{file} seems to hold boxes, which are not read. Give them as xmin, ymin, xmax and"
+                " ymax in pixels, or as cx, cy, w and h in fractions."
+            )
+    drawn = _boxes_beside(file, findings) if layout != _OF_BOXES else {}
     spellings: dict[str, str] = {}
-    found, listed, disputed = [], 0, 0
-    for where, cells, marks, size in rows:
-        listed += 1
-        path, split = paths.find(cells["path"]), _split(where, cells)
+    found, listed, disputed = [], list(rows), 0
+    files = paths.find_all([cells["path"] for _, cells, _, _ in listed])
+    for path, (where, cells, marks, size) in zip(files, listed, strict=True):
+        split = _split(where, cells)
         if cells.get("site") == "":
             raise DataError(
                 f"{where} names no site. Fill in the site on every row, or drop the column."
@@ -126,7 +135,7 @@ def _ticked(table: Table, findings: Findings) -> Iterator[_Row]:
         odd = next(((w, c[key]) for w, c in rows if c[key].lower() not in _TICKS), None)
         if odd and findings.sense(key[1:]):
             raise DataError(f"{odd[0]}: {odd[1]!r:.40} under {key[1:]!r} is neither 0 nor 1.")
-        if odd:
+        if odd or not (findings.sense(key[1:]) or any(cells[key] for _, cells in rows)):
             del classes[key]
     has_neutral = any(findings.sense(key[1:]) == "neutral" for key in classes)
     for where, cells in rows:
@@ -140,9 +149,9 @@ def _ticked(table: Table, findings: Findings) -> Iterator[_Row]:
 
 
 def _box_columns(table: Table) -> dict[str, int]:
-    for form in (_PIXELS, _FRACTIONS, _CENTRE):
+    for form in (_PIXELS, _NUMBERED, _FRACTIONS, _CENTRE):
         if len(columns := table.columns(form)) == len(form):
-            return columns | (table.columns(_SIZE) if form is _PIXELS else {})
+            return columns | (table.columns(_SIZE) if "xmin" in form else {})
     return {}
 
 
@@ -199,9 +208,16 @@ def _boxes_beside(
     if not _box_columns(table):
         raise DataError(f"{file} needs the columns {wanted}. Add them, or rename the file.")
     drawn = {}
-    for _, cells, marks, size in _merged(_boxed(table, findings)):
+    rows = list(_merged(_boxed(table, findings)))
+    pictures = paths.find_all([cells["path"] for _, cells, _, _ in rows])
+    if pictures and not any(map(os.path.lexists, pictures)):
+        findings.notes.append(
+            f"{file} names no picture that is there, so no box is used. Write its paths as in"
+            f" {manifest.name}."
+        )
+    for picture, (_, _, marks, size) in zip(pictures, rows, strict=True):
         findings.meet(mark for mark in marks if not findings.sense(mark.name))
-        drawn[paths.identity(paths.find(cells["path"]))] = marks, size
+        drawn[paths.identity(picture)] = marks, size
     return drawn
 
 

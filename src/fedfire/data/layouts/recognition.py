@@ -53,8 +53,10 @@ def read_source(source: Path, sense: ClassMap) -> Listing:
 def _read_folder(tree: Tree, findings: Findings) -> None:
     """Label files come first, since a whole annotated set may lie in a folder named `fire`."""
     findings.skipped += tree.skipped
-    for file in tree.files(".csv", ".tsv"):
-        if file.name.lower() != manifest.BOXES:
+    tables = tree.files(".csv", ".tsv")
+    for file in sorted(tables, key=lambda file: file.name.lower() == manifest.BOXES):
+        beside = (other for other in findings.used if other.parent == file.parent)
+        if file.name.lower() != manifest.BOXES or not any(beside):
             _try_table(file, tree, findings)
     for file in tree.files(".json"):
         _read_json(file, tree, findings)
@@ -115,7 +117,8 @@ def _without_label_file(tree: Tree, findings: Findings, in_a_class: set[Path]) -
     """Some tools write no file for a picture that shows nothing. Only the user can know that."""
     neighbours = {found.entry.path.parent: found for found in findings.found}
     neighbours = {folder: neighbours[folder] for folder in neighbours.keys() - in_a_class}
-    bare_ones = [p for p in tree.pictures if p.parent in neighbours and p not in findings.owners]
+    spoken_of = findings.owners.keys() | tree.contested
+    bare_ones = [p for p in tree.pictures if p.parent in neighbours and p not in spoken_of]
     if not bare_ones or findings.faults:
         return
     if not findings.sense(NO_FILE):

@@ -1,5 +1,6 @@
 """A folder's files by kind, and which picture a label file speaks of."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -16,6 +17,8 @@ from fedfire.errors import PictureError
 
 _PICTURE_FOLDERS = frozenset({"images", "image", "imgs", "img", "jpegimages", "pictures"})
 LABEL_FOLDERS = frozenset({"labels", "label", "annotations", "annotation", "xml", "xmls"})
+_UPLOAD = re.compile(r"^[0-9a-f]{8}(-|__)")
+"""What Label Studio puts before the name of an uploaded picture."""
 
 
 class MissingError(PictureError):
@@ -30,6 +33,8 @@ class Tree:
         self.pictures: list[Path] = []
         self.clips: list[Path] = []
         self.others: list[Path] = []
+        self.contested: set[Path] = set()
+        """Pictures that a label file may speak of, where it could mean another."""
         self._below: dict[Path, list[Path]] = defaultdict(list)
         self._indexes: dict[Path, _Index] = {}
         self._scopes: dict[Path, Path] = {}
@@ -110,6 +115,7 @@ class Tree:
             return found[0]
         best, second, *_ = sorted(found, key=fit, reverse=True)
         if fit(best) == fit(second):
+            self.contested.update(found)
             raise PictureError(f"{name!r} could mean {best} or {second}")
         return best
 
@@ -127,9 +133,11 @@ class _Index:
             for key in {fold(picture.name), fold(picture.stem)}:
                 self._named[key].append(picture)
         self._folders = {fold(parts[-1]) for parts in parents if parts} - _PICTURE_FOLDERS
+        # A date looks like the prefix too, and then belongs to the name.
+        self._has_prefixes = any(map(_UPLOAD.match, self._named))
 
     def named(self, name: str, folders: Sequence[str]) -> list[Path]:
-        key = fold(name)
+        key = fold(name) if self._has_prefixes else _UPLOAD.sub("", fold(name))
         stem, dot, suffix = key.rpartition(".")
         if key not in self._named and dot + suffix in SUFFIXES:
             key = stem  # It was converted after it was labelled.

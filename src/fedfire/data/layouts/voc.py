@@ -18,7 +18,7 @@ def is_voc(root: Element) -> bool:
 
 def read_voc(file: Path, root: Element, picture: Path, findings: Findings) -> None:
     try:
-        marks = [_mark(thing) for thing in root.iter("object")]
+        marks = [_mark(thing) for thing in root.iter("object") if _text(thing, "deleted") != "1"]
         size = stated_size(_text(root, "size/width"), _text(root, "size/height"))
     except ValueError as error:
         findings.leave_out(LAYOUT, picture, f"in {file.name}, {error}")
@@ -42,7 +42,9 @@ def _mark(thing: Element) -> Mark:
     if not (name := _text(thing, "name")):
         raise ValueError("an object has no name")
     if thing.find("bndbox") is None:
-        return Mark(name)
+        # LabelMe's XML has the same root, and draws boxes as polygons.
+        points = [_text(point, axis) for point in thing.iterfind("polygon/pt") for axis in "xy"]
+        return Mark(name, around(points) if points else None)
     sides = ("xmin", "ymin", "xmax", "ymax")
     return Mark(name, around([_text(thing, f"bndbox/{side}") for side in sides]))
 

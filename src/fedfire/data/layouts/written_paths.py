@@ -1,9 +1,12 @@
 """Finding the file behind a path in a table that may have been typed on another system."""
 
 import os
+from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 
+from fedfire.data.decoding import SUFFIXES
 from fedfire.data.layouts.tree import fold
 
 
@@ -27,6 +30,20 @@ class Paths:
         else:
             tries = [foreign.parts, *((home, *foreign.parts) for home in self._homes)]
         return next(filter(None, map(self._in_any_case, tries)), path)
+
+    def find_all(self, written: Sequence[str]) -> list[Path]:
+        """Bare names are sought further only if none is found: one that is gone has no stand-in."""
+        paths = [self.find(each) for each in written]
+        if any(map(os.path.lexists, paths)):
+            return paths
+        named = defaultdict(list)
+        for pattern in ("*", "*/*", "*/*/*"):
+            for file in self._folder.glob(pattern):
+                if file.suffix.lower() in SUFFIXES:
+                    named[fold(file.name)].append(file)
+                    named[fold(file.stem)].append(file)
+        fitting = (named[fold(each)] for each in written)
+        return [fit[0] if len(fit) == 1 else path for fit, path in zip(fitting, paths, strict=True)]
 
     def beside(self, name: str) -> Path | None:
         return self._in_any_case((name,))

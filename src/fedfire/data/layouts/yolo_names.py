@@ -1,6 +1,7 @@
 """What the numbers in YOLO label files stand for."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -81,6 +82,8 @@ def _from_yaml(file: Path) -> Names | None:
         return None
     by_number = _numbered(file, document["names"])
     stated = document.get("nc")
+    if stated != str(len(by_number)):
+        _check_apart(file, by_number.values())
     if stated and isinstance(stated, str) and stated != str(len(by_number)):
         raise DataError(f"{file} says nc: {stated} but has {len(by_number)} names. Mend one.")
     places = tuple(
@@ -105,8 +108,11 @@ def _numbered(file: Path, names: Any) -> dict[int, str]:
         and all(re.fullmatch(r"\d{1,6}", key) and isinstance(n, str) for key, n in names.items())
     ):
         raise DataError(f"The names in {file} are neither a list nor numbered. {_HOW}")
-    for name in names.values():
+    return {int(key): name.strip() for key, name in names.items()}
+
+
+def _check_apart(file: Path, names: Iterable[str]) -> None:
+    for name in names:
         # Such a name is two, and the numbers of all that follow it would slip.
         if re.search(r"[;，\t]| - ", name):
             raise DataError(f"{file} has several names in one: {name!r:.60}. {_HOW}")
-    return {int(key): name.strip() for key, name in names.items()}
