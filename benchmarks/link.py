@@ -99,11 +99,11 @@ def measure(kind, values, count):
         began = time.process_time()
         rig.one_round(together, link_to(local), recipe, model, Path(name, "spool"))
         together_s = time.process_time() - began - at_sites.seconds
+    up_mb, down_mb = exchange.bytes_up / count / 1e6, exchange.bytes_down / count / 1e6
     return (
-        f"{exchange.bytes_up / count / 1e6:.1f} MB up and {exchange.bytes_down / count / 1e6:.1f} down"
-        f" a site; {wall_s:.1f} s; {apart_s:.1f} CPU s, {apart_s / together_s:.1f} times the"
-        f" {together_s:.2f} with no link; {peak_mb:.0f} MB at most;"
-        f" idle, {(before - idle_from) / 20:.1%} of a core"
+        f"{up_mb:.1f} MB up and {down_mb:.1f} down a site; {wall_s:.1f} s; {apart_s:.1f} CPU s,"
+        f" {apart_s / together_s:.1f} times the {together_s:.2f} with no link;"
+        f" {peak_mb:.0f} MB at most; idle, {(before - idle_from) / 20:.1%} of a core"
     )
 
 
