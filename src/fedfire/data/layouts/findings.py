@@ -134,6 +134,11 @@ class Findings:
                 f' class rests on one are left out. Add --class-map "{example}=CLASS", where'
                 " CLASS is fire, smoke, neutral or skip."
             )
+        if {name for name, _ in self._met} == {NO_MARK}:
+            notes.append(
+                f"Nothing is marked in any picture of {source}, so all count as neutral. If they"
+                " were tagged, not boxed, export them in a format that keeps tags."
+            )
         if self._boxes_lost:
             notes.append(
                 f"Boxes with no area inside the picture were dropped from"
