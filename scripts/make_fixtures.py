@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import fedfire
+from fedfire.api.exporting import export
 from fedfire.data.labels import CLASSES
 from fedfire.data.scenes import SITES, draw_scene
 from tests.support.backbone import write_tiny_dinov2
@@ -31,6 +32,7 @@ with tempfile.TemporaryDirectory() as scratch, chdir(folder):
                 )
     tiny = {"backbone": write_tiny_dinov2(Path(scratch)), **QUICK_KEYS}
     fedfire.train(["data/forest", "data/harbour"], out="finished", **tiny)
+    export(Path("finished"), Path("solve.onnx"), tiny["backbone"])
     for scheme in ("threshold", "masked"):
         with suppress(fedfire.FedfireError):  # With this seed one site of three vanishes.
             fedfire.train(

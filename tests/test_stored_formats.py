@@ -7,9 +7,8 @@ import numpy as np
 import pytest
 
 import fedfire
-from fedfire.detector.dinov2 import Dinov2
 from fedfire.detector.model import Model
-from fedfire.detector.ridge import HEAD
+from fedfire.detector.ridge import PATCH_HEAD, PICTURE_HEAD
 from fedfire.report.run_record import RunRecord
 
 
@@ -22,16 +21,26 @@ def stored(tmp_path, monkeypatch):
 
 
 def head_of(model):
-    return Model.load(Path(model)).tensors[HEAD]
+    tensors = Model.load(Path(model)).tensors
+    return np.append(tensors[PICTURE_HEAD], tensors[PATCH_HEAD])
 
 
 def test_the_models_give_their_scores(stored, backbone):
     picture = "data/town/test/fire/0.png"
     solved = fedfire.Detector("finished", backbone=backbone).detect(picture)
-    assert solved.score == pytest.approx(0.536, abs=0.01)
+    assert solved.score == pytest.approx(0.641, abs=0.01)
     assert fedfire.Detector("fedavg.safetensors").detect(picture).score == pytest.approx(
         0.55974, abs=1e-4
     )
+
+
+def test_the_export_gives_its_models_score(stored, backbone):
+    exported, model = (
+        fedfire.Detector("solve.onnx"),
+        fedfire.Detector("finished", backbone=backbone),
+    )
+    picture = "data/town/test/fire/0.png"
+    assert exported.detect(picture).score == pytest.approx(model.detect(picture).score, abs=1e-4)
 
 
 def test_the_record_opens(stored):
@@ -49,7 +58,7 @@ def test_a_round_with_two_stored_uploads_is_finished_by_the_third_site(
 
 
 def test_the_sums_ledger_and_cache_serve_a_later_run(stored, train, monkeypatch):
-    monkeypatch.delattr(Dinov2, "row")
+    monkeypatch.delattr("fedfire.learning.features.open_picture")
     added = train("data", "added", base="finished", scheme="plain")
     assert added.rounds[0].sites == ("town",)
     np.testing.assert_array_equal(head_of(added.model), head_of(train("data", "new").model))

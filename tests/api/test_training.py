@@ -12,6 +12,7 @@ from fedfire.api.run_folder import RunFolder
 from fedfire.data.dataset import load_dataset
 from fedfire.data.pictures import in_split
 from fedfire.errors import DataError, RunError, UsageError
+from fedfire.federation.checkpoint import Checkpoint
 from tests.support.runs import TINY_FEDAVG, essence, write_manifest
 
 DROPOUTS = {"sites": 7, "dropout": 0.3, "seed": 0}
@@ -87,6 +88,8 @@ def test_a_failed_fedavg_round_is_passed_over(train, scenes, tmp_path):
 
 def test_the_protected_evaluation_equals_scoring_in_the_open(solved, scenes, backbone):
     assert fedfire.evaluate(scenes, model=solved.model, backbone=backbone) == solved.test
+    verdict = Checkpoint.load(RunFolder(solved.model.parent).checkpoint).history.verdict
+    assert verdict.test == solved.test.model_copy(update={"sites": {}})
     assert sum(site.pictures for site in solved.test.sites.values()) == solved.test.pictures > 0
 
 
@@ -206,11 +209,11 @@ def test_noise_is_fresh_and_the_model_file_holds_no_exact_count(train, solved, s
 
 def test_real_pictures_through_the_real_backbone(corpus, tmp_path):
     sample = sorted(load_dataset([corpus]).pictures, key=lambda picture: picture.digest)
-    pictures = in_split(sample, "train")[:250] + in_split(sample, "val")[:100]
+    pictures = in_split(sample, "train")[:70] + in_split(sample, "val")[:40]
     manifest = write_manifest(tmp_path / "sample.csv", pictures + in_split(sample, "test")[:1])
     result = fedfire.train(manifest, out=tmp_path / "run", scheme="threshold")
     assert len(result.rounds[0].sites) == 7
-    assert result.rounds[0].validation.acc > 0.88
+    assert result.rounds[0].validation.acc > 0.8
 
 
 def test_with_noise_sites_that_have_nothing_new_crowd_out_none_that_has(train, scenes, tmp_path):

@@ -12,6 +12,7 @@ from fedfire.data.pictures import in_split
 from fedfire.detector.model import Model
 from fedfire.errors import ModelError, PictureError, UsageError
 from tests.support.backbone import write_tiny_dinov2
+from tests.support.runs import write_pictures
 
 
 @pytest.fixture(scope="module")
@@ -100,5 +101,41 @@ def test_whatever_else_is_no_picture_is_a_picture_error(detector, scenes, tmp_pa
 
 def test_a_phone_photo_that_cannot_be_read_is_not_passed_over(detector, tmp_path):
     (tmp_path / "IMG_1.HEIC").write_bytes(b"\0\0\0\x18ftypheic")
-    ((_, reason),) = detect_all(detector, [tmp_path])
-    assert "IMG_1.HEIC: it is not a JPEG" in reason
+    (finding,) = detect_all(detector, [tmp_path])
+    assert "IMG_1.HEIC: it is not a JPEG" in finding.found
+
+
+def test_a_model_whose_known_answer_this_machine_misses_is_refused(
+    solved, backbone, scenes, monkeypatch, tmp_path
+):
+    monkeypatch.setenv("FEDFIRE_CACHE", str(tmp_path))
+    monkeypatch.setattr("fedfire.detector.dinov2_graph._WEIGHT_MAX", 400)
+    with pytest.raises(ModelError, match="computes wrong features"):
+        fedfire.Detector(solved.model, backbone=backbone)
+    with pytest.raises(ModelError, match="computes wrong features"):
+        fedfire.evaluate(scenes, model=solved.model, backbone=backbone)
+
+
+def test_globs_find_pictures_and_say_when_they_find_none(detector, tmp_path):
+    write_pictures(tmp_path, "a/1.png", "a/deep/2.png", "b/3.png", "odd[1].png")
+    (tmp_path / "a" / "notes.txt").touch()
+
+    def names(pattern):
+        return [finding.path.name for finding in detect_all(detector, [tmp_path / pattern])]
+
+    assert names("*/?.png") == ["1.png", "3.png"]
+    assert names("a/**") == ["1.png", "2.png"]
+    assert names("odd[1].png") == ["odd[1].png"]
+    (nothing,) = detect_all(detector, [tmp_path / "*.jpg"])
+    assert "No picture matches" in nothing.found
+
+
+def test_annotated_copies_replace_neither_originals_nor_each_other(detector, tmp_path):
+    write_pictures(tmp_path, "1.jpg", "a/1.jpg", "b/1.PNG", "b/1-2.png")
+    original = (tmp_path / "1.jpg").read_bytes()
+    for _ in range(2):
+        copies = [finding.annotated for finding in detect_all(detector, [tmp_path], tmp_path)]
+        assert len(copies) == 4
+        assert set(copies) == set(tmp_path.glob("*.detected.jpg"))
+        assert len(set(copies)) == 4
+    assert (tmp_path / "1.jpg").read_bytes() == original

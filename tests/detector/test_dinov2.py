@@ -5,8 +5,8 @@ import torch
 from safetensors.numpy import load_file
 
 from fedfire.data.scenes import draw_scene
-from fedfire.detector.dinov2 import DINOV2_SMALL, ROW_CONSTANT, ROW_SCALE, Dinov2, open_session
-from fedfire.detector.dinov2_graph import INPUT, build_graph
+from fedfire.detector.dinov2 import DINOV2_SMALL, Dinov2
+from fedfire.detector.rows import unit
 from fedfire.detector.weights import find_weights
 from fedfire.errors import ModelError
 from tests.support.backbone import write_tiny_dinov2
@@ -40,30 +40,49 @@ def timm_tokens(weights, pixels):
                 state[f"{theirs}.ls{n}.gamma"] = w[f"{ours}.layer_scale{n}.lambda1"]
     network = timm.create_model("vit_small_patch14_dinov2", img_size=224).eval()
     network.load_state_dict(state)
+    earlier = []
+    network.blocks[8].norm1.register_forward_hook(lambda *call: earlier.append(call[-1]))
     with torch.no_grad():
-        return network.forward_features(torch.tensor(pixels)).numpy()
+        last = network.forward_features(torch.tensor(pixels))
+    return torch.nn.functional.normalize(torch.stack([earlier[0][0], last[0]], 1), dim=-1).numpy()
 
 
 def test_the_real_graph_matches_timm_and_int8_stays_close():
     dinov2 = Dinov2()
     weights, pixels = load_file(dinov2.weights.path), dinov2.preprocessing(IMAGE)[None]
     expected = timm_tokens(weights, pixels)
-    (tokens,) = open_session(build_graph(weights, 224, int8=False)).run(None, {INPUT: pixels})
-    np.testing.assert_allclose(tokens, expected, atol=2e-3)
-    row = dinov2.row(IMAGE)
-    assert row[-1] == ROW_CONSTANT
-    assert row[:-1] / ROW_SCALE @ expected[0, 0] / np.linalg.norm(expected[0, 0]) > 0.97
+    assert (unit(Dinov2(int8=False).tokens(IMAGE)) * expected).sum(axis=-1).min() > 0.998
+    likeness = (unit(dinov2.tokens(IMAGE)) * expected).sum(axis=-1)
+    assert min(*likeness[0], likeness.mean()) > 0.97
 
 
-def test_the_self_check_catches_products_that_overflow(backbone, monkeypatch):
+def test_the_self_check_catches_products_that_overflow(backbone, monkeypatch, tmp_path):
     Dinov2(backbone).self_check()
+    monkeypatch.setenv("FEDFIRE_CACHE", str(tmp_path))
     monkeypatch.setattr("fedfire.detector.dinov2_graph._WEIGHT_MAX", 400)
     with pytest.raises(ModelError, match="computes wrong features"):
         Dinov2(backbone).self_check()
 
 
+def test_the_kept_graph_is_used_and_a_damaged_one_is_built_again(backbone, monkeypatch, tmp_path):
+    monkeypatch.setenv("FEDFIRE_CACHE", str(tmp_path))
+    expected = Dinov2(backbone).tokens(IMAGE)
+    (kept,) = tmp_path.iterdir()
+    kept.write_bytes(kept.read_bytes()[:-99] + bytes(99))
+    assert (Dinov2(backbone).tokens(IMAGE) == expected).all()
+    monkeypatch.delattr("fedfire.detector.dinov2_graph.build_graph")
+    assert (Dinov2(backbone).tokens(IMAGE) == expected).all()
+
+
+def test_a_cache_that_cannot_be_written_does_not_stop_a_pass(backbone, monkeypatch, tmp_path):
+    expected = Dinov2(backbone).tokens(IMAGE)
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("FEDFIRE_CACHE", str(tmp_path / "file" / "cache"))
+    assert (Dinov2(backbone).tokens(IMAGE) == expected).all()
+
+
 def test_the_feature_id_is_frozen_and_follows_the_weights(backbone, tmp_path):
-    assert Dinov2().feature_id == "b03afadb9be9226aebc3fec6df3e5f62"
+    assert Dinov2().feature_id == "4259890532940922d5d450016b74ca2f"
     assert Dinov2(backbone).feature_id != Dinov2(write_tiny_dinov2(tmp_path, seed=1)).feature_id
 
 

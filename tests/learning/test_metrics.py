@@ -1,12 +1,14 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import stats
 from sklearn import metrics as sk
 
 from fedfire.data.labels import CLASSES
-from fedfire.detector.scores import alarm_scores
+from fedfire.detector.scores import alarm_scores, sigmoid
 from fedfire.learning.evaluation import Evaluation
-from fedfire.learning.metrics import roc, score, wilson
+from fedfire.learning.metrics import MIN_MOSAICS, MOSAIC_ALLOWANCE, roc, score, wilson
 from fedfire.learning.tally import GRID, Tally
 from tests.support.runs import made_up
 
@@ -82,7 +84,8 @@ def test_the_threshold_is_the_lowest_that_meets_the_target(target):
         (199, False, 0.7, 0.7, "base's threshold"),
         (900, True, None, 0.5, "Noisy"),
         (900, True, 0.7, 0.7, "base's threshold"),
-        (200, False, 0.7, pytest.approx(0.27, abs=0.005), "at most 1%"),
+        (200, False, None, pytest.approx(0.27, abs=0.005), "at most 1%"),
+        (900, False, 0.7, 0.7, "0 of the 20 fire or smoke"),
     ],
 )
 def test_thin_or_noisy_validation_sets_no_threshold(neutrals, noisy, standing, expected, said):
@@ -94,3 +97,21 @@ def test_thin_or_noisy_validation_sets_no_threshold(neutrals, noisy, standing, e
     threshold, note = evaluation.threshold(tally, 0.01)
     assert threshold == expected
     assert said in note
+
+
+@pytest.mark.parametrize(("mosaics", "lead"), [(1000, 2.0), (1000, -9.0), (MIN_MOSAICS - 1, 2.0)])
+def test_the_tile_threshold_holds_mosaics_to_their_allowance(mosaics, lead):
+    pictures, _, logits = sample(3000)
+    tiles = sigmoid(np.random.default_rng(0).normal(lead, 1, mosaics))
+    histogram = np.bincount(np.searchsorted(GRID, tiles, "right"), minlength=len(GRID) + 1)
+    tally = replace(Tally.of(pictures, logits, CLASSES, GRID), mosaics=histogram)
+    threshold, _ = Evaluation(False, None).threshold(tally, 0.02)
+    scores = score(tally, threshold)
+    if mosaics < MIN_MOSAICS:
+        assert scores.tile_threshold is None
+    elif lead < 0:
+        assert scores.tile_threshold == threshold
+    else:
+        below = GRID[scores.tile_threshold > GRID][-1]
+        allowed = MOSAIC_ALLOWANCE * scores.fpr
+        assert (tiles >= scores.tile_threshold).mean() <= allowed < (tiles >= below).mean()

@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,15 +9,19 @@ from fedfire.api.recipes import new_recipe
 from fedfire.api.settings import Settings
 from fedfire.data.dataset import load_dataset
 from fedfire.data.labels import CLASSES
-from fedfire.data.pictures import in_split
-from fedfire.detector.dinov2 import ROW_SCALE, Dinov2
+from fedfire.data.pictures import Box, in_split
+from fedfire.detector.dinov2 import Dinov2
 from fedfire.detector.model import Model
-from fedfire.detector.ridge import HEAD
+from fedfire.detector.scores import alarm_scores
+from fedfire.errors import ModelError
 from fedfire.learning.evaluation import Evaluation
 from fedfire.learning.features import Features
 from fedfire.learning.recipe import Sum, Work
-from fedfire.learning.solve import RIDGE
+from fedfire.learning.samples import MOST_ROWS, Sample
+from fedfire.learning.solve import HEADS
+from fedfire.learning.sums import ROW_SCALE, Part, weights
 from fedfire.privacy.noise import Noise, gaussian_sigma
+from tests.support.backbone import WIDTH
 
 
 @pytest.fixture(scope="module")
@@ -31,34 +36,118 @@ def recipe(backbone, pictures):
     return recipe
 
 
-def test_the_head_is_scikit_learns_ridge_on_the_pooled_pictures(solved, backbone, pictures):
-    training = in_split(pictures, "train")
-    rows = Features(Dinov2(backbone)).rows(training) / ROW_SCALE
-    targets = np.eye(3)[[CLASSES.index(picture.label) for picture in training]]
-    expected = Ridge(RIDGE, fit_intercept=False).fit(rows, targets).coef_.T
-    np.testing.assert_allclose(Model.load(solved.model).tensors[HEAD], expected, atol=1e-7)
+def sums_of(recipe, pictures, name="id"):
+    return recipe.update({}, Sum(recipe.contribute(Work(1, "a", pictures, {})), name)).state
+
+
+def rows_of(backbone, pictures, head):
+    features = Features(Dinov2(backbone))
+    return [features.sample(picture).rows(picture.label)[head] for picture in pictures]
+
+
+@pytest.mark.parametrize("head", HEADS)
+def test_a_head_is_scikit_learns_weighted_ridge_on_the_pooled_pictures(
+    solved, backbone, pictures, head
+):
+    training, settings = in_split(pictures, "train"), HEADS[head]
+    rows, neutral = (
+        rows_of(backbone, training, head),
+        np.array([p.label == "neutral" for p in training]),
+    )
+    weights = np.where(neutral, settings.neutral_weight * (~neutral).sum() / neutral.sum(), 1)
+    x, y = np.hsplit(np.vstack(rows) / ROW_SCALE, [-len(settings.outputs)])
+    ridge = Ridge(settings.ridge, fit_intercept=False)
+    expected = ridge.fit(x, y, np.repeat(weights, list(map(len, rows)))).coef_.T
+    np.testing.assert_allclose(
+        Model.load(solved.model).tensors[settings.tensor], expected, atol=1e-6
+    )
 
 
 def test_the_sums_equal_naive_integer_sums(recipe, backbone, pictures):
-    rows = Features(Dinov2(backbone)).rows(pictures).astype(np.int64)
-    gram = recipe.contribute(Work(1, "a", pictures * 30, {}))["gram"]
-    assert (gram == 30 * sum(np.outer(row, row) for row in rows)[np.triu_indices(65)]).all()
+    neutrals = [picture for picture in in_split(pictures, "train") if picture.label == "neutral"]
+    rows = np.vstack(rows_of(backbone, neutrals, "patch"))[:, :-2].astype(np.int64)
+    sums = recipe.contribute(Work(1, "a", neutrals * 5, {}))
+    naive = 5 * sum(np.outer(row, row) for row in rows)
+    assert (sums["neutral/patch/gram"] == naive[np.triu_indices(len(naive))]).all()
+    assert not sums["event/patch/gram"].any()
 
 
-def test_one_picture_moves_the_scaled_sums_by_at_most_one_and_nearly_one(recipe, pictures):
+def length_of(recipe, picture):
+    sums, sizes = recipe.contribute(Work(1, "a", [picture], {})), recipe.sensitivities()
+    assert sums.keys() == sizes.keys()
+    return math.hypot(*(np.linalg.norm(sums[name] / size) for name, size in sizes.items()))
+
+
+def test_one_picture_moves_all_the_scaled_sums_together_by_at_most_one(recipe, pictures):
     for picture in pictures[::10]:
-        sums = recipe.contribute(Work(1, "a", [picture], {}))
-        length = math.hypot(
-            *(np.linalg.norm(sums[n] / s) for n, s in recipe.sensitivities().items())
+        boxed = replace(
+            picture, boxes=(Box("fire", 0.2, 0.2, 0.3, 0.3), Box("smoke", 0, 0, 1, 0.6))
         )
-        assert 0.999 < length <= 1
+        assert max(length_of(recipe, picture), length_of(recipe, boxed)) <= 1
 
 
-def test_the_noise_in_the_sums_and_counts_has_the_scale_that_the_bound_needs(recipe, pictures):
+@pytest.mark.parametrize("rows", [MOST_ROWS, 3 * MOST_ROWS])
+def test_the_worst_picture_comes_close_to_the_bound(recipe, pictures, monkeypatch, rows):
+    token = np.random.default_rng(0).integers(-127, 128, (1, 2, WIDTH), np.int8)
+    alike = Sample(token.repeat(3, 0), token.repeat(rows, 0), np.zeros(rows, np.int8))
+    monkeypatch.setattr(Features, "sample", lambda *_: Sample.from_bytes(alike.to_bytes(), WIDTH))
+    assert 0.995 < length_of(recipe, pictures[0]) <= 1
+
+
+def test_ten_times_the_neutrals_leave_the_scores_in_place(recipe, pictures):
+    training = in_split(pictures, "train")
+    neutrals = [picture for picture in training if picture.label == "neutral"]
+
+    def mean_score(state):
+        logits = recipe.scoring(recipe.model(state)).logits(in_split(pictures, "test"))
+        return alarm_scores(logits).mean()
+
+    state = sums_of(recipe, training)
+    swamped = state | sums_of(recipe, neutrals * 10, "quiet")
+    assert mean_score(swamped) == pytest.approx(mean_score(state), abs=1e-5)
+
+
+def test_quiet_footage_outweighs_neither_the_fires_nor_the_starters_scenes():
+    def masses(own):
+        held = [("event", True, 300), ("neutral", True, 200), ("neutral", False, own)]
+        parts = [Part(kind, {}, starter, pictures) for kind, starter, pictures in held]
+        mass = np.array(weights(parts, 2 / 3)) * [pictures for *_, pictures in held]
+        return mass / mass.sum()
+
+    np.testing.assert_allclose(masses(50), [0.6, 0.32, 0.08])
+    np.testing.assert_allclose(masses(10**6), [0.6, 0.2, 0.2])
+
+
+def test_the_cache_follows_a_pictures_label_and_boxes_but_not_their_order(backbone, pictures):
+    features, fire = Features(Dinov2(backbone)), next(p for p in pictures if p.label == "fire")
+    boxes = (Box("fire", 0, 0, 0.5, 0.5), Box("smoke", 0.5, 0.5, 1, 1))
+    changes = [
+        {},
+        {"label": "smoke"},
+        {"boxes": boxes[:1]},
+        {"boxes": boxes},
+        {"boxes": boxes[::-1]},
+    ]
+    samples = [features.sample(replace(fire, **change)).to_bytes() for change in changes]
+    assert len(set(samples)) == 4
+    assert samples[3] == samples[4]
+
+
+def test_a_damaged_cache_is_noticed(backbone, pictures, tmp_path, monkeypatch):
+    monkeypatch.setenv("FEDFIRE_CACHE", str(tmp_path))
+    features = Features(Dinov2(backbone))
+    kept = features.sample(pictures[0]).to_bytes()[:40]
+    (file,) = tmp_path.glob("*.sqlite")
+    file.write_bytes(file.read_bytes().replace(kept, bytes(40)))
+    with pytest.raises(ModelError, match="delete it"):
+        features.sample(pictures[0])
+
+
+def test_the_noise_in_the_sums_and_counts_has_the_scale_that_the_bound_needs(recipe, solved):
     draws = [recipe.contribute(Work(1, "a", [], {}, Noise(3.0))) for _ in range(40)]
     for name, size in recipe.sensitivities().items():
         assert np.std([draw[name] / size for draw in draws]) == pytest.approx(3, rel=0.05)
-    scoring = recipe.scoring(Model(recipe.card, {HEAD: np.zeros((65, 3))}))
+    scoring = recipe.scoring(Model.load(solved.model))
     evaluation, share = Evaluation(True, None), Noise.shared(8, honest_sites=50)
     cells = []
     for _ in range(60):
@@ -70,8 +159,8 @@ def test_the_noise_in_the_sums_and_counts_has_the_scale_that_the_bound_needs(rec
     )
 
 
-def test_slight_noise_leaves_the_counts_readable(recipe, pictures):
-    scoring = recipe.scoring(Model(recipe.card, {HEAD: np.zeros((65, 3))}))
+def test_slight_noise_leaves_the_counts_readable(recipe, solved, pictures):
+    scoring = recipe.scoring(Model.load(solved.model))
     evaluation = Evaluation(True, None)
     tally = evaluation.tally(evaluation.contribute(scoring, CLASSES, pictures, Noise(0.01)), "test")
     assert tally.histogram.sum() == tally.confusion.sum() == len(in_split(pictures, "test"))
@@ -82,16 +171,17 @@ def test_heavy_noise_shrinks_the_head_instead_of_blowing_it_up(recipe, pictures)
         sums = recipe.contribute(Work(1, "a", pictures, {}, Noise(sigma) if sigma else None))
         update = recipe.update({}, Sum(sums, "id", sigma**2))
         assert update.pictures == (None if sigma else len(pictures))
-        return np.linalg.norm(recipe.model(update.state).tensors[HEAD])
+        tensors = recipe.model(update.state).tensors
+        return np.array([np.linalg.norm(tensors[each.tensor]) for each in HEADS.values()])
 
-    assert head(100.0) < 2 * head(0.0)
+    assert (head(100.0) < 2 * head(0.0)).all()
 
 
 def test_features_are_computed_once_even_after_an_interruption(
     backbone, pictures, tmp_path, monkeypatch
 ):
     monkeypatch.setenv("FEDFIRE_CACHE", str(tmp_path))
-    computed, row = [], Dinov2.row
+    computed, row = [], Dinov2.tokens
 
     def counting(self, image):
         if len(computed) >= allowed:
@@ -99,11 +189,11 @@ def test_features_are_computed_once_even_after_an_interruption(
         computed.append(image.tobytes())
         return row(self, image)
 
-    monkeypatch.setattr(Dinov2, "row", counting)
+    monkeypatch.setattr(Dinov2, "tokens", counting)
     allowed = 20
     with pytest.raises(KeyboardInterrupt):
-        Features(Dinov2(backbone)).prepare(pictures[:50])
+        Features(Dinov2(backbone)).prepare(scored=pictures[:50])
     allowed = math.inf
     for _ in range(2):
-        assert Features(Dinov2(backbone)).prepare(pictures[:50] * 2) == []
+        assert Features(Dinov2(backbone)).prepare(scored=pictures[:50] * 2) == []
     assert len(computed) == len(set(computed)) == 50

@@ -1,9 +1,9 @@
-"""A DINOv2 of the real shape but a hundredth of the size, with random weights."""
+"""A DINOv2 of the real shape but a thousandth of the size, with random weights."""
 
 import numpy as np
 from safetensors.numpy import save_file
 
-WIDTH = 64
+WIDTH = 32
 
 
 def write_tiny_dinov2(folder, seed=0):

@@ -14,11 +14,18 @@ from fedfire.data.dataset import Dataset
 from fedfire.data.labels import CLASSES, Split
 from fedfire.data.pictures import Picture, in_split
 from fedfire.data.scenes import SITES, write_scenes
+from fedfire.detector import starter
+from fedfire.detector.dinov2 import Dinov2
+from fedfire.detector.model import Model, RecipeName
 from fedfire.errors import RunError
 from fedfire.progress import count, log
 
-_MOST: dict[Split, int] = {"train": 420, "val": 45, "test": 135}
-_SCENES_PER_CLASS = 45
+# A `solve` takes three passes of its backbone for each training picture.
+_MOST: dict[RecipeName, dict[Split, int]] = {
+    "solve": {"train": 150, "val": 15, "test": 135},
+    "fedavg": {"train": 420, "val": 45, "test": 135},
+}
+_SCENES_PER_CLASS: dict[RecipeName, int] = {"solve": 15, "fedavg": 45}
 # With a few dozen pictures a site makes too few steps to learn at the paper's usual rate.
 _SMALL_PAPER = {"rounds": 6, "size": 64, "lr": 0.01}
 
@@ -28,11 +35,17 @@ class Demo:
     result: TrainResult
     example: Path
     """A picture to try the model on."""
+    from_starter: bool
 
 
 def demo(data: Path | None, out: Path | None, **given: Any) -> Demo:
     """`given` may hold `preset`, `class_map` and `backbone`."""
     settings = resolve(given | (_SMALL_PAPER if given.get("preset") else {}))
+    if data is None and settings.recipe == "solve":
+        if Dinov2(settings.backbone).feature_id == Model.load(starter.FOLDER).card.feature_id:
+            settings = settings.model_copy(update={"base": starter.NAME})
+        else:
+            log.warning("The starter was made with another backbone, so the demo goes without it.")
     folder = RunFolder(out or _unused_folder(settings.preset or "demo"))
     with folder.locked():
         if folder.setup():
@@ -42,8 +55,8 @@ def demo(data: Path | None, out: Path | None, **given: Any) -> Demo:
             log.info(
                 "No DATA was given: drawing scenes for %s into %s.", count(len(SITES), "site"), data
             )
-            write_scenes(data, _SCENES_PER_CLASS)
-        dataset = _sample(load([data], settings.class_map))
+            write_scenes(data, _SCENES_PER_CLASS[settings.recipe])
+        dataset = _sample(load([data], settings.class_map), _MOST[settings.recipe])
         if len({picture.site for picture in dataset.pictures}) == 1 and not settings.sites:
             log.info("The data has one site, so the demo deals it out to %d.", len(SITES))
             settings = settings.model_copy(update={"sites": len(SITES)})
@@ -51,7 +64,7 @@ def demo(data: Path | None, out: Path | None, **given: Any) -> Demo:
     example = min(
         dataset.pictures, key=lambda p: (p.split != "test", CLASSES.index(p.label), p.digest)
     )
-    return Demo(result, example.path)
+    return Demo(result, example.path, settings.base == starter.NAME)
 
 
 def _unused_folder(name: str) -> Path:
@@ -59,10 +72,10 @@ def _unused_folder(name: str) -> Path:
     return next(folder for folder in folders if not folder.exists())
 
 
-def _sample(dataset: Dataset) -> Dataset:
+def _sample(dataset: Dataset, limits: dict[Split, int]) -> Dataset:
     """Each split's first pictures by hash, taking the classes in turn so that none is lost."""
     kept: list[Picture] = []
-    for split, most in _MOST.items():
+    for split, most in limits.items():
         pool = sorted(in_split(dataset.pictures, split), key=lambda picture: picture.digest)
         turns = {label: counting() for label in CLASSES}
         kept += sorted(pool, key=lambda picture: next(turns[picture.label]))[:most]

@@ -8,11 +8,11 @@ import numpy as np
 from fedfire.api.sources import Data, PathArgument, as_paths, load, without
 from fedfire.data.labels import SPLITS, split_named
 from fedfire.data.pictures import Picture, by_site
-from fedfire.detector.model import LIKELIEST, Card, Model
+from fedfire.detector.model import LIKELIEST, Card
 from fedfire.errors import DataError, UsageError
 from fedfire.federation.checkpoint import Point
 from fedfire.learning.metrics import Scores, score
-from fedfire.learning.scoring import Scoring, scoring_for
+from fedfire.learning.scoring import Scoring, open_scoring
 from fedfire.learning.tally import GRID, Tally
 from fedfire.progress import log
 
@@ -20,26 +20,27 @@ from fedfire.progress import log
 def evaluate(
     data: Data,
     *,
-    model: PathArgument,
+    model: PathArgument | None = None,
     split: str = "test",
     class_map: str | None = None,
     backbone: PathArgument | None = None,
 ) -> Scores:
-    """Score a model file or a run's model on one split of `data`, or on `all` of it.
+    """Score a model, or else the starter, on one split of `data`, or on `all` of it.
 
     The result has the fields that `fedfire evaluate --json` prints.
     """
     wanted = SPLITS if split.lower() == "all" else (split_named(split),)
     if None in wanted:
         raise UsageError(f"--split cannot be {split!r}. Choose train, val, test or all.")
-    loaded = Model.load(Path(model))
+    card, scoring = open_scoring(
+        None if model is None else Path(model), Path(backbone) if backbone else None
+    )
     sources = as_paths(data)
     dataset = load(sources, class_map)
     if not dataset.has_own_splits and all(
         (split_named(s.resolve().stem),) == wanted for s in sources
     ):
         wanted = SPLITS  # A folder named "test" is the test split.
-    scoring = scoring_for(loaded, Path(backbone) if backbone else None)
     pictures = [picture for picture in dataset.pictures if picture.split in wanted]
     pictures = without(pictures, scoring.prepare(pictures))
     if not pictures:
@@ -52,9 +53,9 @@ def evaluate(
             len(dataset.pictures),
             split,
         )
-    for warning in loaded.card.warnings():
+    for warning in card.warnings():
         log.warning(warning)
-    return scores_by_site(scoring, loaded.card, by_site(pictures))
+    return scores_by_site(scoring, card, by_site(pictures))
 
 
 def scores_by_site(scoring: Scoring, card: Card, sites: Mapping[str, Sequence[Picture]]) -> Scores:
@@ -65,7 +66,9 @@ def scores_by_site(scoring: Scoring, card: Card, sites: Mapping[str, Sequence[Pi
         tally = Tally.of(held, scoring.logits(held), card.classes, edges)
         each[name] = score(tally, card.threshold)
         whole += tally
-    return score(whole, card.threshold).model_copy(update={"sites": each})
+    return score(whole, card.threshold).model_copy(
+        update={"sites": each, "tile_threshold": card.tile_threshold}
+    )
 
 
 def curve_point(scoring: Scoring, card: Card, pictures: Sequence[Picture]) -> Point | None:

@@ -1,5 +1,6 @@
 """Setting up a new run: from pictures to sites, terms, keys and the first checkpoint."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -9,6 +10,7 @@ from fedfire.api.recipes import check_backbone, classes_in, new_recipe
 from fedfire.api.run_folder import RunFolder
 from fedfire.api.settings import Settings
 from fedfire.api.terms import choose_terms
+from fedfire.data.labels import CLASSES
 from fedfire.data.partition import deal_out
 from fedfire.data.pictures import Picture, by_site, distinct, in_split
 from fedfire.errors import DataError, UsageError
@@ -20,6 +22,9 @@ from fedfire.privacy.layout import Layout
 from fedfire.privacy.roster import Terms
 from fedfire.progress import count, log, some
 from fedfire.storage.atomic import PRIVATE, write_atomically
+
+_SCARCE = 200
+"""Training pictures of one class."""
 
 
 def sites_of(pictures: Sequence[Picture], settings: Settings) -> dict[str, list[Picture]]:
@@ -57,6 +62,8 @@ class Founding:
             for name, held in sites.items()
         }
         idle = [name for name in sites if not fresh[name]]
+        if not in_split(pictures, "train") and not summed:
+            raise DataError("There are no pictures to train on: all are held out. Add some.")
         if len(idle) == len(sites):
             raise DataError(
                 f"There is no training picture that {settings.base} does not hold already."
@@ -68,7 +75,7 @@ class Founding:
         )
         recipe = new_recipe(settings, sites, classes)
         if base:
-            check_backbone(recipe.plan, base.plan, base.folder.path)
+            check_backbone(recipe.plan, base.plan, base.name)
         if terms.scheme == "paillier":
             from fedfire.privacy.paillier import check_size
 
@@ -78,6 +85,7 @@ class Founding:
     def found(self, folder: RunFolder) -> None:
         plan = self.recipe.plan
         self._warn_of_floors()
+        self._suggest_starter()
         found_consortium(
             folder.parties,
             self.terms,
@@ -88,16 +96,27 @@ class Founding:
         history = History(plan=plan, sites_per_round=self.sites_per_round)
         checkpoint = Checkpoint(history, self.recipe.initial_state())
         if self.base:
-            write_atomically(folder.ledger, self.base.folder.ledger.read_bytes(), PRIVATE)
+            if self.base.is_run:
+                write_atomically(folder.ledger, self.base.folder.ledger.read_bytes(), PRIVATE)
             checkpoint = self.base.continued(history)
             self.base.warn_of_conflicts(self.pictures)
             log.info(
                 "Adding %s to the sums of %s. A picture cannot be taken back out, except by"
                 " starting again.",
                 count(sum(map(len, self.fresh.values())), "new picture"),
-                self.base.folder.path,
+                self.base.name,
             )
         checkpoint.save(folder.checkpoint)
+
+    def _suggest_starter(self) -> None:
+        held = Counter(picture.label for fresh in self.fresh.values() for picture in fresh)
+        scarce = [f"{held[label]} {label}" for label in CLASSES if held[label] < _SCARCE]
+        if scarce and self.settings.recipe == "solve" and not self.base:
+            log.warning(
+                "There are few pictures to learn from: %s. --base starter adds what the starter"
+                " learnt from thousands.",
+                ", ".join(scarce),
+            )
 
     def _warn_of_floors(self) -> None:
         floors = Policy(backbones=frozenset())

@@ -24,8 +24,8 @@ def classes_in(pictures: Sequence[Picture], inherited: Sequence[Label]) -> tuple
             held_out = any(picture.label in needed for picture in pictures)
             why = ": all that there are fell to validation and test" if held_out else ""
             raise DataError(
-                f"There are no {' or '.join(needed)} pictures to train on{why}. Add some: a"
-                " detector needs neutral pictures, and fire or smoke."
+                f"There are no {' or '.join(needed)} pictures to train on{why}. Add some, or add"
+                " --base starter: a detector needs neutral pictures, and fire or smoke."
             )
     return tuple(label for label in CLASSES if label in trained)
 
@@ -87,7 +87,7 @@ def recipe_of(settings: Settings, classes: tuple[Label, ...], most_trained: int)
     )
 
 
-def check_backbone(plan: Plan, earlier: Plan, run: Path) -> None:
+def check_backbone(plan: Plan, earlier: Plan, run: Path | str) -> None:
     """Sums and weights made with one backbone mean nothing under another."""
     if (plan.backbone, plan.feature_id) != (earlier.backbone, earlier.feature_id):
         raise ModelError(

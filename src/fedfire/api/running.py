@@ -60,9 +60,8 @@ def carry_on(folder: RunFolder, settings: Settings, recipe: Recipe, sites: Sites
     model = with_card(recipe.model(checkpoint.state), history, verdict, terms, settings)
     model.save(folder.model)
     tests = {name: in_split(held, "test") for name, held in sites.items()}
-    local = scores_by_site(recipe.scoring(model), model.card, tests)
-    exact = history.plan.epsilon is None
-    test = verdict.test.model_copy(update={"sites": local.sites}) if exact else local
+    # The evaluation round sets the tiles' threshold, so its own counts are of whole frames.
+    test = scores_by_site(recipe.scoring(model), model.card, tests)
     finished = record.model_copy(
         update={"history": history, "classes": model.card.classes, "test": test}
     )
@@ -134,13 +133,15 @@ def with_card(
         "rounds_summed": sum(record.ok for record in history.rounds),
         "sites": len({site for record in history.rounds if record.ok for site in record.sites}),
         "base_epsilons": list(history.base_epsilons),
+        "starter": history.has_starter,
         "threads": settings.threads if settings.recipe == "fedavg" else None,
         "threshold": verdict.threshold_note,
         "test": verdict.test.model_dump(
             mode="json", include={"pictures", "acc", "tpr", "fpr", "auc"}
         ),
     }
-    card = model.card.model_copy(update={"threshold": verdict.threshold, "training": training})
+    thresholds = {"threshold": verdict.threshold, "tile_threshold": history.tile_threshold}
+    card = model.card.model_copy(update={**thresholds, "training": training})
     return Model(card, model.tensors)
 
 

@@ -50,7 +50,7 @@ class Settings(_FedavgSettings):
     partition: Literal["iid", "dirichlet"] = "iid"
     alpha: float = Field(default=0.5, ge=0.01, le=1000)
     class_map: str | None = None
-    base: Folder | None = None
+    base: Literal["starter"] | Folder | None = Field(default=None, union_mode="left_to_right")
     epsilon: Epsilon | None = None
     dropout: float = Field(default=0.0, ge=0, le=1)
     seed: Seed = 0
@@ -90,6 +90,13 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+def _is_path(name: str, value: object) -> bool:
+    """A folder that is called starter can be named as ./starter."""
+    if not isinstance(value, str):
+        return False
+    return name == "backbone" or (name == "base" and value.strip().lower() != "starter")
+
+
 def read_config(file: Path) -> dict[str, Any]:
     """Keys are the flags' names, and paths start from the file's own folder."""
     if not file.is_file() or file.stat().st_size > _MAX_CONFIG_BYTES:
@@ -109,8 +116,7 @@ def read_config(file: Path) -> dict[str, Any]:
             raise UsageError(f"{file} sets {name} twice. Remove one.")
         if isinstance(value, dict):
             raise UsageError(f"{file} has a table [{key}]. Put every setting at the top level.")
-        is_path = name in ("base", "backbone") and isinstance(value, str)
-        given[name] = file.parent / Path(value).expanduser() if is_path else value
+        given[name] = file.parent / Path(value).expanduser() if _is_path(name, value) else value
     return given
 
 
@@ -146,12 +152,8 @@ def _parse(given: Mapping[str, Any]) -> Settings:
         near = difflib.get_close_matches(name, Settings.model_fields, 1)
         hint = f"Did you mean {near[0]}?" if near else "See fedfire train --help."
         raise UsageError(f"There is no setting {name!r}. {hint}")
-    if given.get("base") == "starter":
-        raise UsageError("This fedfire has no starter model. Give --base a finished run's folder.")
     words = {
-        k: v.strip().lower()
-        for k, v in given.items()
-        if isinstance(v, str) and k not in ("base", "backbone")
+        k: v.strip().lower() for k, v in given.items() if isinstance(v, str) and not _is_path(k, v)
     }
     try:
         return Settings(**{**given, **words})

@@ -11,8 +11,10 @@ from fedfire.api.running import TrainResult, carry_on
 from fedfire.api.settings import Settings, for_resuming, read_config, resolve
 from fedfire.api.sources import Data, PathArgument, as_paths, load, without
 from fedfire.data.dataset import Dataset, fingerprint
+from fedfire.data.pictures import Picture
 from fedfire.errors import FedfireError, RunError, UsageError
 from fedfire.federation.checkpoint import Checkpoint
+from fedfire.learning.recipe import Recipe
 from fedfire.parallel import cores
 
 
@@ -66,7 +68,8 @@ def begin(
     if not replacing:
         folder.start(setup)
     try:
-        readable = without(pictures, founding.recipe.prepare(pictures))
+        founding.recipe.self_check()
+        readable = _readable(founding.recipe, pictures, settings)
         if len(readable) < len(pictures):
             founding = Founding.check(settings, readable, folder)
         if replacing:
@@ -77,6 +80,12 @@ def begin(
             folder.abandon()
         raise
     return carry_on(folder, settings, founding.recipe, sites_of(readable, settings))
+
+
+def _readable(recipe: Recipe, pictures: Sequence[Picture], settings: Settings) -> list[Picture]:
+    """They are prepared as they will be dealt out, since a mosaic is of one site's pictures."""
+    dealt = [picture for held in sites_of(pictures, settings).values() for picture in held]
+    return without(pictures, recipe.prepare(dealt))
 
 
 def _resume(
@@ -95,7 +104,8 @@ def _resume(
     plan = Checkpoint.load(folder.checkpoint).history.plan
     recipe = new_recipe(settings, sites_of(pictures, settings), plan.classes)
     check_backbone(recipe.plan, plan, folder.path)
-    readable = without(pictures, recipe.prepare(pictures))
+    recipe.self_check()
+    readable = _readable(recipe, pictures, settings)
     sites = sites_of(readable, settings)
     if len(readable) < len(pictures):
         recipe = new_recipe(settings, sites, plan.classes)

@@ -11,6 +11,7 @@ from fedfire.cli.demo import demo
 from fedfire.cli.detect import detect
 from fedfire.cli.download import download
 from fedfire.cli.evaluate import evaluate
+from fedfire.cli.export import export
 from fedfire.cli.inspect import inspect
 from fedfire.cli.site import site
 from fedfire.cli.terminal import complain
@@ -18,7 +19,7 @@ from fedfire.cli.train import train
 from fedfire.errors import FedfireError, UsageError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for command in (demo, inspect, train, evaluate, detect):
+for command in (demo, inspect, train, evaluate, detect, export):
     app.command()(command)
 app.add_typer(consortium, name="consortium")
 app.command()(coordinator)

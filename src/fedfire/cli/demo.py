@@ -43,6 +43,8 @@ def demo(
     tell = log.info if as_json else say
     if data is None:
         tell(_DRAWN)
+    if shown.from_starter:
+        tell("The run began from the starter, so its model works on real photos too.")
     command = [*_program(), "detect", shown.example, "--model", shown.result.model.parent]
     command += ["--backbone", backbone] if backbone and not preset else []
     tell(f"Next:   {shlex.join(map(str, command))}")

@@ -12,28 +12,33 @@ from fedfire.cli.terminal import complain, say, show_messages
 
 
 def detect(
-    paths: Annotated[list[Path], typer.Argument(help="Pictures, or folders of them.")],
-    model: ModelPath,
+    paths: Annotated[list[Path], typer.Argument(help="Pictures, folders of them, or globs.")],
+    model: ModelPath = None,
+    annotate: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Save a copy of each picture there, with its boxes."),
+    ] = None,
     backbone: Backbone = None,
     as_json: Json = False,
 ) -> None:
-    """Say whether each picture shows fire or smoke."""
+    """Say whether each picture shows fire or smoke, and where."""
     from fedfire.api.detection import detect_all
     from fedfire.detector.detector import Detector
 
     show_messages()
     failed = False
-    for path, found in detect_all(Detector(model, backbone=backbone), paths):
+    for finding in detect_all(Detector(model, backbone=backbone), paths, annotate):
+        path, found = finding.path, finding.found
         if isinstance(found, str):
             failed = True
             complain(found)
             if as_json:
                 say(json.dumps({"path": str(path), "error": found}))
         elif as_json:
-            say(json.dumps({"path": str(path), **asdict(found), "boxes": []}))
+            copy = {"annotated": str(finding.annotated)} if finding.annotated else {}
+            say(json.dumps({"path": str(path), **asdict(found), **copy}))
         else:
-            say(
-                f"{'ALARM' if found.alarm else 'quiet'}  {found.label:7}  {found.score:.3f}  {path}"
-            )
+            verdict = f"{'ALARM' if found.alarm else 'quiet'}  {found.label:7}  {found.score:.3f}"
+            say(f"{verdict}  {path}" + (f"  -> {finding.annotated}" if annotate else ""))
     if failed:
         raise typer.Exit(1)

@@ -12,7 +12,7 @@ from fedfire.cli.terminal import show_messages
 
 def evaluate(
     data: Annotated[list[Path], typer.Argument(help=DATA_HELP)],
-    model: ModelPath,
+    model: ModelPath = None,
     split: Annotated[str, typer.Option(metavar="NAME", help="train, val, test or all.")] = "test",
     class_map: ClassMap = None,
     backbone: Backbone = None,

@@ -10,7 +10,10 @@ Verbose = Annotated[
     bool, typer.Option("--verbose", help="Name every skipped file and each step of a round.")
 ]
 ModelPath = Annotated[
-    Path, typer.Option("--model", metavar="M", help="A model file or a run folder.")
+    Path | None,
+    typer.Option(
+        "--model", metavar="M", help="A model file, a run folder or an export (the starter)."
+    ),
 ]
 Backbone = Annotated[
     Path | None,

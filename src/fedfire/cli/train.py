@@ -37,7 +37,7 @@ def train(
     recipe: Annotated[Text, _run("NAME", "solve (default) or fedavg.")] = None,
     preset: Annotated[Text, _run("paper", "The paper's system. Flags override it.")] = None,
     config: Annotated[Path | None, _run("FILE", "These flags, in a TOML file.")] = None,
-    base: Annotated[Text, _run("RUN", "Add only new pictures to this solve's sums.")] = None,
+    base: Annotated[Text, _run("starter|RUN", "Add new pictures to these sums.")] = None,
     target_fpr: Annotated[Real, _run("F", "Share of neutrals that may alarm (0.01).")] = None,
     seed: Annotated[Whole, _run("S", "Seeds all but keys and noise (0).")] = None,
     resume: Annotated[bool, _run("", "Go on with the run in RUN.", "--resume")] = False,

@@ -1,10 +1,7 @@
 """A model and a picture in, a verdict out."""
 
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,67 +9,45 @@ from PIL import Image
 
 from fedfire.data.decoding import decode, read_bytes, upright_rgb
 from fedfire.data.labels import Label
-from fedfire.detector.dinov2 import Dinov2
-from fedfire.detector.model import Model
-from fedfire.detector.ridge import RidgeScorer
-from fedfire.detector.scores import Floats, alarm_scores
+from fedfire.detector.scanner import Detection, Scanner
 from fedfire.errors import PictureError
 from fedfire.progress import log
 
 
-class _Scorer(Protocol):
-    def logits(self, images: Sequence[Image.Image]) -> Floats: ...
-
-
-@dataclass(frozen=True)
-class Detection:
-    label: Label
-    """The likeliest class; in an alarm, the likelier of fire and smoke."""
-    alarm: bool
-    score: float
-    """From 0 to 1. It ranks pictures, and is not a probability."""
-
-
 class Detector:
-    """Scores pictures with a model file or a run folder's model. Threads may share one."""
+    """Scores pictures with a model file, a run folder's model or an export; by default, with the
+    starter. Threads may share one."""
 
     def __init__(
-        self, model: str | os.PathLike[str], *, backbone: str | os.PathLike[str] | None = None
+        self,
+        model: str | os.PathLike[str] | None = None,
+        *,
+        backbone: str | os.PathLike[str] | None = None,
     ) -> None:
-        loaded = Model.load(Path(model))
-        self._card = loaded.card
-        self._scorer: _Scorer
-        if loaded.card.recipe == "solve":
-            self._scorer = RidgeScorer(loaded, Dinov2(Path(backbone) if backbone else None))
-        else:
-            from fedfire.detector.network import NetworkScorer
-
-            self._scorer = NetworkScorer(loaded)
-        for warning in loaded.card.warnings():
+        self._scanner = Scanner.open(
+            None if model is None else Path(model), Path(backbone) if backbone else None
+        )
+        for warning in self._scanner.card.warnings():
             log.warning(warning)
 
     @property
     def classes(self) -> tuple[Label, ...]:
         """The classes that the model knows."""
-        return self._card.classes
+        return self._scanner.card.classes
 
     @property
     def threshold(self) -> float:
         """The least score that alarms."""
-        return self._card.threshold
+        return self._scanner.card.threshold
 
     def detect(
         self, picture: str | os.PathLike[str] | Image.Image | NDArray[np.uint8]
     ) -> Detection:
         """Score a file, a Pillow image, or a uint8 array: height, width and then RGB, or grey."""
-        logits = self._scorer.logits([_as_image(picture)])
-        score = float(alarm_scores(logits)[0])
-        alarm = score >= self.threshold
-        candidates = logits[0, :-1] if alarm else logits[0]
-        return Detection(self.classes[candidates.argmax()], alarm, score)
+        return self._scanner.judge(self._scanner.scan(as_image(picture)))
 
 
-def _as_image(picture: str | os.PathLike[str] | Image.Image | NDArray[np.uint8]) -> Image.Image:
+def as_image(picture: str | os.PathLike[str] | Image.Image | NDArray[np.uint8]) -> Image.Image:
     if isinstance(picture, Image.Image):
         return upright_rgb(picture)
     if isinstance(picture, np.ndarray):

@@ -1,9 +1,9 @@
-"""The frozen backbone of `solve`: a picture in, one row of integers out."""
+"""The frozen backbone of `solve`: a picture in, its tokens out."""
 
 import hashlib
-import math
-import os
 import threading
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +13,15 @@ from PIL import Image
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load_file
 
-from fedfire.data.scenes import draw_scene
+from fedfire.detector.known_answer import check_answer, probe
 from fedfire.detector.preprocessing import Preprocessing
-from fedfire.detector.weights import Published, find_weights
+from fedfire.detector.rows import Tokens, unit
+from fedfire.detector.runtime import INPUT, open_session
+from fedfire.detector.weights import Published, cache_folder, find_weights
 from fedfire.errors import ModelError
+from fedfire.storage.atomic import PRIVATE
+from fedfire.storage.records import Record
+from fedfire.storage.tensor_file import Arrays, TensorFormat
 
 DINOV2_SMALL = Published(
     "facebook/dinov2-small",
@@ -24,34 +29,17 @@ DINOV2_SMALL = Published(
     sha256="ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
 )
 
-ROW_SCALE = 2**15
-"""A row holds its real values times this, rounded, so that sums of rows are exact."""
-ROW_CONSTANT = round(0.3 * ROW_SCALE)
-"""The last entry of every row. It gives the head its bias."""
-
-# Stored sums hold rows made in just this way. Any change to the graph or to `row` needs a new name.
-_METHOD = "v1/dinov2/int8/class-token"
-_LEAST_LIKENESS = 0.95
-
-Row = NDArray[np.int32]
-
-
-def open_session(graph: bytes) -> Any:
-    """A session on one thread: pictures run side by side, and never share a batch's int8 scale."""
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Its official builds report to Microsoft otherwise.
-    import onnxruntime
-
-    onnxruntime.disable_telemetry_events()
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    options.log_severity_level = 3
-    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+# Stored sums hold rows made in just this way. Any change to the graph, to `rows.py`, or to the
+# views and samples of `learning` needs a new name.
+_METHOD = "v1/dinov2/int8/three-views/picture-and-patches"
+_GRAPH = TensorFormat("graph", 1, Record, "It is only a cache.")
 
 
 class Dinov2:
-    """Safe to call from many threads. The graph is built only when a picture needs it."""
+    """Safe to call from many threads. The graph is opened only when a picture needs it."""
 
-    def __init__(self, folder: Path | None = None) -> None:
+    def __init__(self, folder: Path | None = None, int8: bool = True) -> None:
+        """Float32 is for checking int8 against, and has the same feature id."""
         self.weights = find_weights(DINOV2_SMALL, folder)
         self.preprocessing = Preprocessing()
         p = self.preprocessing
@@ -59,46 +47,66 @@ class Dinov2:
         self.feature_id = hashlib.sha256(repr(described).encode()).hexdigest()[:32]
         try:
             with safe_open(self.weights.path, "numpy") as file:
-                self.width: int = file.get_tensor("embeddings.cls_token").shape[-1] + 1
+                kernel = file.get_slice("embeddings.patch_embeddings.projection.weight").get_shape()
         except SafetensorError as error:
             raise self._unusable() from error
+        self.width: int = kernel[0]
+        self.side: int = p.size_px // kernel[-1]
+        """In patches."""
+        self._int8 = int8
         self._session: Any = None
         self._lock = threading.Lock()
 
-    def row(self, image: Image.Image) -> Row:
-        """The class token at length 1, and the constant."""
+    def tokens(self, image: Image.Image) -> Tokens:
+        """The class token, and then the patches' row by row."""
         with self._lock:
-            self._session = self._session or self._open(int8=True)
-        rounded = np.rint(self._token(self._session, image) * ROW_SCALE)
-        return np.append(rounded, ROW_CONSTANT).astype(np.int32)
+            if not self._session:
+                self._session = open_session(self._kept() if self._int8 else self._build(False))
+        return _run(self._session, image)
+
+    def answer(self) -> NDArray[np.float64]:
+        """What this machine makes of the probe."""
+        return unit(self.tokens(probe())[0, -1])
+
+    @cached_property
+    def known_answer(self) -> NDArray[np.float32]:
+        """The same in float32, which no processor is known to get wrong."""
+        return unit(_run(open_session(self._build(int8=False)), probe())[0, -1]).astype(np.float32)
 
     def self_check(self) -> None:
-        """On some processors int8 goes wrong with no error, so compare it with float32."""
-        image = draw_scene("town", "fire", np.random.default_rng(0))
-        likeness = self.row(image)[:-1] @ self._token(self._open(int8=False), image) / ROW_SCALE
-        if not likeness > _LEAST_LIKENESS:
-            raise ModelError(
-                f"This machine computes wrong features: int8 and float32 agree to {likeness:.2f},"
-                f" not {_LEAST_LIKENESS}. Reinstall onnxruntime, or use another machine."
-            )
+        check_answer(self.answer(), self.known_answer)
 
-    def _token(self, session: Any, image: Image.Image) -> NDArray[np.float64]:
-        pixels = self.preprocessing(image)[None]
-        (tokens,) = session.run(None, {session.get_inputs()[0].name: pixels})
-        token: NDArray[np.float64] = tokens[0, 0].astype(np.float64)
-        return token / math.sqrt((token * token).sum())
+    def read_weights(self) -> Arrays:
+        return load_file(self.weights.path)
 
-    def _open(self, int8: bool) -> Any:
+    def _kept(self) -> bytes:
+        """Building the graph would take longer than all the rest of `fedfire detect`."""
+        with suppress(OSError, ModelError):
+            return _GRAPH.load(self._graph_file())[1]["graph"].tobytes()
+        graph = self._build(int8=True)
+        with suppress(OSError):  # Detecting must work on a read-only disk.
+            arrays = {"graph": np.frombuffer(graph, np.uint8)}
+            _GRAPH.save(self._graph_file(), Record(), arrays, PRIVATE)
+        return graph
+
+    def _graph_file(self) -> Path:
+        return cache_folder() / f"graph-{self.feature_id}.safetensors"
+
+    def _build(self, int8: bool) -> bytes:
         from fedfire.detector.dinov2_graph import build_graph
 
         try:
-            graph = build_graph(load_file(self.weights.path), self.preprocessing.size_px, int8)
+            return build_graph(self.read_weights(), self.preprocessing, int8)
         except (KeyError, ValueError) as error:
             raise self._unusable() from error
-        return open_session(graph)
 
     def _unusable(self) -> ModelError:
         return ModelError(
             f"{self.weights.path} is damaged, or is not DINOv2. Fetch it again from"
             f" https://huggingface.co/{DINOV2_SMALL.repository}."
         )
+
+
+def _run(session: Any, image: Image.Image) -> Tokens:
+    tokens: Tokens = session.run(None, {INPUT: np.asarray(image)})[0]
+    return tokens

@@ -50,6 +50,8 @@ class Card(Record):
     backbone: Backbone
     feature_id: str | None = None
     threshold: float = Field(default=LIKELIEST, gt=0, lt=1)
+    tile_threshold: float | None = Field(default=None, gt=0, lt=1)
+    """A zoomed tile's own. A model without one looks at whole pictures only."""
     training: dict[str, JsonValue] = Field(default_factory=dict)
 
     def warnings(self) -> list[str]:

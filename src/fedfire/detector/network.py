@@ -1,6 +1,8 @@
 """A timm network: building one, and scoring with it. This needs PyTorch."""
 
+import io
 import re
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,7 +12,7 @@ from PIL import Image
 from safetensors import SafetensorError
 
 from fedfire.detector.model import Card, Model
-from fedfire.detector.scores import Floats
+from fedfire.detector.scores import Floats, Look
 from fedfire.detector.weights import Published
 from fedfire.errors import ModelError, UsageError, needs_extra
 from fedfire.storage.tensor_file import Arrays
@@ -86,6 +88,31 @@ def as_batch(pixels: Sequence[Any], device: torch.device) -> torch.Tensor:
     return torch.from_numpy(np.stack(pixels)).to(device, memory_format=torch.channels_last)
 
 
+def as_onnx(model: Model, opset: int) -> bytes:
+    """The network alone, from one picture's normalised `pixels` to its `logits`."""
+    network, side = build(model.card).eval(), model.card.preprocessing.size_px
+    load_arrays(network, model.tensors)
+    file: Any = io.BytesIO()
+    # The tracing exporter warns that it is old. The newer one would need another package.
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            torch.onnx.export(
+                network,
+                (torch.zeros(1, 3, side, side),),
+                file,
+                input_names=["pixels"],
+                output_names=["logits"],
+                opset_version=opset,
+                dynamo=False,
+            )
+        except RuntimeError as error:
+            raise ModelError(
+                f"PyTorch cannot export {model.card.backbone.name}: {str(error).splitlines()[0]}"
+                " Train with another --network."
+            ) from error
+    return bytes(file.getvalue())
+
+
 class NetworkScorer:
     def __init__(self, model: Model, device: str = "auto") -> None:
         self.preprocessing = model.card.preprocessing
@@ -93,8 +120,8 @@ class NetworkScorer:
         self._network = place(build(model.card), self._device).eval()
         load_arrays(self._network, model.tensors)
 
-    def logits(self, images: Sequence[Image.Image]) -> Floats:
-        return self.logits_of_pixels([self.preprocessing(image) for image in images])
+    def look(self, image: Image.Image) -> Look:
+        return Look(self.logits_of_pixels([self.preprocessing(image)])[0])
 
     def logits_of_pixels(self, pixels: Sequence[Any]) -> Floats:
         with torch.inference_mode():

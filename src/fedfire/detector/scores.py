@@ -1,6 +1,8 @@
 """From a model's outputs to one alarm score."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,6 +10,19 @@ from numpy.typing import NDArray
 from fedfire.data.labels import CLASSES, Label
 
 Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Look:
+    """What a model makes of one picture, in one pass."""
+
+    logits: Floats
+    heat: Floats | None = None
+    """Rows by columns by the model's classes but neutral: near 1 in fire or smoke, else near 0."""
+
+
+def logit(score: float) -> float:
+    return math.log(score / (1 - score))
 
 
 def sigmoid(logits: Floats) -> Floats:

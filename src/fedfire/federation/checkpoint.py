@@ -52,12 +52,24 @@ class History(Record):
     plan: Plan
     sites_per_round: int
     standing_threshold: float | None = None
+    standing_tile_threshold: float | None = None
     rounds: tuple[RoundRecord, ...] = ()
     """Those that are over. A round that must still be finished is `stalled` instead."""
     stalled: RoundRecord | None = None
     verdict: Verdict | None = None
     base_epsilons: tuple[float | None, ...] = ()
     """The ε of each earlier run whose sum is in the state."""
+    has_starter: bool = False
+    """Whether the starter's public sums are in the state."""
+
+    @property
+    def tile_threshold(self) -> float | None:
+        """The run's own, or else its base's. With neither, the model uses no tiles."""
+        standing = self.standing_tile_threshold
+        if self.verdict is None:
+            return standing
+        own = self.verdict.validation.tile_threshold
+        return own or (standing and max(standing, self.verdict.threshold))
 
 
 _FORMAT = TensorFormat("checkpoint", 1, History, "Restore the run folder, or train again.")

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from fedfire.data.pictures import Picture, in_split
 from fedfire.detector.model import LIKELIEST
 from fedfire.detector.scores import Floats
 from fedfire.learning.plans import PICTURE_BITS
-from fedfire.learning.scoring import Scoring
+from fedfire.learning.scoring import RidgeScoring, Scoring
 from fedfire.learning.tally import GRID, Tally
 from fedfire.privacy.layout import Slot
 from fedfire.privacy.noise import Noise
@@ -19,6 +19,9 @@ from fedfire.storage.tensor_file import Arrays
 
 MIN_NEUTRALS = 200
 """Fewer cannot place a threshold that passes one in a hundred."""
+MIN_EVENTS = 20
+"""With fewer, nothing shows what leaving a base's threshold would cost in missed fires."""
+_MOSAICS = "val/mosaics"
 _FRACTION_BITS = 16
 """A site's share of the noise can be far below 1, so noisy counts are sent in small fractions."""
 _SPLITS: tuple[Split, ...] = ("val", "test")
@@ -50,6 +53,8 @@ class Evaluation:
             ]
             if not self.noisy:
                 slots.append(Slot(f"{split}/squares", (3,), "int", 2 * PICTURE_BITS, 64))
+        if not self.noisy:
+            slots.append(Slot(_MOSAICS, (len(self.edges) + 1,), "int", PICTURE_BITS, 32))
         return slots
 
     def contribute(
@@ -70,6 +75,12 @@ class Evaluation:
                 arrays[f"{split}/{part}"] = counts
             if not self.noisy:
                 arrays[f"{split}/squares"] = tally.squares
+        if not self.noisy:  # A picture lies in several mosaics, which the noise does not allow for.
+            scores: Floats = np.empty(0)
+            if isinstance(scoring, RidgeScoring):
+                scores = scoring.mosaic_scores(pictures)
+            bins = np.searchsorted(self.edges, scores, "right")
+            arrays[_MOSAICS] = np.bincount(bins, minlength=len(self.edges) + 1)
         return arrays
 
     def tally(self, total: Arrays, split: Split) -> Tally:
@@ -78,7 +89,10 @@ class Evaluation:
             np.maximum((total[f"{split}/{part}"] + unit // 2) // unit, 0)
             for part in ("histogram", "confusion")
         )
-        return Tally(self.edges, histogram, confusion, total.get(f"{split}/squares"))
+        tally = Tally(self.edges, histogram, confusion, total.get(f"{split}/squares"))
+        if split == "val" and not self._lack(tally):
+            return replace(tally, mosaics=total.get(_MOSAICS))
+        return tally
 
     def threshold(self, validation: Tally, target_fpr: float) -> tuple[float, str]:
         """The lowest threshold that passes at most that share of neutrals, and how it was set."""
@@ -88,13 +102,8 @@ class Evaluation:
             if self.standing_threshold
             else "alarms on the likeliest class"
         )
-        if self.noisy:
-            return self._fallback, f"Noisy counts cannot place a threshold, so the model {kept}."
-        if neutrals < MIN_NEUTRALS:
-            return self._fallback, (
-                f"Validation has {neutrals} of the {MIN_NEUTRALS} neutral pictures that it takes to"
-                f" set a threshold, so the model {kept}."
-            )
+        if lack := self._lack(validation):
+            return self._fallback, f"{lack}, so the model {kept}."
         within = np.flatnonzero(validation.alarms[0] <= target_fpr * neutrals + 1e-9)
         if not len(within):
             return (
@@ -105,3 +114,16 @@ class Evaluation:
             f"The threshold lets at most {100 * target_fpr:g}% of {neutrals:,} neutral validation"
             " pictures alarm. On new pictures, expect more."
         )
+
+    def _lack(self, validation: Tally) -> str | None:
+        """Why these counts cannot set a threshold."""
+        neutrals, events = validation.histogram.sum(axis=1).tolist()
+        if self.noisy:
+            return "Noisy counts cannot place a threshold"
+        if neutrals < MIN_NEUTRALS:
+            short = f"{neutrals} of the {MIN_NEUTRALS} neutral"
+        elif self.standing_threshold and events < MIN_EVENTS:
+            short = f"{events} of the {MIN_EVENTS} fire or smoke"
+        else:
+            return None
+        return f"Validation has {short} pictures that it takes to set a threshold"

@@ -1,6 +1,9 @@
-"""Rows of features for pictures, each computed once and kept by content and feature id."""
+"""The backbone's work on pictures, done once and kept by content and feature id."""
 
-from collections.abc import Sequence
+import hashlib
+import zlib
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import astuple, dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,55 +11,126 @@ from numpy.typing import NDArray
 from fedfire.data.decoding import open_picture
 from fedfire.data.pictures import Picture, Skipped
 from fedfire.detector.dinov2 import Dinov2
+from fedfire.detector.rows import LAYERS, Tokens
+from fedfire.detector.tiles import TILES, mosaic, tiles_for
 from fedfire.detector.weights import cache_folder
 from fedfire.errors import ModelError, PictureError
+from fedfire.learning.samples import Sample, take_sample
 from fedfire.parallel import parallel_map
 from fedfire.progress import count, log, track
 from fedfire.storage.database import Database
 
+_CHECK_BYTES = 4
+
+
+@dataclass(frozen=True)
+class _Job:
+    key: bytes
+    compute: Callable[[], bytes]
+
 
 class Features:
+    """Each method computes what the cache lacks. Threads may share one."""
+
     def __init__(self, backbone: Dinov2) -> None:
         self.backbone = backbone
         self._cache = Database(
             cache_folder() / f"features-{backbone.feature_id}.sqlite",
             version=1,
-            table="CREATE TABLE rows (picture BLOB PRIMARY KEY, row BLOB NOT NULL)",
+            table="CREATE TABLE tokens (key BLOB PRIMARY KEY, content BLOB NOT NULL)",
             advice="It is only a cache: delete it and run again.",
             durable=False,
         )
 
-    def prepare(self, pictures: Sequence[Picture]) -> list[Skipped]:
-        """Compute the rows that the cache lacks, and return the pictures that cannot be read."""
+    def prepare(
+        self, training: Sequence[Picture] = (), scored: Sequence[Picture] = ()
+    ) -> list[Skipped]:
+        """Work ahead, and return the pictures that cannot be read."""
+        jobs = [*map(self._sample_job, training), *map(self._frame_job, scored)]
+        faults = self._work_through(jobs, "picture")
+        return [
+            Skipped(picture.path, faults[job.key])
+            for picture, job in zip((*training, *scored), jobs, strict=True)
+            if job.key in faults
+        ]
+
+    def prepare_mosaics(self, fours: Iterable[Sequence[Picture]]) -> None:
+        self._work_through([self._mosaic_job(four) for four in fours], "mosaic")
+
+    def sample(self, picture: Picture) -> Sample:
+        return Sample.from_bytes(self._fetch(self._sample_job(picture)), self.backbone.width)
+
+    def frame(self, picture: Picture) -> tuple[Tokens, bool]:
+        """The whole picture's tokens, and whether it is large enough for tiles."""
+        content = self._fetch(self._frame_job(picture))
+        return self._tokens(content[1:], 1)[0], bool(content[0])
+
+    def mosaic(self, four: Sequence[Picture]) -> NDArray[np.int8]:
+        """The tokens of each tile."""
+        return self._tokens(self._fetch(self._mosaic_job(four)), len(TILES))
+
+    def _tokens(self, content: bytes, looks: int) -> NDArray[np.int8]:
+        return np.frombuffer(content, np.int8).reshape(looks, -1, LAYERS, self.backbone.width)
+
+    def _sample_job(self, picture: Picture) -> _Job:
+        def compute() -> bytes:
+            return take_sample(picture, open_picture(picture), self.backbone).to_bytes()
+
+        boxes = sorted((box.label, *map(float, astuple(box)[1:])) for box in set(picture.boxes))
+        return _Job(_key("sample", picture.digest, picture.label, boxes), compute)
+
+    def _frame_job(self, picture: Picture) -> _Job:
+        def compute() -> bytes:
+            image = open_picture(picture)
+            return bytes([bool(tiles_for(image))]) + self.backbone.tokens(image).tobytes()
+
+        return _Job(_key("frame", picture.digest), compute)
+
+    def _mosaic_job(self, four: Sequence[Picture]) -> _Job:
+        def compute() -> bytes:
+            image = mosaic([open_picture(picture) for picture in four])
+            return b"".join(self.backbone.tokens(tile.of(image)).tobytes() for tile in TILES)
+
+        return _Job(_key("mosaic", TILES, *(picture.digest for picture in four)), compute)
+
+    def _work_through(self, jobs: Sequence[_Job], noun: str) -> dict[bytes, str]:
+        """Returns why each job that failed did so."""
         with self._cache.transaction() as db:
-            missing = {
-                p.digest: p
-                for p in pictures
-                if not db.execute("SELECT 1 FROM rows WHERE picture = ?", [p.digest]).fetchone()
-            }
+            query = "SELECT 1 FROM tokens WHERE key = ?"
+            missing = {job.key: job for job in jobs if not db.execute(query, [job.key]).fetchone()}
         if missing:
-            log.info("Computing features of %s. They are cached.", count(len(missing), "picture"))
-        results = track(parallel_map(self._compute, missing.values()), "Features", len(missing))
-        faults = {digest: fault for fault, digest in zip(results, missing, strict=True) if fault}
-        return [Skipped(p.path, faults[p.digest]) for p in pictures if p.digest in faults]
+            log.info("Computing features of %s. They are cached.", count(len(missing), noun))
+        results = track(parallel_map(self._attempt, missing.values()), "Features", len(missing))
+        return {key: fault for fault, key in zip(results, missing, strict=True) if fault}
 
-    def rows(self, pictures: Sequence[Picture]) -> NDArray[np.int32]:
-        """A row for each of these prepared pictures."""
-        rows = np.empty((len(pictures), self.backbone.width), np.int32)
-        with self._cache.transaction() as db:
-            for at, picture in enumerate(pictures):
-                found = db.execute("SELECT row FROM rows WHERE picture = ?", [picture.digest])
-                (row,) = found.fetchone() or [b""]
-                if len(row) != rows[at].nbytes:
-                    raise ModelError(f"{self._cache.path} has lost a row. {self._cache.advice}")
-                rows[at] = np.frombuffer(row, "<i4")
-        return rows
-
-    def _compute(self, picture: Picture) -> str | None:
+    def _attempt(self, job: _Job) -> str | None:
         try:
-            row = self.backbone.row(open_picture(picture)).astype("<i4").tobytes()
+            self._compute(job)
         except PictureError as error:
             return str(error)
-        with self._cache.transaction() as db:
-            db.execute("INSERT OR IGNORE INTO rows VALUES (?, ?)", [picture.digest, row])
         return None
+
+    def _compute(self, job: _Job) -> bytes:
+        content = job.compute()
+        with self._cache.transaction() as db:
+            stored = [job.key, _check(content) + content]
+            db.execute("INSERT OR IGNORE INTO tokens VALUES (?, ?)", stored)
+        return content
+
+    def _fetch(self, job: _Job) -> bytes:
+        with self._cache.transaction() as db:
+            found = db.execute("SELECT content FROM tokens WHERE key = ?", [job.key]).fetchone()
+        if not found:
+            return self._compute(job)
+        content: bytes = found[0][_CHECK_BYTES:]
+        if found[0][:_CHECK_BYTES] != _check(content):
+            raise ModelError(f"{self._cache.path} is damaged. {self._cache.advice}")
+        return content
+
+
+def _key(*parts: object) -> bytes:
+    return hashlib.sha256(repr(parts).encode()).digest()
+
+
+def _check(content: bytes) -> bytes:
+    return zlib.crc32(content).to_bytes(_CHECK_BYTES)

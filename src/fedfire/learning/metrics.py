@@ -6,11 +6,15 @@ import numpy as np
 from pydantic import Field
 
 from fedfire.data.labels import CLASSES, NEUTRAL, Label
-from fedfire.learning.tally import Tally
+from fedfire.learning.tally import Tally, reaching
 from fedfire.storage.records import Record
 
 _Z = 1.959964
 """For 95% intervals."""
+
+MIN_MOSAICS = 200
+MOSAIC_ALLOWANCE = 4
+"""A mosaic holds four pictures, so its tiles may alarm four times as often as one picture."""
 
 Interval = tuple[float, float]
 
@@ -28,6 +32,7 @@ class Scores(Rates):
 
     pictures: int
     threshold: float
+    tile_threshold: float | None = None
     auc: float | None
     acc3: float | None
     likeliest: Rates
@@ -52,6 +57,7 @@ def score(tally: Tally, threshold: float) -> Scores:
         **rates.model_dump(),
         pictures=neutrals + events,
         threshold=threshold,
+        tile_threshold=_tile_threshold(tally, threshold, rates.fpr),
         auc=auc,
         acc3=acc3,
         likeliest=_rates(
@@ -70,6 +76,15 @@ def score(tally: Tally, threshold: float) -> Scores:
             "auc": wilson(auc, min(neutral_looks, event_looks)),
         },
     )
+
+
+def _tile_threshold(tally: Tally, threshold: float, fpr: float | None) -> float | None:
+    """The lowest that holds the tally's mosaics to their share of false alarms."""
+    if tally.mosaics is None or fpr is None or tally.mosaics.sum() < MIN_MOSAICS:
+        return None
+    quiet = reaching(tally.mosaics) <= MOSAIC_ALLOWANCE * fpr * tally.mosaics.sum() + 1e-9
+    within = tally.edges[quiet & (tally.edges >= threshold)]
+    return float(within[0]) if len(within) else None
 
 
 def roc(tally: Tally) -> list[tuple[float, float]]:

@@ -1,38 +1,58 @@
-"""Recipe `solve`: each site sends X'X and X'Y once, and the coordinator solves for a ridge head.
-
-The state holds each run's sum apart, as `<id>/gram`, `<id>/cross` and `<id>/noise_variance`.
-"""
+"""Recipe `solve`: each site sends X'X and X'Y once, and the coordinator solves for ridge heads."""
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from threadpoolctl import threadpool_limits
 
-from fedfire.data.labels import CLASSES
-from fedfire.data.pictures import Picture, Skipped
-from fedfire.detector.dinov2 import ROW_CONSTANT, ROW_SCALE
+from fedfire.data.labels import CLASSES, Label
+from fedfire.data.pictures import Picture, Skipped, in_split
+from fedfire.detector.known_answer import KNOWN_ANSWER
 from fedfire.detector.model import Card, Model
-from fedfire.detector.ridge import HEAD
-from fedfire.errors import DataError, ModelError
+from fedfire.detector.ridge import PATCH_HEAD, PATCH_LEVEL, PICTURE_HEAD
+from fedfire.detector.rows import CONSTANT, row_widths
+from fedfire.errors import DataError
 from fedfire.learning.features import Features
+from fedfire.learning.mosaics import mosaic_fours
 from fedfire.learning.plans import PICTURE_BITS, SolvePlan
 from fedfire.learning.recipe import Recipe, Sum, Update, Work
+from fedfire.learning.samples import COUNT_UNIT, MOST_ROWS
 from fedfire.learning.scoring import RidgeScoring
+from fedfire.learning.sums import (
+    KINDS,
+    ROW_SCALE,
+    Equations,
+    Part,
+    pooled,
+    square,
+    upper,
+    weights,
+)
 from fedfire.privacy.layout import Slot
 from fedfire.storage.tensor_file import Arrays
 
-RIDGE = 3.0
-GRAM_SHARE = 0.5
-"""The part of the privacy budget, as squared sensitivity, that X'X takes from X'Y."""
-RIDGE_PER_NOISE = 1.5
-"""Noise of deviation s moves a d × d matrix's eigenvalues by about s·√d. The ridge grows by this
-many times that; on validation pictures 1 and 2 did equally well, from ε = 1 to 8."""
-_ROWS_AT_ONCE = 4096
 
-Integers = NDArray[np.int64]
+@dataclass(frozen=True)
+class Head:
+    tensor: str
+    outputs: tuple[Label, ...]
+    ridge: float
+    neutral_weight: float
+    """Of all the neutral pictures, as a multiple of all the events'."""
+    privacy_share: float
+    """Of the privacy budget, as squared sensitivity. The heads' shares add up to 1."""
+
+
+HEADS = {
+    "picture": Head(PICTURE_HEAD, CLASSES, 1.0, 0.67, 0.6),
+    "patch": Head(PATCH_HEAD, CLASSES[:-1], 0.2, 2.0, 0.4),
+}
+GRAM_SHARE = 0.5
+"""The part of a head's privacy budget that X'X takes from X'Y."""
+_PICTURES_AT_ONCE = 128
 
 
 class Solve(Recipe):
@@ -49,53 +69,76 @@ class Solve(Recipe):
             feature_id=features.backbone.feature_id,
         )
         self._features = features
-        self._width = width = features.backbone.width
-        self._upper = np.triu_indices(width)
-        # Length 1, plus half a step of rounding in each entry, and the constant.
-        self._longest_row = math.hypot(ROW_SCALE + math.sqrt(width) / 2, ROW_CONSTANT)
+        self._widths = row_widths(features.backbone.width)
 
     def slots(self) -> list[Slot]:
         # One bit above a site's largest true sum leaves room for noise.
         return [
-            Slot("gram", (len(self._upper[0]),), "int", PICTURE_BITS + 31, 64),
-            Slot("cross", (self._width, len(CLASSES)), "int", PICTURE_BITS + 16, 64),
+            Slot(f"{kind}/{head}/{name}", shape, "int", PICTURE_BITS + 31, 64)
+            for kind in KINDS
+            for head, width in self._widths.items()
+            for name, shape in (
+                ("gram", (width * (width + 1) // 2,)),
+                ("cross", (width, len(HEADS[head].outputs))),
+            )
         ]
 
     def self_check(self) -> None:
         self._features.backbone.self_check()
 
     def prepare(self, pictures: Sequence[Picture]) -> list[Skipped]:
-        return self._features.prepare(pictures)
+        held_out = [picture for picture in pictures if picture.split != "train"]
+        skipped = self._features.prepare(in_split(pictures, "train"), held_out)
+        if self.plan.epsilon is None:
+            paths = {skip.path for skip in skipped}
+            readable = [picture for picture in held_out if picture.path not in paths]
+            self._features.prepare_mosaics(mosaic_fours(readable))
+        return skipped
 
     def contribute(self, work: Work) -> Arrays:
-        gram = np.zeros((self._width, self._width))
-        cross = np.zeros((self._width, len(CLASSES)))
-        for at in range(0, len(work.pictures), _ROWS_AT_ONCE):
-            pictures = work.pictures[at : at + _ROWS_AT_ONCE]
-            # Every partial sum is a whole number below 2^53, so floating point adds them exactly.
-            rows = self._features.rows(pictures).astype(np.float64)
-            if np.linalg.norm(rows, axis=1).max() > self._longest_row:
-                raise ModelError("The feature cache is damaged. Delete it and run again.")
-            gram += rows.T @ rows
-            cross += rows.T @ np.eye(len(CLASSES))[[CLASSES.index(p.label) for p in pictures]]
-        sums = {"gram": gram[self._upper].astype(np.int64), "cross": cross.astype(np.int64)}
+        sums = {}
+        for kind in KINDS:
+            pictures = [p for p in work.pictures if (p.label == "neutral") == (kind == "neutral")]
+            for head, products in self._products(pictures).items():
+                width = self._widths[head]
+                sums[f"{kind}/{head}/gram"] = upper(products[:width, :width])
+                sums[f"{kind}/{head}/cross"] = products[:width, width:]
         if work.noise:
-            return {
-                name: work.noise.add(sums[name], size)
-                for name, size in self.sensitivities().items()
-            }
+            return {n: work.noise.add(sums[n], size) for n, size in self.sensitivities().items()}
         return sums
+
+    def _products(self, pictures: Sequence[Picture]) -> dict[str, NDArray[np.int64]]:
+        """[X Y]'[X Y] for each head."""
+        totals = {
+            head: np.zeros((width + len(HEADS[head].outputs),) * 2)
+            for head, width in self._widths.items()
+        }
+        for at in range(0, len(pictures), _PICTURES_AT_ONCE):
+            batch = pictures[at : at + _PICTURES_AT_ONCE]
+            each = [self._features.sample(picture).rows(picture.label) for picture in batch]
+            for head, total in totals.items():
+                rows = np.vstack([by_head[head] for by_head in each])
+                # Each partial sum is a whole number below 2^53, so floating point adds it exactly.
+                total += rows.T @ rows
+        return {head: total.astype(np.int64) for head, total in totals.items()}
 
     def sensitivities(self) -> dict[str, Any]:
         """Divisors that give one picture's whole contribution a length of at most 1.
 
-        A row x adds xx', of length |x|², in which an entry above the diagonal counts twice.
+        A picture adds to the arrays of one kind. Its rows for a head have weights that sum to at
+        most 1, and a row (x, y) adds xx' and xy', of lengths |x|² and |x||y|. In the first, an
+        entry above the diagonal counts twice.
         """
-        twice = np.where(self._upper[0] == self._upper[1], 1.0, 2.0)
-        return {
-            "gram": self._longest_row**2 / np.sqrt(GRAM_SHARE * twice),
-            "cross": self._longest_row / math.sqrt(1 - GRAM_SHARE),
-        }
+        divisors = {}
+        for head, width in self._widths.items():
+            twice, share = upper(2 - np.eye(width)), HEADS[head].privacy_share
+            # Of all the picture's rows laid end to end, with half a step of rounding in each entry.
+            x = ROW_SCALE * math.hypot(1, CONSTANT) + math.sqrt(MOST_ROWS * width) / 2
+            y = ROW_SCALE + math.sqrt(MOST_ROWS) / 2
+            for kind in KINDS:
+                divisors[f"{kind}/{head}/gram"] = x * x / np.sqrt(share * GRAM_SHARE * twice)
+                divisors[f"{kind}/{head}/cross"] = x * y / math.sqrt(share * (1 - GRAM_SHARE))
+        return divisors
 
     def scoring(self, model: Model) -> RidgeScoring:
         return RidgeScoring(model, self._features)
@@ -108,45 +151,63 @@ class Solve(Recipe):
 
     def update(self, state: Arrays, total: Sum) -> Update:
         part = {**total.arrays, "noise_variance": np.array(total.noise_variance)}
-        pictures = None if total.noise_variance else int(_class_counts(part["cross"]).sum())
+        pictures = None if total.noise_variance else round(sum(_class_counts(part).values()))
         return Update({**state, **{f"{total.id}/{name}": part[name] for name in part}}, pictures)
 
     def model(self, state: Arrays) -> Model:
-        upper, cross, variance = (
-            np.sum(
-                [array for name, array in sorted(state.items()) if name.endswith(f"/{kind}")],
-                axis=0,
-            )
-            for kind in ("gram", "cross", "noise_variance")
-        )
+        sources = {starter: pooled(state, starter) for starter in (True, False)}
+        sources = {starter: totals for starter, totals in sources.items() if totals}
+        parts = [
+            Part(kind, totals, starter, pictures)
+            for starter, totals in sources.items()
+            for kind, pictures in self._kind_counts(totals).items()
+            if pictures
+        ]
         classes = self.plan.classes
-        if not variance:
-            classes = tuple(c for c, n in zip(CLASSES, _class_counts(cross), strict=True) if n)
+        if not any(part.noise_variance for part in parts):
+            counts = [_class_counts(totals) for totals in sources.values()]
+            classes = tuple(label for label in CLASSES if any(held[label] for held in counts))
             if len(classes) < 2 or "neutral" not in classes:
                 raise DataError(
                     f"The sites that took part hold only {' and '.join(classes)} pictures."
                     " Train again, with sites that have both neutral and fire or smoke."
                 )
-        gram = np.zeros((self._width, self._width))
-        gram[self._upper] = gram.T[self._upper] = upper / ROW_SCALE**2
-        targets = cross[:, [CLASSES.index(label) for label in classes]] / ROW_SCALE
-        with threadpool_limits(1):  # LAPACK's rounding depends on the number of threads.
-            head = np.linalg.solve(self._regularised(gram, float(variance)), targets)
-        return Model(
-            self.card.model_copy(update={"classes": classes}), {HEAD: head.astype(np.float32)}
+        tensors = {KNOWN_ANSWER: self._features.backbone.known_answer}
+        for name, head in HEADS.items():
+            known = [at for at, label in enumerate(head.outputs) if label in classes]
+            solved, level = self._equations(name, parts, known).solve(head.ridge)
+            tensors[head.tensor] = solved.astype(np.float32)
+            if head.tensor == PATCH_HEAD:
+                tensors[PATCH_LEVEL] = np.array([level], np.float32)
+        return Model(self.card.model_copy(update={"classes": classes}), tensors)
+
+    def _kind_counts(self, totals: Arrays) -> dict[str, float]:
+        """A count that noise has drowned is taken to be as large as the noise."""
+        counts, size = _class_counts(totals), self.sensitivities()["event/picture/cross"]
+        least = 3 * math.sqrt(totals.get("noise_variance", 0)) * size / COUNT_UNIT
+        neutral = counts.pop("neutral")
+        return {"event": max(sum(counts.values()), least), "neutral": max(neutral, least)}
+
+    def _equations(self, head: str, parts: Sequence[Part], outputs: list[int]) -> Equations:
+        weighted = list(zip(weights(parts, HEADS[head].neutral_weight), parts, strict=True))
+        gram, cross = (
+            np.sum([w * p.totals[f"{p.kind}/{head}/{name}"] for w, p in weighted], axis=0)
+            / ROW_SCALE**2
+            for name in ("gram", "cross")
         )
+        variance = sum(weight**2 * part.noise_variance for weight, part in weighted)
+        noises = (
+            math.sqrt(variance)
+            * np.min(self.sensitivities()[f"event/{head}/{name}"])
+            / ROW_SCALE**2
+            for name in ("gram", "cross")
+        )
+        return Equations(square(gram), cross[:, outputs], *noises)
 
-    def _regularised(self, gram: NDArray[np.float64], variance: float) -> NDArray[np.float64]:
-        ridge = RIDGE
-        if variance:
-            values, vectors = np.linalg.eigh(gram)
-            gram = (vectors * np.maximum(values, 0)) @ vectors.T
-            deviation = math.sqrt(variance) * self.sensitivities()["gram"].min() / ROW_SCALE**2
-            ridge += RIDGE_PER_NOISE * deviation * math.sqrt(self._width)
-        return gram + ridge * np.eye(self._width)
 
-
-def _class_counts(cross: Integers) -> Integers:
-    """Every row ends in the same constant, so the last line of X'Y counts the pictures."""
-    counts: Integers = cross[-1] // ROW_CONSTANT
-    return counts
+def _class_counts(totals: Arrays) -> dict[Label, float]:
+    """Every row ends in the constant, so the last line of X'Y counts the pictures."""
+    return {
+        label: totals[f"{KINDS[label == 'neutral']}/picture/cross"][-1, at] / COUNT_UNIT
+        for at, label in enumerate(CLASSES)
+    }

@@ -18,6 +18,11 @@ GRID: Floats = sigmoid(np.arange(-1024, 1025) / 64)
 """The thresholds that a run can choose from, 0.5 among them."""
 
 
+def reaching(histogram: Integers) -> Integers:
+    """How many of the scores reach each edge."""
+    return histogram[..., :0:-1].cumsum(axis=-1)[..., ::-1]
+
+
 @dataclass(frozen=True)
 class Tally:
     edges: Floats
@@ -28,6 +33,8 @@ class Tally:
     """True class by likeliest class."""
     squares: Integers | None
     """The sum of squared group sizes among neutral, fire and smoke, and all pictures."""
+    mosaics: Integers | None = None
+    """A histogram of the best tile's score in mosaics of the neutral pictures."""
 
     @classmethod
     def of(
@@ -53,7 +60,7 @@ class Tally:
     @property
     def alarms(self) -> Integers:
         """How many neutral pictures, and how many others, alarm at each edge."""
-        return self.histogram[:, :0:-1].cumsum(axis=1)[:, ::-1]
+        return reaching(self.histogram)
 
     def __add__(self, other: "Tally") -> "Tally":
         """Of two sets of pictures that share no group."""

@@ -52,7 +52,8 @@ def what_sums_reveal(record: RunRecord) -> str:
         )
     if plan.recipe == "solve":
         return (
-            "The sum gives class counts, each class's mean features and their covariance. A class"
+            "The sum gives class counts, each class's mean features, and the covariance among"
+            " events and among neutral pictures, for whole pictures and for patches. A class"
             " is hidden only among the sites that hold it. A picture cannot be taken back out,"
             " except by starting again."
         )
