@@ -30,5 +30,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/has-dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) ".[torch,network,paillier,dev]"
+	$(INSTALL) ".[torch,alerts,network,paillier,dev]"
 	touch $@

@@ -12,8 +12,8 @@ from fedfire.network.certificates import Authority
 from fedfire.network.line import Line, Restarted
 from fedfire.network.link import open_link
 from fedfire.privacy.roster import COORDINATOR, Roster, Terms
-from tests.support.deployment import free_port
 from tests.support.parties import keys_of, party
+from tests.support.services import free_port
 
 
 @pytest.fixture(scope="module")

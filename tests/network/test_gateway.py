@@ -20,8 +20,8 @@ from fedfire.network.address import Address
 from fedfire.network.certificates import Authority, trusting
 from fedfire.network.credentials import HELLO, TurnedAway
 from fedfire.network.line import Line
-from tests.support.deployment import free_port
 from tests.support.parties import keys_of, party, roster_of
+from tests.support.services import free_port
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
 """A consortium's folders on this machine, and its parties as threads or as processes."""
 
 import shutil
-import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,13 +10,9 @@ from fedfire.consortium.coordinator_home import CoordinatorHome, found
 from fedfire.consortium.member_home import MemberHome, enrol
 from fedfire.consortium.serving import take_part
 from tests.support.runs import COMMAND
+from tests.support.services import free_port
 
 LOW_FLOORS = "min_pictures = 8\nmin_per_class = 1\n"
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 def append(file, text):

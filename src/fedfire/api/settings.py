@@ -1,7 +1,6 @@
 """A run's settings: defaults, then a preset, then a config file, then flags."""
 
 import difflib
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -14,6 +13,7 @@ from fedfire.learning.plans import Augment, Count, Epsilon, Optimiser, Rate, Sch
 from fedfire.privacy.quorum import MAX_SITES
 from fedfire.privacy.roster import SECURE_MODULUS_BITS, AesBits, ModulusBits, SchemeName
 from fedfire.storage.records import Record
+from fedfire.storage.toml_file import read_toml
 
 _MAX_CONFIG_BYTES = 2**16
 
@@ -99,18 +99,8 @@ def _is_path(name: str, value: object) -> bool:
 
 def read_config(file: Path) -> dict[str, Any]:
     """Keys are the flags' names, and paths start from the file's own folder."""
-    if not file.is_file() or file.stat().st_size > _MAX_CONFIG_BYTES:
-        raise UsageError(f"--config takes a TOML file of at most 64 KiB, and {file} is none.")
-    try:
-        table = tomllib.loads(file.read_text(encoding="utf-8-sig"))
-    except UnicodeDecodeError as error:
-        raise UsageError(f"{file} is not UTF-8 text. Save it as UTF-8.") from error
-    except (ValueError, RecursionError) as error:
-        raise UsageError(
-            f'{file} is not valid TOML: {error}. Write lines such as scheme = "masked".'
-        ) from error
     given = {}
-    for key, value in table.items():
+    for key, value in read_toml(file, _MAX_CONFIG_BYTES).items():
         name = key.lower().replace("-", "_")
         if name in given:
             raise UsageError(f"{file} sets {name} twice. Remove one.")

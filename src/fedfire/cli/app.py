@@ -16,10 +16,11 @@ from fedfire.cli.inspect import inspect
 from fedfire.cli.site import site
 from fedfire.cli.terminal import complain
 from fedfire.cli.train import train
+from fedfire.cli.watch import watch
 from fedfire.errors import FedfireError, UsageError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for command in (demo, inspect, train, evaluate, detect, export):
+for command in (demo, inspect, train, evaluate, detect, export, watch):
     app.command()(command)
 app.add_typer(consortium, name="consortium")
 app.command()(coordinator)

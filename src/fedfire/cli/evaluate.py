@@ -13,19 +13,29 @@ from fedfire.cli.terminal import show_messages
 def evaluate(
     data: Annotated[list[Path], typer.Argument(help=DATA_HELP)],
     model: ModelPath = None,
-    split: Annotated[str, typer.Option(metavar="NAME", help="train, val, test or all.")] = "test",
+    split: Annotated[
+        str | None, typer.Option(metavar="NAME", help="train, val, test (default) or all.")
+    ] = None,
     class_map: ClassMap = None,
     backbone: Backbone = None,
     as_json: Json = False,
     verbose: Verbose = False,
 ) -> None:
-    """Score a model on labelled pictures."""
-    from fedfire.api import evaluation
-    from fedfire.cli.tables import print_scores
+    """Score a model on labelled pictures, or the whole watch on a manifest of clips."""
+    from fedfire.api import clip_evaluation, evaluation
+    from fedfire.cli.tables import print_clip_scores, print_scores
+    from fedfire.detector.scanner import Scanner
 
     show_messages(verbose)
+    if len(data) == 1 and not split and clip_evaluation.lists_clips(data[0]):
+        watched = clip_evaluation.evaluate_clips(data[0], Scanner.open(model, backbone), class_map)
+        if as_json:
+            print(json.dumps(watched.model_dump(mode="json")))
+        else:
+            print_clip_scores(watched)
+        return
     scores = evaluation.evaluate(
-        data, model=model, split=split, class_map=class_map, backbone=backbone
+        data, model=model, split=split or "test", class_map=class_map, backbone=backbone
     )
     if as_json:
         print(json.dumps(scores.model_dump(mode="json")))

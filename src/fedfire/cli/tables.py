@@ -1,9 +1,11 @@
 """Scores as plain text."""
 
 from collections.abc import Mapping
+from pathlib import Path
 
 from rich.cells import cell_len
 
+from fedfire.api.clip_evaluation import ClipScores
 from fedfire.cli.terminal import printable, say
 from fedfire.learning.metrics import Scores
 from fedfire.progress import count
@@ -50,6 +52,36 @@ def print_comparison(models: Mapping[str, Scores | None]) -> None:
             for name, s in scored.items()
         ),
     )
+
+
+def print_clip_scores(scores: ClipScores) -> None:
+    def seconds(value: float | None) -> str:
+        return "" if value is None else f"{value:.1f} s"
+
+    _table(
+        ["", "is", "onset", "first alarm", "faults"],
+        *(
+            [
+                printable(Path(clip.path).name),
+                clip.label,
+                seconds(clip.onset_s),
+                seconds(min(clip.alarms_s, default=None)) or "none",
+                " ".join(clip.faults),
+            ]
+            for clip in scores.clips
+        ),
+    )
+    delay = f", a median of {seconds(scores.median_delay_s)} after the onset" * bool(scores.caught)
+    say(f"Caught {scores.caught} of {count(scores.events, 'event')}{delay}.")
+    say(
+        f"Early alarms: {scores.early}. Neutral clips that alarmed: {scores.neutral_alarmed} of"
+        f" {scores.neutral}."
+    )
+    if scores.false_alarms_per_hour is not None:
+        say(
+            f"{scores.false_alarms_per_hour:.1f} false alarms per camera-hour:"
+            f" {scores.false_alarms} in {3600 * scores.quiet_hours:.0f} s of quiet footage."
+        )
 
 
 def _table(*rows: list[str]) -> None:

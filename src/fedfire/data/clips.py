@@ -3,37 +3,27 @@
 import hashlib
 import io
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
 from fedfire.data.decoding import reading
 from fedfire.data.frame_store import Draft, clip_digest, stored_frames, storing
 from fedfire.data.pictures import Frame
+from fedfire.data.video import MAX_FRAME_PIXELS, opened, stated_length_s, timed, upright
 from fedfire.errors import PictureError
 
 if TYPE_CHECKING:
-    from av import VideoFrame, VideoStream
-    from av.container import InputContainer
+    from av import VideoFrame
 
 MAX_FRAMES = 300
-MAX_FRAME_PIXELS = 36_000_000
 EVERY_MS = 1000
 KEY_FRAMES_FROM_S = 600
-_LONGEST_GAP_S = 86_400
 
 _SUFFIXES = ".mp4 .m4v .mov .3gp .mkv .webm .avi .ts .mts .m2ts .mpg .mpeg .wmv .asf .flv .dav"
 CLIP_SUFFIXES = frozenset([*_SUFFIXES.split(), ".h264", ".264", ".h265", ".265", ".hevc"])
-# A playlist under a clip's name would make FFmpeg open other files and addresses.
-_OPTIONS = {
-    "format_whitelist": "mov,matroska,avi,mpegts,mpeg,mpegvideo,asf,flv,dhav,h264,hevc",
-    "protocol_whitelist": "none",
-    "max_pixels": str(MAX_FRAME_PIXELS),
-}
 # Frames differ if this many cells of a coarse grid do: more than a burnt-in clock changes.
 _GRID, _CELLS, _LEVELS = (64, 36), 12, 12
 
@@ -59,51 +49,12 @@ def frame_digest(clip: bytes, frame: Frame) -> bytes:
 
 
 def _choose(clip: Path, draft: Draft) -> None:
-    import av
-
-    try:
-        # FFmpeg would take a name with a colon for an address.
-        with (
-            clip.open("rb") as file,
-            av.open(file, "r", options=_OPTIONS, metadata_errors="replace") as container,
-        ):
-            kept = _thin(_timed(container), draft)
-    except (av.FFmpegError, OSError) as error:
-        raise PictureError("it is damaged, or not a clip of a known kind") from error
+    with opened(clip) as container:
+        kept = _thin(timed(container, stated_length_s(container) > KEY_FRAMES_FROM_S), draft)
     if not kept:
         raise PictureError(
             f"its frames are all blank, damaged, or of over {MAX_FRAME_PIXELS:,} pixels"
         )
-
-
-def _timed(container: "InputContainer") -> Iterator[tuple[int, "VideoFrame"]]:
-    """Frames on a clock that starts at 0 and only goes forward, whatever the recorder's did."""
-    import av
-
-    stream = container.streams.best("video")
-    if not isinstance(stream, av.VideoStream) or not stream.codec_context:
-        return
-    stream.codec_context.options = {"max_pixels": str(MAX_FRAME_PIXELS)}
-    if (container.duration or 0) > KEY_FRAMES_FROM_S * av.time_base:
-        stream.codec_context.skip_frame = "NONKEY"
-    tick_s = 1 / float(stream.guessed_rate or 25)
-    clock_s, before = -tick_s, None
-    for frame in _decoded(container, stream):
-        now = None if frame.pts is None else frame.time
-        gap_s = 0 if now is None or before is None else now - before
-        clock_s += gap_s if 0 < gap_s < _LONGEST_GAP_S else tick_s
-        before = now
-        yield round(1000 * clock_s), frame
-
-
-def _decoded(container: "InputContainer", stream: "VideoStream") -> Iterator["VideoFrame"]:
-    """Recorders drop packets, and are cut off in mid-frame."""
-    import av
-
-    with suppress(av.InvalidDataError, av.EOFError):
-        for packet in container.demux(stream):
-            with suppress(av.InvalidDataError, av.ArgumentError):
-                yield from stream.decode(packet)
 
 
 def _thin(frames: Iterator[tuple[int, "VideoFrame"]], draft: Draft) -> int:
@@ -135,7 +86,6 @@ def _alike(one: NDArray[np.int16], other: NDArray[np.int16]) -> bool:
 
 
 def _jpeg(frame: "VideoFrame") -> bytes:
-    image = Image.fromarray(frame.to_ndarray(format="rgb24")).rotate(frame.rotation, expand=True)
     file = io.BytesIO()
-    image.save(file, "JPEG", quality=95, subsampling=0)
+    upright(frame).save(file, "JPEG", quality=95, subsampling=0)
     return file.getvalue()

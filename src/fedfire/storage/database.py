@@ -42,7 +42,8 @@ class Database:
     def _create_or_check(self, db: sqlite3.Connection) -> None:
         (found,) = db.execute("PRAGMA user_version").fetchone()
         if found == 0:
-            db.execute(self.table)
+            for statement in self.table.split(";"):
+                db.execute(statement)
             db.execute(f"PRAGMA user_version={self.version}")
         elif found != self.version:
             raise ModelError(f"{self.path} has format {found}, from a later fedfire. Upgrade.")

@@ -21,7 +21,7 @@ _OF_CLASSES, _OF_BOXES = "CSV of class columns", "CSV of boxes"
 ROW_A_PICTURE = (LAYOUT, _OF_CLASSES)
 BOXES = "boxes.csv"
 
-_COLUMNS = {
+COLUMNS = {
     "path": (
         *("path", "filepath", "imagepath", "file", "filename"),
         *("image", "imagename", "picture", "clip", "video"),
@@ -50,12 +50,12 @@ _Row = tuple[str, dict[str, str], list[Mark], Size | None]
 
 def read_manifest(file: Path, findings: Findings) -> None:
     def is_header(names: set[str]) -> bool:
-        has_class = names.intersection(_COLUMNS["label"]) or any(map(findings.sense, names))
-        return bool(names.intersection(_COLUMNS["path"]) and has_class)
+        has_class = names.intersection(COLUMNS["label"]) or any(map(findings.sense, names))
+        return bool(names.intersection(COLUMNS["path"]) and has_class)
 
     table = read_table(file, is_header, "'path' and 'label'")
     paths = Paths(file)
-    if "label" not in table.columns(_COLUMNS):
+    if "label" not in table.columns(COLUMNS):
         layout, rows = _OF_CLASSES, _ticked(table, findings)
     elif _box_columns(table):
         layout, rows = _OF_BOXES, _merged(_boxed(table, findings))
@@ -110,7 +110,7 @@ def _complete(
 
 
 def _labelled(table: Table, findings: Findings) -> Iterator[_Row]:
-    for where, cells in _complete(table, table.columns(_COLUMNS), ("path", "label"), findings):
+    for where, cells in _complete(table, table.columns(COLUMNS), ("path", "label"), findings):
         names = [cells["label"]]
         if not findings.sense(names[0]):
             names = [name.strip() for name in re.split("[,;|+&]", names[0])]
@@ -124,7 +124,7 @@ def _labelled(table: Table, findings: Findings) -> Iterator[_Row]:
 
 def _ticked(table: Table, findings: Findings) -> Iterator[_Row]:
     """Roboflow's _classes.csv has a column of 0 and 1 for each class."""
-    columns = table.columns(_COLUMNS)
+    columns = table.columns(COLUMNS)
     classes = {
         f":{name}": at
         for at, name in enumerate(table.header)
@@ -159,7 +159,7 @@ def _boxed(table: Table, findings: Findings) -> Iterator[_Row]:
     box = _box_columns(table)
     sides = list(box)[:4]
     for where, cells in _complete(
-        table, table.columns(_COLUMNS) | box, ("path", "label"), findings
+        table, table.columns(COLUMNS) | box, ("path", "label"), findings
     ):
         if not any(cells[side] for side in sides):
             yield where, cells, [Mark(cells["label"])], None
@@ -200,7 +200,7 @@ def _boxes_beside(
         return {}
     findings.used.add(file)
     wanted = "path, label, cx, cy, w and h"
-    needed = _COLUMNS["path"], _COLUMNS["label"]
+    needed = COLUMNS["path"], COLUMNS["label"]
     try:
         table = read_table(file, lambda names: all(map(names.intersection, needed)), wanted)
     except NoHeaderError as error:  # Unlike other tables that lie about, this one is meant.

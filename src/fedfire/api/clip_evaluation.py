@@ -1,0 +1,138 @@
+"""Scoring the whole watch on labelled clips: events caught, time to alarm, and false alarms."""
+
+import statistics
+from collections.abc import Iterator
+from pathlib import Path
+
+from fedfire.data.class_map import ClassMap
+from fedfire.data.clips import is_clip
+from fedfire.data.labels import Label
+from fedfire.data.layouts.documents import number
+from fedfire.data.layouts.manifest import COLUMNS
+from fedfire.data.layouts.tables import read_table
+from fedfire.data.layouts.written_paths import Paths
+from fedfire.detector.scanner import Scanner
+from fedfire.errors import DataError
+from fedfire.progress import log, track
+from fedfire.storage.records import Record
+
+
+class ClipScore(Record):
+    path: str
+    label: Label
+    onset_s: float | None
+    seconds: float
+    alarms_s: tuple[float, ...]
+    """When each alarm began."""
+    faults: tuple[str, ...]
+
+    @property
+    def delay_s(self) -> float | None:
+        """An alarm that began before the onset is a false one, and catches nothing."""
+        onset_s = self.onset_s
+        if onset_s is None:
+            return None
+        return next((time_s - onset_s for time_s in self.alarms_s if time_s >= onset_s), None)
+
+    @property
+    def quiet_s(self) -> float:
+        return self.seconds if self.onset_s is None else min(self.onset_s, self.seconds)
+
+    @property
+    def false_alarms(self) -> int:
+        return sum(self.onset_s is None or time_s < self.onset_s for time_s in self.alarms_s)
+
+
+class ClipScores(Record):
+    events: int
+    caught: int
+    early: int
+    """Event clips that alarmed before their onset."""
+    median_delay_s: float | None
+    neutral: int
+    neutral_alarmed: int
+    quiet_hours: float
+    false_alarms: int
+    false_alarms_per_hour: float | None
+    clips: tuple[ClipScore, ...]
+
+
+def lists_clips(data: Path) -> bool:
+    """Whether this is a manifest of clips alone."""
+    try:
+        paths = [cells["path"] for _, cells in _rows(data)] if data.is_file() else []
+    except DataError:
+        return False
+    return bool(paths) and all(is_clip(Path(path)) for path in paths if path)
+
+
+def evaluate_clips(manifest: Path, scanner: Scanner, class_map: str | None) -> ClipScores:
+    listed = list(_listed(manifest, ClassMap(class_map)))
+    clips = [_score(*row, scanner) for row in track(listed, "Watching clips", len(listed))]
+    events = [clip for clip in clips if clip.onset_s is not None]
+    delays = [delay_s for clip in events if (delay_s := clip.delay_s) is not None]
+    hours = sum(clip.quiet_s for clip in clips) / 3600
+    false_alarms = sum(clip.false_alarms for clip in clips)
+    if hours < 24:
+        log.warning("%.0f s of quiet footage cannot tell the false alarms of a day.", 3600 * hours)
+    return ClipScores(
+        events=len(events),
+        caught=len(delays),
+        early=sum(bool(clip.false_alarms) for clip in events),
+        median_delay_s=round(statistics.median(delays), 3) if delays else None,
+        neutral=len(clips) - len(events),
+        neutral_alarmed=sum(bool(clip.alarms_s) for clip in clips if clip.onset_s is None),
+        quiet_hours=hours,
+        false_alarms=false_alarms,
+        false_alarms_per_hour=false_alarms / hours if hours else None,
+        clips=tuple(clips),
+    )
+
+
+def _rows(manifest: Path) -> Iterator[tuple[int, dict[str, str]]]:
+    wanted = {name: COLUMNS[name] for name in ("path", "label", "onset_s")}
+
+    def is_header(names: set[str]) -> bool:
+        return all(names.intersection(wanted[name]) for name in ("path", "label"))
+
+    table = read_table(manifest, is_header, "'path' and 'label'")
+    return table.rows(table.columns(wanted))
+
+
+def _listed(manifest: Path, class_map: ClassMap) -> Iterator[tuple[Path, Label, float | None]]:
+    paths = Paths(manifest)
+    for line, cells in _rows(manifest):
+        where, label = f"{manifest}, line {line}", class_map(cells["label"])
+        if label is None or not cells["path"]:
+            raise DataError(f"{where} needs a path, and fire, smoke or neutral as its label.")
+        if not (path := paths.find(cells["path"])).is_file():
+            raise DataError(f"{where}: there is no file at {path}. Check the path.")
+        if label != "skip":
+            yield path, label, None if label == "neutral" else _onset(where, cells.get("onset_s"))
+
+
+def _onset(where: str, text: str | None) -> float:
+    try:
+        return max(0.0, number(text or "0"))
+    except ValueError as error:
+        raise DataError(f"{where}: the onset {text!r} is no number of seconds.") from error
+
+
+def _score(path: Path, label: Label, onset_s: float | None, scanner: Scanner) -> ClipScore:
+    from fedfire.watch.config import Camera
+    from fedfire.watch.replay import replay
+    from fedfire.watch.sentry import Report
+    from fedfire.watch.source import Source
+
+    reports: list[Report] = []
+    camera = Camera(name="clip", source=Source("file", str(path), str(path), "clip"))
+    length_s = replay(camera, scanner, reports.append).length_s
+    said = [report.happening for report in reports]
+    return ClipScore(
+        path=str(path),
+        label=label,
+        onset_s=onset_s,
+        seconds=length_s,
+        alarms_s=tuple(each.time_s for each in said if each.kind == "alarm_start"),
+        faults=tuple(each.label for each in said if each.kind == "fault_start"),
+    )

@@ -1,0 +1,188 @@
+"""`fedfire watch`: cameras or files, a model, and where the events go."""
+
+import hashlib
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from fedfire.detector.scanner import Scanner
+from fedfire.errors import DataError, RunError, UsageError, needs_extra
+from fedfire.progress import count, log, some
+from fedfire.storage.lock import alone_in
+from fedfire.watch import calibration
+from fedfire.watch.annotating import write_annotated
+from fedfire.watch.archive import Archive
+from fedfire.watch.clerk import Clerk
+from fedfire.watch.config import Camera, Config, camera_of, checked, read_config
+from fedfire.watch.delivery.courier import Status
+from fedfire.watch.delivery.destinations import open_destination
+from fedfire.watch.delivery.heartbeat import beat
+from fedfire.watch.events import Event
+from fedfire.watch.live import Live, Looked
+from fedfire.watch.replay import replay
+from fedfire.watch.source import Source
+
+PASSWORD = "FEDFIRE_CAMERA_PASSWORD"
+_TICK_S = 0.25
+_LAST_DELIVERIES_S = {True: 3, False: 30}
+"""After a live watch, and after files."""
+
+
+def configure(
+    file: Path | None, sources: Sequence[str], each: Mapping[str, Any], whole: Mapping[str, Any]
+) -> Config:
+    """Sources on the command line replace the file's cameras. `each` overrides every camera's."""
+    config = read_config(file) if file else Config()
+    known = {camera.name: camera for camera in config.cameras}
+    if "name" in each and len(sources) > 1:
+        raise UsageError("--name names one source. Give just one, or list cameras in --config.")
+    if "name" in each and not sources and each["name"] not in known:
+        raise UsageError(
+            f"There is no camera {each['name']!r}. There are: {some(known) or 'none'}."
+        )
+    # With --name, a recording is watched under that camera's masks and settings.
+    named = known.get(each.get("name", ""))
+    parsed = [Source.parse(text, password=os.environ.get(PASSWORD)) for text in sources]
+    if any(source.has_password for source in parsed):
+        log.warning("Other users can read a command line. Put the password in %s.", PASSWORD)
+    chosen = [(source, named) for source in parsed] or [
+        (camera.source, camera) for camera in ([named] if named else config.cameras)
+    ]
+    cameras: list[Camera] = []
+    for source, like in chosen:
+        cameras.append(camera_of(source, {**dict(like or {}), **each}, cameras, "The command line"))
+    return checked(Config, {**dict(config), **whole, "cameras": cameras}, "The command line")
+
+
+@dataclass(frozen=True)
+class Watcher:
+    config: Config
+    scanner: Scanner
+
+    @classmethod
+    def open(cls, config: Config) -> Self:
+        kinds = {camera.source.is_live for camera in config.cameras}
+        if not kinds:
+            raise UsageError(
+                "There is nothing to watch. Name a source, or a [[camera]] in --config."
+            )
+        if len(kinds) > 1:
+            raise UsageError("Files and live cameras run on different clocks. Watch them apart.")
+        scanner = Scanner.open(config.model, config.backbone)
+        for warning in scanner.card.warnings():
+            log.warning(warning)
+        return cls(config, scanner)
+
+    @property
+    def is_live(self) -> bool:
+        return self.config.cameras[0].source.is_live
+
+    @property
+    def model_id(self) -> str:
+        return hashlib.sha256(self.scanner.card.model_dump_json().encode()).hexdigest()[:32]
+
+    def watch_files(self, show: Callable[[Event], None], annotate: Path | None) -> bool:
+        """Whether every file was read and every event delivered."""
+        failed = False
+        with self._clerk(show) as clerk:
+            for camera in self._calibrated():
+                try:
+                    replayed = replay(camera, self.scanner, clerk.report)
+                except DataError as error:
+                    log.error("%s", error)
+                    failed = True
+                    continue
+                top = max(seen.score for seen, _ in replayed.looks)
+                log.info(
+                    "%s: %.1f s watched. The highest score was %.2f.",
+                    camera.name,
+                    replayed.length_s,
+                    top,
+                )
+                if annotate:
+                    target = output_file(annotate, camera, ".mp4")
+                    write_annotated(target, camera, replayed, self.scanner.card.threshold)
+                    log.info("Wrote %s.", target)
+        return not failed and not any(courier.waiting for courier in clerk.couriers)
+
+    def watch_live(self, show: Callable[[Event], None], stopped: threading.Event) -> None:
+        config = self.config
+        with ExitStack() as stack:
+            on_look: Callable[[Looked], None] = lambda looked: None  # noqa: E731
+            if config.metrics:
+                with needs_extra("alerts"):
+                    from fedfire.watch.delivery.metrics import Metrics
+                metrics = stack.enter_context(closing(Metrics(config.metrics)))
+                on_look = metrics.looked
+            clerk = stack.enter_context(self._clerk(show))
+            live = Live(self._calibrated(), self.scanner, clerk.report, on_look)
+            stack.callback(live.stop)
+            stack.callback(stopped.set)
+            live.start()
+            if config.heartbeat:
+                how = (config.heartbeat.get_secret_value(), config.heartbeat_s)
+                arguments = (*how, lambda: live.is_scoring, stopped)
+                threading.Thread(target=beat, args=arguments, daemon=True).start()
+            kept = (
+                f"Events are kept in {config.state}."
+                if config.state
+                else "--state DIR keeps the events."
+            )
+            log.info(
+                "Watching %s. %s This is not a certified fire alarm.",
+                count(len(config.cameras), "camera"),
+                kept,
+            )
+            while not stopped.is_set():
+                live.tick()
+                if not clerk.is_alive:
+                    raise RunError("Events can no longer be stored or delivered. Start it again.")
+                # A camera that has not been scored yet is not known to be clear.
+                statuses = {
+                    s.camera.name: Status(
+                        s.state.label,
+                        s.health.fault or ("starting" if s.looked_s is None else None),
+                    )
+                    for s in live.sentries
+                }
+                for courier in clerk.couriers:
+                    courier.destination.show(statuses)
+                if config.metrics:
+                    metrics.show(statuses, clerk.couriers)
+                time.sleep(_TICK_S)
+
+    def _calibrated(self) -> list[Camera]:
+        if not self.config.state:
+            return list(self.config.cameras)
+        found = calibration.load(self.config.state)
+        return [calibration.applied(each, found, self.model_id) for each in self.config.cameras]
+
+    @contextmanager
+    def _clerk(self, show: Callable[[Event], None]) -> Iterator[Clerk]:
+        config, archive = self.config, None
+        with ExitStack() as stack:
+            if config.state:
+                config.state.mkdir(mode=0o700, parents=True, exist_ok=True)
+                stack.enter_context(alone_in(config.state))
+                archive = Archive(config.state, config.quota_mb * 10**6)
+            destinations = [
+                open_destination(d, config.state, self.is_live) for d in config.destinations
+            ]
+            clerk = Clerk(show, archive, destinations)
+            clerk.start()
+            stack.callback(clerk.close, _LAST_DELIVERIES_S[self.is_live])
+            yield clerk
+
+
+def output_file(folder: Path, camera: Camera, suffix: str) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    stem = "".join(c if c.isalnum() or c in " -_" else "_" for c in camera.name)
+    target = folder / f"{stem}{suffix}"
+    if target.exists() and not camera.source.is_live and target.samefile(camera.source.target):
+        raise UsageError(f"{target} is the file that is being watched. Name another folder.")
+    return target

@@ -1,0 +1,133 @@
+"""`fedfire watch`."""
+
+import json
+import signal
+import threading
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from fedfire.cli.options import Backbone, Json, ModelPath, Verbose
+from fedfire.cli.terminal import complain, say, show_messages
+from fedfire.cli.train import Real, Text, Whole, panel
+from fedfire.errors import DataError, FedfireError, UsageError
+
+if TYPE_CHECKING:
+    from fedfire.api.watching import Watcher
+    from fedfire.watch.config import Config
+    from fedfire.watch.events import Event
+
+_camera, _keep, _setup = map(panel, ("Each camera", "Keeping", "Setting up"))
+_SOURCES = "Video files; or rtsp://, http://, https:// or usb:0 cameras."
+
+
+# fmt: off
+def watch(
+    sources: Annotated[list[str] | None, typer.Argument(help=_SOURCES, show_default=False)] = None,
+    config: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Cameras and destinations (TOML).")] = None,
+    model: ModelPath = None,
+    name: Annotated[
+        Text, _camera("NAME", "The camera's name; with --config, which one.", "--name")] = None,
+    sensitivity: Annotated[Real, _camera("S", "From -5 to 3. Higher alarms sooner (0).")] = None,
+    rate: Annotated[Real, _camera("N", "Looks a second at a changing view (1).")] = None,
+    mask: Annotated[
+        list[str] | None, _camera('"X,Y X,Y X,Y"', "A polygon that must not alarm.")] = None,
+    state: Annotated[Path | None, _keep("DIR", "Keep events, snapshots and clips here.")] = None,
+    quota_mb: Annotated[Whole, _keep("MB", "The most that DIR may hold (2000).")] = None,
+    annotate: Annotated[Path | None, _keep("DIR", "Write each file's video with boxes.")] = None,
+    preview: Annotated[Path | None, _setup("DIR", "Write a frame with its masks, and end.")] = None,
+    calibrate: Annotated[
+        bool, _setup("", "Set the sensitivity from quiet footage.", "--calibrate")] = False,
+    minutes: Annotated[float, _setup("M", "How long to calibrate a live camera (10).")] = 10,
+    test_alarm: Annotated[
+        bool, _setup("", "Try each destination, and end.", "--test-alarm")] = False,
+    backbone: Backbone = None,
+    as_json: Json = False,
+    verbose: Verbose = False,
+) -> None:
+    """Watch cameras or video files, and raise an alarm for each fire."""
+    from fedfire.api import watching
+
+    show_messages(verbose)
+    if calibrate + test_alarm + bool(preview) + bool(annotate) > 1:
+        raise UsageError("Choose one of --annotate, --preview, --calibrate and --test-alarm.")
+    each = {"name": name, "sensitivity": sensitivity, "rate": rate, "masks": mask or None}
+    whole = {"model": model, "backbone": backbone, "state": state, "quota_mb": quota_mb}
+    given = [{k: v for k, v in flags.items() if v is not None} for flags in (each, whole)]
+    settings = watching.configure(config, sources or [], *given)
+    if test_alarm:
+        well = _test(settings, as_json)
+    elif preview:
+        well = _preview(settings, preview, as_json)
+    elif calibrate:
+        well = _calibrate(watching.Watcher.open(settings), minutes, as_json)
+    else:
+        well = _watch(watching.Watcher.open(settings), annotate, as_json)
+    if not well:
+        raise typer.Exit(1)
+# fmt: on
+
+
+def _watch(watcher: "Watcher", annotate: Path | None, as_json: bool) -> bool:
+    def show(event: "Event") -> None:
+        when = event.utc if watcher.is_live else f"{event.time_s:7.1f} s"
+        say(event.to_json() if as_json else f"{when}  {event.sentence()}")
+
+    if not watcher.is_live:
+        return watcher.watch_files(show, annotate)
+    if annotate:
+        raise UsageError("--annotate is for files. A live camera's clips are kept under --state.")
+    stopped = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stopped.set())
+    watcher.watch_live(show, stopped)
+    return True
+
+
+def _test(settings: "Config", as_json: bool) -> bool:
+    from fedfire.watch.delivery.destinations import try_each
+
+    if not settings.destinations:
+        raise UsageError("There is no destination to test. List some in a --config file.")
+    well = True
+    for name, fault in try_each(settings):
+        well &= fault is None
+        words = f"{name}: {f'FAILED: {fault}' if fault else 'delivered'}."
+        say(json.dumps({"destination": name, "error": fault}) if as_json else words)
+    return well
+
+
+def _preview(settings: "Config", folder: Path, as_json: bool) -> bool:
+    from fedfire.api.camera_setup import preview
+
+    if not settings.cameras:
+        raise UsageError("There is nothing to preview. Name a source, or a [[camera]] in --config.")
+    well = True
+    for camera in settings.cameras:
+        try:
+            path = str(preview(camera, folder))
+            say(json.dumps({"camera": camera.name, "path": path}) if as_json else path)
+        except DataError as error:
+            complain(str(error))
+            well = False
+    return well
+
+
+def _calibrate(watcher: "Watcher", minutes: float, as_json: bool) -> bool:
+    from fedfire.api.camera_setup import calibrate
+
+    well, state = True, watcher.config.state
+    for name, found in calibrate(watcher, minutes):
+        if isinstance(found, FedfireError):
+            complain(str(found))
+            well = False
+        elif as_json:
+            say(json.dumps({"camera": name, **found.model_dump(exclude={"model"})}))
+        else:
+            say(f"{name}: sensitivity {found.sensitivity:g}, from {found.seconds:.0f} s.")
+            if found.night_sensitivity is not None:
+                say(f"{name}: night_sensitivity {found.night_sensitivity:g}.")
+            say(f"It is saved in {state}." if state else "Give it as --sensitivity.")
+    return well

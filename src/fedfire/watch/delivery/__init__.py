@@ -1,0 +1,1 @@
+"""Getting events to people and programs, at least once."""

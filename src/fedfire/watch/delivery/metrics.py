@@ -1,0 +1,70 @@
+"""Prometheus metrics."""
+
+from collections.abc import Mapping, Sequence
+
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    ProcessCollector,
+    start_http_server,
+)
+
+from fedfire.errors import RunError, UsageError
+from fedfire.watch.delivery.courier import Courier, Status
+from fedfire.watch.live import Looked
+
+_SECONDS = (0.1, 0.25, 0.5, 0.75, 1, 1.25, 1.5, 2, 3, 4, 5, 10, 30)
+
+
+class Metrics:
+    def __init__(self, address: str) -> None:
+        """A port alone is on loopback: the page has no login, and names the cameras."""
+        host, _, port = address.rpartition(":")
+        if not (port.isdecimal() and 0 < int(port) < 2**16):
+            raise UsageError(f"metrics cannot be {address!r}. Write a port, or host:port.")
+        registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+
+        def gauge(name: str, text: str, label: str = "camera") -> Gauge:
+            return Gauge(f"fedfire_{name}", text, [label], registry=registry)
+
+        def seconds(name: str, text: str) -> Histogram:
+            return Histogram(
+                f"fedfire_{name}_seconds", text, ["camera"], registry=registry, buckets=_SECONDS
+            )
+
+        self._age = seconds("frame_age", "The age of a frame when its verdict was in")
+        self._gap = seconds("look_gap", "The time between two looks")
+        self._passes = Counter(
+            "fedfire_passes", "Frames and tiles scored", ["camera"], registry=registry
+        )
+        self._score = gauge("score", "The last score")
+        self._alarm = gauge("alarm", "1 while an alarm is open")
+        self._fault = gauge("fault", "1 while the camera cannot see")
+        self._waiting = gauge("undelivered", "Events that wait", "destination")
+        try:
+            self._server, _ = start_http_server(
+                int(port), host.strip("[]") or "127.0.0.1", registry
+            )
+        except OSError as error:
+            raise RunError(f"Cannot serve metrics on {address}: {error.strerror}.") from error
+
+    def looked(self, look: Looked) -> None:
+        self._age.labels(look.camera).observe(look.age_s)
+        if look.gap_s is not None:
+            self._gap.labels(look.camera).observe(look.gap_s)
+        self._passes.labels(look.camera).inc(look.passes)
+        self._score.labels(look.camera).set(look.seen.score)
+
+    def show(self, cameras: Mapping[str, Status], couriers: Sequence[Courier]) -> None:
+        for name, status in cameras.items():
+            self._alarm.labels(name).set(bool(status.alarm))
+            self._fault.labels(name).set(bool(status.fault))
+        for courier in couriers:
+            self._waiting.labels(courier.destination.name).set(courier.waiting)
+
+    def close(self) -> None:
+        self._server.shutdown()
+        self._server.server_close()

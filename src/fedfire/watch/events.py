@@ -1,0 +1,60 @@
+"""An event, as it is printed, stored and delivered."""
+
+import json
+
+from fedfire.storage.records import Record
+from fedfire.watch.happening import Kind
+
+_ENDS = {
+    "clear": "is over",
+    "camera blind": "is UNKNOWN, since the camera has gone blind",
+    "watch stopped": "is UNKNOWN, since fedfire has stopped",
+    "watch restarted": "is UNKNOWN, since fedfire was restarted",
+    "end of file": "lasts to the end of the file",
+}
+_UPDATES = {"flame": "smoke has turned to flame", "new place": "in a new place", "repeat": "still"}
+
+
+class Area(Record):
+    label: str
+    x0: float
+    y0: float
+    x1: float
+    y1: float
+
+
+class Event(Record):
+    event: Kind
+    id: str
+    """Of this event alone. A second delivery has the same."""
+    incident: str
+    """The id of the event that began this alarm or fault."""
+    utc: str
+    camera: str | None
+    time_s: float
+    label: str
+    reason: str | None = None
+    score: float | None = None
+    boxes: tuple[Area, ...] = ()
+    snapshot: str | None = None
+    clip: str | None = None
+    """Paths from the state folder. A clip is written some seconds after its event."""
+
+    @property
+    def is_alarm(self) -> bool:
+        return self.event.startswith("alarm")
+
+    def to_json(self) -> str:
+        return json.dumps(self.model_dump(mode="json"))
+
+    def sentence(self) -> str:
+        where, reason = self.camera or "fedfire", self.reason or ""
+        if reason == "test":
+            return "TEST of fedfire's alarm. There is no fire."
+        if self.event == "alarm_end":
+            return f"{where}: the {self.label} alarm {_ENDS[reason]}."
+        if self.is_alarm:
+            return f"{where}: {self.label.upper()}{f' ({_UPDATES[reason]})' if reason else ''}."
+        if self.event == "fault_start":
+            return f"{where}: FAULT ({self.label}): {reason}."
+        return f"{where}: the fault ({self.label}) {_ENDS[reason or 'clear']}."

@@ -1,0 +1,55 @@
+"""What can be told from a frame cheaply, without the model."""
+
+import zlib
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from av import VideoFrame
+from av.video.reformatter import VideoReformatter
+from numpy.typing import NDArray
+
+_SIZE = (128, 96)
+_CHANGED_LEVELS = 10
+_CHANGED_CELLS = 4
+
+
+@dataclass(frozen=True)
+class Glimpse:
+    luma: NDArray[np.float32]
+    """From 16 to 235."""
+    colour: float
+    """How far the chroma spreads. An even tint, which infrared often has, does not count."""
+
+    @classmethod
+    def of(cls, frame: VideoFrame, scaler: VideoReformatter) -> Self:
+        small = scaler.reformat(
+            frame, *_SIZE, "yuv444p", interpolation="AREA", dst_color_range="MPEG"
+        )
+        luma, *chroma = small.to_ndarray().astype(np.float32)
+        return cls(luma, float(max(plane.std() for plane in chroma)))
+
+    @property
+    def is_black(self) -> bool:
+        """A burnt-in clock or name may take a fiftieth of the picture."""
+        return bool(np.count_nonzero(self.luma > 30) < self.luma.size / 50)
+
+    @property
+    def detail(self) -> float:
+        """The strength of the stronger edges, leaving out those few that text would make."""
+        y = self.luma
+        edges = np.abs(4 * y[1:-1, 1:-1] - y[2:, 1:-1] - y[:-2, 1:-1] - y[1:-1, 2:] - y[1:-1, :-2])
+        return float(np.quantile(edges[::2], 0.93))
+
+    def differs_from(self, other: "Glimpse") -> bool:
+        moved = np.abs(self.luma - other.luma) > _CHANGED_LEVELS
+        return bool(np.count_nonzero(moved) >= _CHANGED_CELLS)
+
+
+def fingerprint(frame: VideoFrame) -> int:
+    """Of every eighth row, as decoded: equal only for frames that are the very same."""
+    plane = frame.planes[0]
+    if plane.line_size <= 0:  # Stored bottom up.
+        return zlib.crc32(frame.to_ndarray(format="gray")[::8].tobytes())
+    rows = np.frombuffer(plane, np.uint8).reshape(plane.height, plane.line_size)  # type: ignore[call-overload]
+    return zlib.crc32(rows[::8, : plane.width].tobytes())

@@ -1,0 +1,38 @@
+"""Snapshots and clips under the state folder. When the quota is full, the oldest go."""
+
+import threading
+from collections import deque
+from itertools import count
+from pathlib import Path
+
+from fedfire.storage.atomic import PARTIAL_SUFFIX, PRIVATE, write_atomically
+
+FOLDER = "media"
+
+
+class Media:
+    """Files are numbered in order of arrival, so no clock has a say in which are oldest."""
+
+    def __init__(self, state: Path, quota_bytes: int) -> None:
+        self._state, self._quota_bytes = state, quota_bytes
+        self._lock = threading.Lock()
+        for partial in (state / FOLDER).glob(f".*{PARTIAL_SUFFIX}"):
+            partial.unlink()
+        kept = (file for file in (state / FOLDER).glob("*") if file.stem.isdecimal())
+        self._files = deque((f, f.stat().st_size) for f in sorted(kept, key=lambda f: int(f.stem)))
+        self._used_bytes = sum(size for _, size in self._files)
+        self._numbers = count(int(self._files[-1][0].stem) + 1 if self._files else 1)
+
+    def next_stem(self) -> str:
+        return f"{FOLDER}/{next(self._numbers):08}"
+
+    def write(self, name: str, content: bytes) -> None:
+        with self._lock:
+            while self._files and self._used_bytes + len(content) > self._quota_bytes:
+                oldest, size = self._files.popleft()
+                oldest.unlink(missing_ok=True)
+                self._used_bytes -= size
+            (self._state / FOLDER).mkdir(mode=0o700, exist_ok=True)
+            write_atomically(self._state / name, content, PRIVATE)
+            self._files.append((self._state / name, len(content)))
+            self._used_bytes += len(content)

@@ -1,0 +1,151 @@
+"""One camera's watch, on whatever clock it is given: when to look, at what, and what came of it.
+
+Files and live cameras go through it alike, so a recording shows what the camera would have raised.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from av import VideoFrame
+from av.video.reformatter import VideoReformatter
+from PIL import Image
+
+from fedfire.data.video import upright
+from fedfire.detector.scanner import Scanner, Sighting
+from fedfire.detector.tiles import WHOLE, Window
+from fedfire.watch import alarm
+from fedfire.watch.alarm import Observation, Rule, State
+from fedfire.watch.config import Camera
+from fedfire.watch.glimpse import Glimpse, fingerprint
+from fedfire.watch.happening import Happening
+from fedfire.watch.health import Health
+from fedfire.watch.looking import observe
+from fedfire.watch.masks import Mask
+from fedfire.watch.reel import Reel, Take
+
+STILL_S = 3.5
+"""Between looks at a view that has not changed."""
+_GLIMPSE_S = 0.3
+
+Each = Callable[[Callable[[Window], Sighting], Iterable[Window]], Iterable[Sighting]]
+
+
+@dataclass(frozen=True)
+class Report:
+    """A happening, with what there is to keep of it."""
+
+    camera: str | None
+    happening: Happening
+    image: Image.Image | None = None
+    take: Take | None = None
+
+
+@dataclass(frozen=True)
+class Job:
+    frame: VideoFrame
+    time_s: float
+    night: bool
+    followed: tuple[Window, ...]
+    """Tiles in which something is being tracked. They must be looked at."""
+    spare_tiles: int
+    turn: int
+
+
+def rule_of(camera: Camera) -> Rule:
+    named = camera.model_dump(include=set(Rule.__dataclass_fields__), exclude_none=True)
+    return Rule(**named)
+
+
+class Sentry:
+    """`look` may run beside the other methods. Those must take turns."""
+
+    def __init__(self, camera: Camera, scanner: Scanner, started_s: float = 0) -> None:
+        self.camera = camera
+        self.health = Health(camera.frozen_s, started_s)
+        self.state = State()
+        self.looked_s: float | None = None
+        self._scanner, self._rule, self._mask = scanner, rule_of(camera), Mask(camera.masks)
+        self._reel, self._scaler = Reel(), VideoReformatter()
+        self._newest: tuple[float, VideoFrame] | None = None
+        self._is_fresh = self._changed = False
+        self._glimpse: Glimpse | None = None
+        self._looked_at: Glimpse | None = None
+        self._glimpsed_s = float("-inf")
+        self._turn = 0
+
+    def see(self, frame: VideoFrame, time_s: float) -> list[Report]:
+        """Every decoded frame passes here, and only the newest is kept for a look."""
+        self._newest, self._is_fresh = (time_s, frame), True
+        said = self.health.frame(fingerprint(frame), time_s)
+        if time_s - self._glimpsed_s >= _GLIMPSE_S:
+            self._glimpse, self._glimpsed_s = Glimpse.of(frame, self._scaler), time_s
+            self._changed |= self._looked_at is None or self._glimpse.differs_from(self._looked_at)
+            self._reel.add(frame, time_s)
+            said += self.health.glimpse(self._glimpse, time_s)
+        return self._of_health(said, time_s)
+
+    def tick(self, time_s: float, cause: str | None) -> list[Report]:
+        return self._of_health(self.health.tick(time_s, cause), time_s)
+
+    def urgency(self, time_s: float) -> float:
+        """The time since the last look over the time that there should be. At 1 a look is due."""
+        if not self._is_fresh or self.health.has_no_new_frames:
+            return 0
+        if self.looked_s is None:
+            return float("inf")
+        return (time_s - self.looked_s) / self.interval_s + 1e-6
+
+    @property
+    def interval_s(self) -> float:
+        usual_s = 1 / self.camera.rate
+        if self.state.is_suspicious:
+            return min(usual_s, self._rule.persist_s) / 2
+        return usual_s if self._changed or self.state.label else max(usual_s, STILL_S)
+
+    def begin(self, time_s: float, spare_tiles: int) -> Job:
+        assert self._newest
+        frame_s, frame = self._newest
+        self.looked_s, self._looked_at = time_s, self._glimpse
+        self._is_fresh = self._changed = False
+        followed = dict.fromkeys(t.seen_in for t in self.state.tracks if t.seen_in != WHOLE)
+        job = Job(frame, frame_s, self.health.is_night, tuple(followed), spare_tiles, self._turn)
+        self._turn += spare_tiles
+        return job
+
+    def look(self, job: Job, each: Each = map) -> tuple[Observation, Image.Image, int]:
+        """The slow part. Also gives the picture, and the passes of the backbone that it took."""
+        image = upright(job.frame)
+        masked, tiles = self._mask.over(image), self._scanner.tiles(image)
+        spare = [tiles[(job.turn + at) % len(tiles)] for at in range(job.spare_tiles) if tiles]
+        windows = dict.fromkeys([WHOLE, *job.followed, *spare])
+        sightings = list(each(lambda window: self._scanner.sight(masked, window), windows))
+        seen = observe(self._scanner.card, sightings, self._mask, job.time_s, job.night)
+        return seen, image, len(sightings)
+
+    def conclude(self, seen: Observation, image: Image.Image) -> list[Report]:
+        if self.health.has_no_new_frames:
+            return []
+        self.state, said = alarm.step(self._rule, self.state, seen)
+        return [self._report(happening, image) for happening in said]
+
+    def stop(self, time_s: float, reason: str) -> list[Report]:
+        self._reel.cut()
+        self.state, said = alarm.end(self.state, time_s, reason)
+        return [Report(self.camera.name, happening) for happening in said]
+
+    def _of_health(self, said: Sequence[Happening], time_s: float) -> list[Report]:
+        if not said:
+            return []
+        reports = [self._report(happening) for happening in said]
+        # A covered or black view is still scored: smoke can cover it, and flame light it.
+        blind = self.stop(time_s, "camera blind") if self.health.has_no_new_frames else []
+        return reports + blind
+
+    def _report(self, happening: Happening, image: Image.Image | None = None) -> Report:
+        if happening.kind.endswith("_end"):
+            return Report(self.camera.name, happening)
+        if image is None and self._newest:
+            image = upright(self._newest[1])
+        filmed = happening.is_alarm and happening.reason != "repeat"
+        take = self._reel.take(happening.time_s) if filmed else None
+        return Report(self.camera.name, happening, image, take)

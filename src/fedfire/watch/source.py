@@ -1,0 +1,80 @@
+"""What a camera's `source` names. Its secrets are in `target` alone, which is never shown."""
+
+import re
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, Self
+from urllib.parse import quote, unquote
+
+from fedfire.errors import UsageError
+
+_NETWORK = {"rtsp": "rtsp", "rtsps": "rtsp", "http": "http", "https": "http"}
+_ENCODED = re.compile(r"([\w.~!$&'()*+,;=:-]|%[0-9a-fA-F]{2})*", re.ASCII)
+_HOST = r"(?P<host>\[[0-9a-fA-F:.]+\]|[\w.-]+)(?P<port>:\d{1,5})?(?P<rest>[/?].*)?"
+# A password may hold anything, so a login that has one runs to the last @ that a host follows.
+_FORMS = (
+    r"(?P<user>[^:/?]*):(?P<password>.*)@" + _HOST,
+    r"(?:(?P<user>[^:/?]*)@)?(?P<password>)" + _HOST,
+)
+DEVICE_FORMAT = {"darwin": "avfoundation", "win32": "dshow"}.get(sys.platform, "v4l2")
+
+
+@dataclass(frozen=True)
+class Source:
+    kind: Literal["file", "rtsp", "http", "device"]
+    target: str = field(repr=False)
+    shown: str
+    """For messages. It has no login, path or query, since cameras put tokens in all three."""
+    name: str
+    has_password: bool = False
+
+    @classmethod
+    def parse(cls, text: str, folder: Path = Path(), password: str | None = None) -> Self:
+        """`password` is taken letter for letter, and replaces any in the address."""
+        text = text.strip()
+        scheme, separator, rest = text.partition("://")
+        if separator:
+            return cls._address(scheme.lower(), rest, password)
+        if text.startswith("/dev/") or text.lower().startswith("usb:"):
+            return cls("device", _device(text), text, Path(text).name.replace(":", ""))
+        if "@" in text and not (folder / text).exists():
+            raise UsageError(
+                "A source is no file, and has no rtsp:// or http:// before it. Add it."
+            )
+        path = folder / Path(text).expanduser()
+        return cls("file", str(path), str(path), path.stem)
+
+    @classmethod
+    def _address(cls, scheme: str, rest: str, password: str | None) -> Self:
+        if scheme not in _NETWORK:
+            raise UsageError("A camera's address must begin with rtsp, rtsps, http or https.")
+        found = next(filter(None, (re.fullmatch(form, rest) for form in _FORMS)), None)
+        if not found:
+            raise UsageError(
+                f"A camera's {scheme} address cannot be read. Write"
+                f" {scheme}://user:password@host:port/path."
+            )
+        user, written = _plain(found["user"] or ""), _plain(found["password"])
+        secret = written if password is None else password
+        login = f"{quote(user, safe='')}:{quote(secret, safe='')}@" if user else ""
+        place = found["host"] + (found["port"] or "")
+        target = f"{scheme}://{login}{place}{found['rest'] or ''}"
+        kind: Literal["rtsp", "http"] = "rtsp" if _NETWORK[scheme] == "rtsp" else "http"
+        return cls(kind, target, f"{scheme}://{place}", found["host"], bool(written))
+
+    @property
+    def is_live(self) -> bool:
+        return self.kind != "file"
+
+
+def _plain(text: str) -> str:
+    """Text that is sound percent-encoding is taken as that, and any other as it stands."""
+    return unquote(text) if _ENCODED.fullmatch(text) else text
+
+
+def _device(text: str) -> str:
+    if text.startswith("/dev/"):
+        return text
+    name = text[len("usb:") :]
+    return {"v4l2": f"/dev/video{name}", "dshow": f"video={name}"}.get(DEVICE_FORMAT, name)

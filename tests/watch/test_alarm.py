@@ -1,0 +1,100 @@
+"""The alarm rule, on made-up scores and places."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fedfire.detector.tiles import TILES, WHOLE, Window
+from fedfire.watch.alarm import Observation, Rule, Spot, State, step
+
+
+def spot(x=0.1, label="smoke", margin=1.0, seen_in=WHOLE):
+    return Spot(label, Window(x, 0.4, x + 0.1, 0.5), margin, seen_in)
+
+
+def play(spots_at, seconds, every_s=0.5, night_at=lambda t: False, **rule):
+    state, told = State(), []
+    for time_s in np.arange(0, seconds, every_s).tolist():
+        seen = Observation(time_s, 0.9, tuple(spots_at(time_s)), night_at(time_s))
+        state, said = step(Rule(**rule), state, seen)
+        told += [(each.kind, each.label, each.time_s, each.reason) for each in said]
+    return told
+
+
+@pytest.mark.parametrize("every_s", [0.125, 0.5, 1])
+def test_one_fire_is_one_alarm_at_any_rate(every_s):
+    told = play(lambda t: [spot(label="fire")] * (5 <= t <= 20), 60, every_s)
+    assert told == [("alarm_start", "fire", 7, None), ("alarm_end", "fire", 35, "clear")]
+
+
+def test_slow_looks_still_take_three():
+    assert play(lambda t: [spot()] * (t < 20), 100, every_s=10) == []
+    assert play(lambda t: [spot()], 25, every_s=10)[0][2] == 20
+
+
+@pytest.mark.parametrize(
+    "spots_at",
+    [
+        lambda t: [spot(x=0.1 * t % 0.9)],
+        lambda t: [spot()] * (t % 3 < 1),
+        lambda t: [spot()] * (t % 1 == 0),
+        lambda t: [spot(margin=-0.5)],
+        lambda t: [spot(margin=0.2 if t % 5 == 0 else -0.5)],
+    ],
+    ids=["a passing light", "a slow beacon", "a fast one", "only warm", "hot now and then"],
+)
+def test_what_does_not_persist_in_one_place_is_no_alarm(spots_at):
+    assert play(spots_at, 300) == []
+
+
+def test_a_flickering_flame_alarms():
+    assert play(lambda t: [spot()] * (t % 2 != 0.5), 10)[0][0] == "alarm_start"
+
+
+def test_an_alarm_holds_while_it_is_warm_and_repeats():
+    told = play(lambda t: [spot(margin=1 if t < 5 else -0.9)], 130, repeat_s=60)
+    assert [each[2:] for each in told] == [(2, None), (62, "repeat"), (122, "repeat")]
+
+
+def test_an_open_alarm_hides_neither_flame_nor_a_second_place():
+    def spots_at(t):
+        return [spot(label="fire" if 10 <= t < 15 else "smoke"), *[spot(x=0.7)] * (t >= 20)]
+
+    assert play(spots_at, 40) == [
+        ("alarm_start", "smoke", 2, None),
+        ("alarm_update", "fire", 10.5, "flame"),
+        ("alarm_update", "fire", 22, "new place"),
+    ]
+
+
+def test_night_has_its_own_sensitivity_and_the_switch_raises_no_alarm():
+    def night_at(t):
+        return t >= 10
+
+    told = play(lambda t: [spot(margin=-0.5)], 20, night_at=night_at, night_sensitivity=1)
+    assert [each[2] for each in told] == [12]
+    assert play(lambda t: [spot()] * (8.5 <= t <= 11.5), 20, night_at=night_at) == []
+    assert [each[2] for each in play(lambda t: [spot()], 40, night_at=night_at)] == [2]
+
+
+def test_a_tile_is_followed_only_while_it_sees_more_than_the_frame():
+    state, _ = step(Rule(), State(), Observation(0, 0.9, (spot(seen_in=TILES[2]),)))
+    assert [track.seen_in for track in state.tracks] == [TILES[2]]
+    state, _ = step(Rule(), state, Observation(1, 0.9, (spot(seen_in=TILES[2]), spot())))
+    assert [track.seen_in for track in state.tracks] == [WHOLE]
+
+
+@given(
+    st.lists(
+        st.lists(st.tuples(st.sampled_from([0.1, 0.15, 0.7]), st.floats(-2, 2)), max_size=3),
+        min_size=30,
+    )
+)
+def test_starts_and_ends_take_turns_whatever_is_seen(looks):
+    def spots_at(t):
+        return [spot(x, margin=margin) for x, margin in dict(enumerate(looks)).get(int(t), [])]
+
+    kinds = [each[0] for each in play(spots_at, len(looks) + 10, 1, clear_s=2)]
+    borders = [kind for kind in kinds if kind != "alarm_update"]
+    assert borders == ["alarm_start", "alarm_end"] * (len(borders) // 2)

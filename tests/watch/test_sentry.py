@@ -1,0 +1,109 @@
+"""One camera on a made-up clock: faults, masks, tiles and how often it looks."""
+
+import numpy as np
+import pytest
+
+from fedfire.watch.sentry import Sentry
+from tests.support.views import FIRE, SMOKE, camera, colour_scanner, frame, view
+
+LEFT_HALF = "0,0 0.5,0 0.5,1 0,1"
+
+
+def play(pixels_at, seconds, scanner=None, spare_tiles=0, fps=3, **settings):
+    sentry, reports = Sentry(camera(**settings), scanner or colour_scanner()), []
+    for number in range(seconds * fps):
+        time_s = number / fps
+        if (pixels := pixels_at(time_s, number)) is not None:
+            reports += sentry.see(frame(pixels), time_s)
+        reports += sentry.tick(time_s, None)
+        if sentry.urgency(time_s) >= 1:
+            reports += sentry.conclude(*sentry.look(sentry.begin(time_s, spare_tiles))[:2])
+    return [report.happening for report in reports]
+
+
+def kinds(said):
+    return [(each.kind, each.label) for each in said]
+
+
+def flat(level, number):
+    return np.random.default_rng(number).integers(level, level + 3, (120, 160, 3), np.uint8)
+
+
+@pytest.mark.parametrize(
+    ("blind", "label"),
+    [
+        (lambda n: None, "lost"),
+        (lambda n: view(seed=n % 2), "frozen"),
+        (lambda n: flat(2, n), "black"),
+        (lambda n: flat(0, 0) * 0, "black"),
+        (lambda n: flat(120, n), "covered"),
+    ],
+)
+def test_a_blind_camera_is_a_fault_within_thirty_seconds_and_recovers(blind, label):
+    said = play(lambda t, n: blind(n) if 5 <= t < 45 else view(seed=n), 55)
+    assert kinds(said) == [("fault_start", label), ("fault_end", label)]
+    assert 10 < said[0].time_s < 35
+    assert 45 <= said[1].time_s < 50
+
+
+def test_a_still_scene_is_not_frozen_even_if_only_key_frames_differ():
+    assert play(lambda t, n: view(seed=int(t) // 15), 70) == []
+
+
+def test_a_lost_camera_keeps_no_verdict():
+    said = play(lambda t, n: view((FIRE, 0.2, 0.2, 0.2), seed=n) if t < 6 else None, 25)
+    assert kinds(said) == [("alarm_start", "fire"), ("fault_start", "lost"), ("alarm_end", "fire")]
+    assert said[-1].reason == "camera blind"
+
+
+def test_a_black_view_is_still_watched():
+    def pixels_at(t, n):
+        pixels = flat(2, n)
+        pixels[15:30, 20:40] = FIRE if t > 15 else 0
+        return pixels
+
+    assert kinds(play(pixels_at, 20)) == [("fault_start", "black"), ("alarm_start", "fire")]
+
+
+@pytest.mark.parametrize("gives_places", [True, False])
+def test_a_mask_stops_an_alarm_but_not_for_what_leaves_it(gives_places):
+    def pixels_at(t, n):
+        return view((FIRE, 0.1, 0.1, 0.2), (SMOKE, 0.3, 0.5, 0.15 if t < 10 else 0.4), seed=n)
+
+    scanner = colour_scanner(gives_places=gives_places)
+    (start,) = play(pixels_at, 15, scanner, masks=LEFT_HALF)
+    assert (start.label, 12 <= start.time_s <= 13.5) == ("smoke", True)
+    assert [round(box.x0, 1) for box in start.boxes] == [0.5] * gives_places
+
+
+def test_a_blaze_does_not_hide_a_weaker_second_fire():
+    def pixels_at(t, n):
+        return view((FIRE, 0.05, 0.1, 0.3), *[((180, 0, 0), 0.7, 0.6, 0.2)] * (t > 6), seed=n)
+
+    start, update = play(pixels_at, 12)
+    assert (len(start.boxes), update.reason, len(update.boxes)) == (1, "new place", 2)
+
+
+def test_one_spare_tile_a_look_finds_a_small_fire_and_then_follows_it():
+    def pixels_at(t, n):
+        return view((FIRE, 0.8125 - 0.025, 0.8125 - 0.025, 0.06), size=(480, 360), seed=n % 60)
+
+    assert play(pixels_at, 18) == []
+    (start,) = play(pixels_at, 18, spare_tiles=1)
+    assert start.boxes[0].x0 < 0.81 < start.boxes[0].x1
+
+
+def test_a_still_view_is_scored_less_often_but_every_few_seconds():
+    still, busy = colour_scanner(), colour_scanner()
+    play(lambda t, n: view(seed=n), 30, still)
+    play(lambda t, n: view(((0, 0, 0), n % 7 / 10, 0.5, 0.2), seed=n), 30, busy)
+    assert (30 / 5 <= still.scorer.looks <= 30 / 3, busy.scorer.looks) == (True, 30)
+
+
+def test_grey_is_night_even_with_a_tint():
+    sentry, grey = Sentry(camera(), colour_scanner()), view(seed=1)[..., 1:2].repeat(3, 2)
+    for time_s, (pixels, night) in enumerate(
+        [(view(), False), (grey + np.uint8([9, 0, 12]), True)]
+    ):
+        sentry.see(frame(pixels), time_s)
+        assert sentry.health.is_night == night
