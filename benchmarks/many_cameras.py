@@ -149,6 +149,5 @@ if __name__ == "__main__":
             login = f"viewer:{quote(services.RTSP_PASSWORD, safe='')}"
             urls[camera] = f"rtsp://{login}@127.0.0.1:{server.port}/{camera}"
         used = ours(urls, Path(name), minutes)
-        print(
-            f"On {os.cpu_count()} cores, fedfire takes {used / peer(urls, peer_minutes):.2f} of its CPU."
-        )
+        ratio = used / peer(urls, peer_minutes)
+        print(f"On {os.cpu_count()} cores, fedfire takes {ratio:.2f} of its CPU.")

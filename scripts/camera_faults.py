@@ -85,7 +85,8 @@ for camera in clips:
         continue
     after_s = start[0] - FREEZES_S * (camera != "down")
     failed |= not 0 < after_s <= 30
+    well_s = end[0] - THAWS_S
     print(
-        f"{camera}: {start[1]['label']} after {after_s:.0f} s, and well {end[0] - THAWS_S:.0f} s after its return"
+        f"{camera}: {start[1]['label']} after {after_s:.0f} s, well {well_s:.0f} s after its return"
     )
 sys.exit(failed)
