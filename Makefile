@@ -16,7 +16,7 @@ test: .venv/has-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest --numprocesses 2
+	$(BIN)/pytest --numprocesses 3 --dist worksteal
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -30,5 +30,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/has-dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) ".[torch,alerts,network,paillier,dev]"
+	$(INSTALL) ".[torch,alerts,network,paillier,dev]" --no-compile
 	touch $@

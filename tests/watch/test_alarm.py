@@ -68,6 +68,13 @@ def test_an_open_alarm_hides_neither_flame_nor_a_second_place():
     ]
 
 
+def test_flame_in_a_second_place_and_a_flare_up_are_news_too():
+    told = play(lambda t: [spot(label="fire"), spot(0.7, "fire" if t >= 10 else "smoke")], 20)
+    assert [each[2:] for each in told] == [(2, None), (10.5, "flame")]
+    told = play(lambda t: [spot(margin=-0.9 if 4 <= t < 100 and t != 50 else 2)], 110)
+    assert [each[2:] for each in told] == [(2, None), (102, "again")]
+
+
 def test_night_has_its_own_sensitivity_and_the_switch_raises_no_alarm():
     def night_at(t):
         return t >= 10

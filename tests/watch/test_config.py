@@ -1,8 +1,10 @@
+import threading
 from urllib.parse import unquote, urlsplit
 
 import pytest
 
 from fedfire.api.watching import configure
+from fedfire.cli.terminal import writing_aside
 from fedfire.errors import UsageError
 from fedfire.watch.config import read_config
 from fedfire.watch.source import Source
@@ -43,6 +45,8 @@ def test_a_password_however_it_is_given_is_encoded_once_and_never_shown(read, mo
         ("http://host/snap.jpg?user=a@b.org", "http", "http://host"),
         ("rtsp://[::1]:8554", "rtsp", "rtsp://[::1]:8554"),
         ("rtsp://admin:12/34@host/live", "rtsp", "rtsp://host"),
+        ("rtsp://10.0.0.5:554/user=admin&password=Top@Secret9", "rtsp", "rtsp://10.0.0.5:554"),
+        ("http://cam:8080/snap.jpg?pwd=p@ssword", "http", "http://cam:8080"),
         ("usb:0", "device", "usb:0"),
         ("clip.mp4", "file", "clip.mp4"),
     ],
@@ -84,6 +88,8 @@ def test_a_file_as_people_type_it(read, tmp_path):
         ("[[webhook]]\nurl = 'https://host'\nsecret = 'hush-hush'", "check secret"),
         ("[[webhook]]\nurl = 'hush-hush'\nsecret = 'long enough to be one'", "check url"),
         ("[[mqtt]]\nhost = 'host'\ntopic = 'a/#'", "check topic"),
+        ("[[mqtt]]\nhost = 'host:1883'", "port is a setting of its own"),
+        (f"{CAMERA}ca_file = 'missing.pem'", "check ca_file"),
     ],
 )
 def test_a_bad_file_names_the_cause_and_no_secret(read, text, fault):
@@ -92,7 +98,22 @@ def test_a_bad_file_names_the_cause_and_no_secret(read, text, fault):
     assert "hush-hush" not in str(raised.value)
 
 
-def test_a_recording_can_stand_in_for_a_configured_camera(read, tmp_path):
-    read(f"{CAMERA}name = 'yard'\nmasks = '0,0 1,0 1,0.2'\n{CAMERA}")
-    (camera,) = configure(tmp_path / "watch.toml", ["quiet.mp4"], {"name": "yard"}, {}).cameras
+def test_a_recording_stands_in_for_a_configured_camera_and_alarms_nobody(read, tmp_path):
+    read(f"{CAMERA}name = 'yard'\nmasks = '0,0 1,0 1,0.2'\n{CAMERA}[[jsonl]]\npath = 'out'")
+    config = configure(tmp_path / "watch.toml", ["quiet.mp4"], {"name": "yard"}, {})
+    (camera,) = config.cameras
     assert (camera.name, camera.source.kind, len(camera.masks)) == ("yard", "file", 1)
+    assert config.destinations == ()
+
+
+def test_output_that_cannot_be_written_holds_up_nothing():
+    stalled, written = threading.Event(), []
+
+    def full():
+        raise OSError("no space left")
+
+    with writing_aside() as later:
+        for write in (lambda: stalled.wait(60), full, lambda: written.append("after")):
+            later(write)
+        stalled.set()
+    assert written == ["after"]

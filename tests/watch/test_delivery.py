@@ -85,6 +85,30 @@ def test_a_webhook_is_signed_and_gets_the_live_alarm_first(tmp_path):
     )
 
 
+def test_the_last_word_on_a_burning_camera_is_not_that_an_earlier_fire_is_over(tmp_path):
+    port = free_port()
+    with clerking(tmp_path, webhook(f"127.0.0.1:{port}")) as (clerk, shown):
+        for kind in ("alarm_start", "alarm_end", "alarm_start"):
+            clerk.report(report(kind))
+        eventually(lambda: len(shown) == 3)
+        with WebServer(port=port) as server:
+            eventually(lambda: not clerk.couriers[0].waiting)
+    assert [each.headers["fedfire-id"] for each in server.seen] == [
+        shown[at].id for at in (2, 0, 1, 2)
+    ]
+
+
+def test_neither_a_reader_of_the_store_nor_a_mistyped_address_holds_up_an_alarm(tmp_path, caplog):
+    mistyped = webhook("127.0.0..1:9").model_copy(update={"name": "odd"})
+    with WebServer() as server, clerking(tmp_path, mistyped, webhook(server.place)) as (clerk, _):
+        with closing(sqlite3.connect(tmp_path / "events.sqlite")) as reader:
+            reader.execute("BEGIN").execute("SELECT * FROM events")
+            clerk.report(report("alarm_start"))
+            eventually(lambda: server.seen, within_s=45)
+        eventually(lambda: "Cannot deliver to odd" in caplog.text)
+        assert clerk.is_alive
+
+
 def test_what_is_refused_for_good_is_set_aside_as_a_fault_and_holds_up_nothing(tmp_path):
     def answer(request):
         request.reply(422 if b'"bad"' in request.body or b"fault_start" in request.body else 200)

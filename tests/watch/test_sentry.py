@@ -56,6 +56,17 @@ def test_a_lost_camera_keeps_no_verdict():
     assert said[-1].reason == "camera blind"
 
 
+def test_a_fire_that_hides_the_view_is_not_said_to_be_over():
+    said = play(lambda t, n: view((FIRE, 0.2, 0.2, 0.2), seed=n) if t < 6 else flat(120, n), 25)
+    assert (said[-1].kind, said[-1].reason) == ("alarm_end", "camera blind")
+
+
+def test_frames_that_nobody_scores_are_a_fault():
+    sentry = Sentry(camera(), colour_scanner())
+    said = [r for t in range(35) for r in sentry.see(frame(view(seed=t)), t) + sentry.tick(t, None)]
+    assert kinds(report.happening for report in said) == [("fault_start", "unscored")]
+
+
 def test_a_black_view_is_still_watched():
     def pixels_at(t, n):
         pixels = flat(2, n)

@@ -53,6 +53,9 @@ def configure(
     chosen = [(source, named) for source in parsed] or [
         (camera.source, camera) for camera in ([named] if named else config.cameras)
     ]
+    if config.destinations and parsed and not any(source.is_live for source in parsed):
+        log.info("This is a recording, so nothing is delivered.")
+        config = config.model_copy(update={"destinations": ()})
     cameras: list[Camera] = []
     for source, like in chosen:
         cameras.append(camera_of(source, {**dict(like or {}), **each}, cameras, "The command line"))

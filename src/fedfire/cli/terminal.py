@@ -4,8 +4,15 @@ import logging
 import os
 import signal
 import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 from fedfire.progress import console, log
+
+Later = Callable[[Callable[[], None]], None]
+_MOST_WAITING = 10_000
 
 
 def printable(text: str) -> str:
@@ -24,9 +31,37 @@ def complain(message: str) -> None:
 
 
 class _Handler(logging.Handler):
+    def __init__(self, later: Later = lambda write: write()) -> None:
+        super().__init__()
+        self._later = later
+
     def emit(self, record: logging.LogRecord) -> None:
-        warning = record.levelno >= logging.WARNING
-        console.print(printable(record.getMessage()), style="yellow" if warning else None)
+        style = "yellow" if record.levelno >= logging.WARNING else None
+        self._later(lambda: console.print(printable(record.getMessage()), style=style))
+
+
+@contextmanager
+def writing_aside() -> Iterator[Later]:
+    """Messages, and whatever is passed to the function that this gives, are written by a thread of
+    their own. A full disk or a stalled terminal then loses output, and holds up no alarm."""
+    waiting: deque[Callable[[], None]] = deque(maxlen=_MOST_WAITING)
+    done = threading.Event()
+
+    def write() -> None:
+        while waiting or not done.wait(0.05) or waiting:
+            if waiting:
+                with suppress(OSError, SystemExit):  # Rich exits on a broken pipe.
+                    waiting.popleft()()
+
+    writer, usual = threading.Thread(target=write, daemon=True), log.handlers
+    log.handlers = [_Handler(waiting.append)]
+    writer.start()
+    try:
+        yield waiting.append
+    finally:
+        done.set()
+        writer.join(5)
+        log.handlers = usual
 
 
 def show_messages(verbose: bool = False) -> None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fedfire.cli.options import Backbone, Json, ModelPath, Verbose
-from fedfire.cli.terminal import complain, say, show_messages
+from fedfire.cli.terminal import complain, say, show_messages, writing_aside
 from fedfire.cli.train import Real, Text, Whole, panel
 from fedfire.errors import DataError, FedfireError, UsageError
 
@@ -82,7 +82,8 @@ def _watch(watcher: "Watcher", annotate: Path | None, as_json: bool) -> bool:
     stopped = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopped.set())
-    watcher.watch_live(show, stopped)
+    with writing_aside() as later:
+        watcher.watch_live(lambda event: later(lambda: show(event)), stopped)
     return True
 
 

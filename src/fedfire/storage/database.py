@@ -9,8 +9,6 @@ from pathlib import Path
 from fedfire.errors import ModelError
 from fedfire.storage.atomic import PRIVATE
 
-_BUSY_TIMEOUT_S = 60
-
 
 @dataclass(frozen=True)
 class Database:
@@ -22,6 +20,8 @@ class Database:
     advice: str
     """What to do when the file is damaged."""
     durable: bool = True
+    busy_s: float = 60
+    """How long to wait for another connection."""
 
     @contextmanager
     def transaction(self, writes: bool = True) -> Iterator[sqlite3.Connection]:
@@ -30,7 +30,7 @@ class Database:
         if not self.path.exists():
             self.path.touch(PRIVATE)
         try:
-            with closing(sqlite3.connect(self.path, _BUSY_TIMEOUT_S, isolation_level=None)) as db:
+            with closing(sqlite3.connect(self.path, self.busy_s, isolation_level=None)) as db:
                 db.execute(f"PRAGMA synchronous={'FULL' if self.durable else 'OFF'}")
                 with db:
                     db.execute("BEGIN IMMEDIATE" if writes else "BEGIN")

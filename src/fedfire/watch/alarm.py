@@ -55,6 +55,8 @@ class Track:
     seen_in: Window
     warm_s: float
     """When it was last warm."""
+    hot_s: float
+    """When it was last hot, and known to be alight."""
     was_hot: bool = True
     evidence_s: float = 0
     flames: int = 0
@@ -88,7 +90,7 @@ def step(rule: Rule, state: State, seen: Observation) -> tuple[State, list[Happe
     switched = state.night not in (None, seen.night)
     # However slowly the looks come, an alarm takes three of them.
     passed_s = min(seen.time_s - state.time_s, rule.persist_s / 2)
-    tracks, opened = [], False
+    tracks, news = [], set()
     for track in sorted(state.tracks, key=lambda track: not track.is_open):
         own = [spot for spot in spots if _same_place(track, spot.box)]
         spots = [spot for spot in spots if spot not in own]
@@ -96,12 +98,14 @@ def step(rule: Rule, state: State, seen: Observation) -> tuple[State, list[Happe
             spots += own
         elif later := _advance(track, own, seen.time_s, passed_s, rule):
             tracks.append(later)
-            opened |= later.is_open and not track.is_open
+            news.add(_news(rule, track, later))
     for spot in sorted(spots, key=lambda spot: (spot.seen_in != WHOLE, -spot.margin)):
         if spot.margin >= 0 and not any(_same_place(t, spot.box) for t in tracks):
-            tracks.append(Track(spot.box, spot.seen_in, seen.time_s, flames=spot.label == "fire"))
+            tracks.append(
+                Track(spot.box, spot.seen_in, seen.time_s, seen.time_s, flames=spot.label == "fire")
+            )
     after = replace(state, tracks=tuple(tracks), time_s=seen.time_s, night=seen.night)
-    return _announce(rule, after, opened, seen)
+    return _announce(rule, after, news, seen)
 
 
 def end(state: State, time_s: float, reason: str) -> tuple[State, list[Happening]]:
@@ -132,20 +136,30 @@ def _advance(
     if track.is_open:
         if time_s - track.warm_s >= rule.clear_s:
             return None
-        return replace(track, box=_around(hot or spots)) if spots else track
+        track = replace(track, box=_around(hot or spots)) if spots else track
+        if time_s - track.hot_s < rule.clear_s:
+            return replace(track, hot_s=time_s) if hot else track
+        # It has long been merely warm. If it flares up, that must persist as a new place would.
     gain = (1 if track.was_hot else 0.5) if hot else (-0.25 if spots else -1)
     evidence_s = track.evidence_s + gain * passed_s
-    # A first miss is forgiven: flames flicker.
-    if evidence_s < 0 and not track.was_hot:
-        return None
-    track = replace(track, evidence_s=max(0, evidence_s), was_hot=bool(hot))
     if evidence_s >= rule.persist_s - 1e-6:
-        return replace(track, is_open=True, box=_around(hot))
-    return track
+        return replace(track, is_open=True, box=_around(hot), hot_s=time_s, evidence_s=0)
+    # A first miss is forgiven: flames flicker.
+    if evidence_s < 0 and not (track.was_hot or track.is_open):
+        return None
+    return replace(track, evidence_s=max(0, evidence_s), was_hot=bool(hot))
+
+
+def _news(rule: Rule, before: Track, after: Track) -> str | None:
+    if not before.is_open:
+        return "new place" if after.is_open else None
+    if after.label != before.label:
+        return "flame"
+    return "again" if after.hot_s - before.hot_s >= rule.clear_s else None
 
 
 def _announce(
-    rule: Rule, state: State, opened: bool, seen: Observation
+    rule: Rule, state: State, news: set[str | None], seen: Observation
 ) -> tuple[State, list[Happening]]:
     labels = {track.label for track in state.tracks if track.is_open}
     if not labels:
@@ -155,10 +169,8 @@ def _announce(
     kind: Kind = "alarm_update" if state.label else "alarm_start"
     if state.label is None:
         reason = None
-    elif label != state.label:
-        reason = "flame"
-    elif opened:
-        reason = "new place"
+    elif told := sorted(filter(None, news)):
+        reason = told[-1]
     elif seen.time_s - state.told_s >= rule.repeat_s:
         reason = "repeat"
     else:

@@ -103,7 +103,7 @@ class Clerk:
             self._archive.keep(event, lambda each: self._owed_to(each, event))
         for courier in self.couriers:
             courier.add(event)
-        with suppress(OSError):  # The output may be a file on the full disk.
+        with suppress(OSError):  # The output may be on the full disk.
             self._show(event)
 
     def _run(self) -> None:

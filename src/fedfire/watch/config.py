@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 from urllib.parse import quote
 
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError
+from pydantic import AfterValidator, BeforeValidator, Field, FilePath, SecretStr, ValidationError
 
 from fedfire.errors import UsageError
 from fedfire.storage.records import Record
@@ -37,6 +37,12 @@ def _web(url: SecretStr) -> SecretStr:
     return url
 
 
+def _bare_host(host: str) -> str:
+    if not re.fullmatch(r"[\w.-]+|[0-9a-fA-F]*(:[0-9a-fA-F]*){2,}", host):
+        raise ValueError("it must be a name or an IP address alone; port is a setting of its own")
+    return host
+
+
 Name = Annotated[
     str, BeforeValidator(str), Field(min_length=1, max_length=64), AfterValidator(_printable)
 ]
@@ -56,7 +62,7 @@ class Camera(Record):
     clear_s: float = Field(default=15, ge=1, le=3600)
     repeat_s: float = Field(default=300, ge=5)
     frozen_s: float = Field(default=20, ge=5)
-    ca_file: Path | None = None
+    ca_file: FilePath | None = None
 
 
 class JsonLines(Record):
@@ -70,16 +76,16 @@ class Webhook(Record):
     name: Name
     url: WebAddress
     secret: SecretStr = Field(min_length=16)
-    ca_file: Path | None = None
+    ca_file: FilePath | None = None
 
 
 class Mqtt(Record):
     kind: Literal["mqtt"] = "mqtt"
     name: Name
-    host: str = Field(pattern=r"^[\w.:-]+$")
+    host: Annotated[str, AfterValidator(_bare_host)]
     port: int | None = Field(default=None, ge=1, le=65535)
     tls: bool = False
-    ca_file: Path | None = None
+    ca_file: FilePath | None = None
     username: str | None = None
     password: SecretStr | None = None
     topic: str = Field(default="fedfire", pattern=r"^[\w-]+(/[\w-]+)*$")

@@ -12,7 +12,12 @@ _ENDS = {
     "watch restarted": "is UNKNOWN, since fedfire was restarted",
     "end of file": "lasts to the end of the file",
 }
-_UPDATES = {"flame": "smoke has turned to flame", "new place": "in a new place", "repeat": "still"}
+_UPDATES = {
+    "flame": "smoke has turned to flame",
+    "new place": "in a new place",
+    "again": "flaring up again",
+    "repeat": "still",
+}
 
 
 class Area(Record):

@@ -34,6 +34,8 @@ class Feed:
                 cause = "it closed the connection" if frames else "it sends no video"
             except StreamFault as fault:
                 cause = str(fault)
+            except Exception as error:  # One odd camera must not end the others' watch.
+                cause = f"its frames cannot be used ({type(error).__name__})"
             if frames == 1 and self._camera.source.kind == "http":  # A snapshot address.
                 pause_s = _FIRST_PAUSE_S
                 stopped.wait(began_s + 0.5 / self._camera.rate - time.monotonic())

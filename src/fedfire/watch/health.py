@@ -24,7 +24,10 @@ class Health:
         self.lost, self.frozen = Fault("lost"), Fault("frozen", over_s=_WELL_S)
         self.black = Fault("black", _DARK_S, _WELL_S)
         self.covered = Fault("covered", _DARK_S, _WELL_S)
+        self.unscored = Fault("unscored")
         self.is_night = False
+        self.is_obscured = False
+        """Black or covered just now, even if not for long enough to be a fault."""
         self._frozen_s, self._switched_s = frozen_s, float("-inf")
         self._frame_s = self._alive_s = self._glimpse_s = started_s
         self._seen: OrderedDict[int, None] = OrderedDict()
@@ -33,7 +36,7 @@ class Health:
 
     @property
     def fault(self) -> str | None:
-        faults = (self.lost, self.frozen, self.black, self.covered)
+        faults = (self.lost, self.frozen, self.black, self.covered, self.unscored)
         return next((fault.label for fault in faults if fault.is_open), None)
 
     @property
@@ -66,7 +69,7 @@ class Health:
             self._usual_detail = usual + weight * (detail - usual)
         if night != self.is_night and time_s - self._switched_s >= _MODE_S:
             self.is_night, self._switched_s = night, time_s
-        self._glimpse_s = time_s
+        self.is_obscured, self._glimpse_s = black or covered, time_s
         return [
             *self.black.note(black, time_s, "its picture is black"),
             *self.covered.note(covered, time_s, "it is covered, fogged or far out of focus"),

@@ -25,7 +25,6 @@ _BUSY_SHARE = 0.5
 _LATE = 2
 """Looks that come at over this many times their interval mean overload."""
 _OVERLOAD_S = 20
-_STUCK_S = 60
 
 
 @dataclass(frozen=True)
@@ -75,8 +74,7 @@ class Live:
     @property
     def is_scoring(self) -> bool:
         """False if a look has hung, so that the heartbeat stops."""
-        now_s = self.now_s()
-        return all(now_s - (p.sentry.looked_s or 0) < _STUCK_S for p in self._posts if p.is_busy)
+        return not any(sentry.health.unscored.is_open for sentry in self.sentries)
 
     def now_s(self) -> float:
         return time.monotonic() - self._began_s

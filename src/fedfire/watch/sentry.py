@@ -4,7 +4,7 @@ Files and live cameras go through it alike, so a recording shows what the camera
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from av import VideoFrame
 from av.video.reformatter import VideoReformatter
@@ -26,6 +26,7 @@ from fedfire.watch.reel import Reel, Take
 STILL_S = 3.5
 """Between looks at a view that has not changed."""
 _GLIMPSE_S = 0.3
+_UNSCORED_S = 30
 
 Each = Callable[[Callable[[Window], Sighting], Iterable[Window]], Iterable[Sighting]]
 
@@ -71,6 +72,7 @@ class Sentry:
         self._glimpse: Glimpse | None = None
         self._looked_at: Glimpse | None = None
         self._glimpsed_s = float("-inf")
+        self._concluded_s = started_s
         self._turn = 0
 
     def see(self, frame: VideoFrame, time_s: float) -> list[Report]:
@@ -85,7 +87,12 @@ class Sentry:
         return self._of_health(said, time_s)
 
     def tick(self, time_s: float, cause: str | None) -> list[Report]:
-        return self._of_health(self.health.tick(time_s, cause), time_s)
+        said = self.health.tick(time_s, cause)
+        if self.health.has_no_new_frames:
+            self._concluded_s = time_s
+        stuck = time_s - self._concluded_s > _UNSCORED_S
+        said += self.health.unscored.note(stuck, time_s, "its frames are not being scored")
+        return self._of_health(said, time_s)
 
     def urgency(self, time_s: float) -> float:
         """The time since the last look over the time that there should be. At 1 a look is due."""
@@ -126,6 +133,9 @@ class Sentry:
         if self.health.has_no_new_frames:
             return []
         self.state, said = alarm.step(self._rule, self.state, seen)
+        self._concluded_s = seen.time_s
+        if self.health.is_obscured:  # The fire itself may be what hides the view.
+            said = [replace(h, reason="camera blind") if h.reason == "clear" else h for h in said]
         return [self._report(happening, image) for happening in said]
 
     def stop(self, time_s: float, reason: str) -> list[Report]:

@@ -17,6 +17,8 @@ _FORMS = (
     r"(?P<user>[^:/?]*):(?P<password>.*)@" + _HOST,
     r"(?:(?P<user>[^:/?]*)@)?(?P<password>)" + _HOST,
 )
+# Some cameras take the password, and so perhaps an @, in the path or query.
+_NO_LOGIN = re.compile(r"[\w-]+\.[\w.-]+(:\d+)?[/?]|[\w-]+(:\d+)?[/?][^@]*=|\[")
 DEVICE_FORMAT = {"darwin": "avfoundation", "win32": "dshow"}.get(sys.platform, "v4l2")
 
 
@@ -38,7 +40,7 @@ class Source:
             return cls._address(scheme.lower(), rest, password)
         if text.startswith("/dev/") or text.lower().startswith("usb:"):
             return cls("device", _device(text), text, Path(text).name.replace(":", ""))
-        if "@" in text and not (folder / text).exists():
+        if re.search("[@?=]", text) and not (folder / text).exists():
             raise UsageError(
                 "A source is no file, and has no rtsp:// or http:// before it. Add it."
             )
@@ -49,7 +51,8 @@ class Source:
     def _address(cls, scheme: str, rest: str, password: str | None) -> Self:
         if scheme not in _NETWORK:
             raise UsageError("A camera's address must begin with rtsp, rtsps, http or https.")
-        found = next(filter(None, (re.fullmatch(form, rest) for form in _FORMS)), None)
+        forms = _FORMS[::-1] if _NO_LOGIN.match(rest) else _FORMS
+        found = next(filter(None, (re.fullmatch(form, rest) for form in forms)), None)
         if not found:
             raise UsageError(
                 f"A camera's {scheme} address cannot be read. Write"

@@ -24,7 +24,8 @@ class Store:
 
     def __init__(self, folder: Path, quota_bytes: int) -> None:
         advice = "Free some space; if it is damaged, move it away."
-        self._database = Database(folder / FILE_NAME, 1, _TABLES, advice)
+        # A reader that holds the file, such as a backup, must not hold up an alarm.
+        self._database = Database(folder / FILE_NAME, 1, _TABLES, advice, busy_s=1)
         self._quota_bytes = quota_bytes
 
     def add(self, event: Event, destinations: Iterable[str]) -> None:

@@ -4,7 +4,8 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from fedfire.errors import FedfireError
@@ -23,6 +24,17 @@ class Undelivered(FedfireError):
 
 class RefusedForGood(Undelivered):
     """The same message would only be refused again."""
+
+
+@contextmanager
+def any_failure_as_undelivered() -> Iterator[None]:
+    """One odd destination must not end the watch. An error's own text may quote a secret."""
+    try:
+        yield
+    except Undelivered:
+        raise
+    except Exception as error:
+        raise Undelivered(f"it fails with {type(error).__name__}; check its settings") from None
 
 
 @dataclass(frozen=True)
@@ -59,6 +71,7 @@ class Courier:
         self._live, self._settle = live, settle
         self._alarms: dict[str, deque[Event]] = {}
         self._faults: dict[str, deque[Event]] = {}
+        self._latest: dict[str | None, Event] = {}
         self._changed = threading.Condition()
         self._closed = False
         self._thread = threading.Thread(target=self._run, daemon=True)
@@ -77,6 +90,8 @@ class Courier:
 
     def add(self, event: Event) -> None:
         with self._changed:
+            if event.is_alarm:
+                self._latest[event.camera] = event
             incidents = self._incidents(event)
             incidents.setdefault(event.incident, deque()).append(event)
             if len(incidents) > _MOST_INCIDENTS:  # The store still has it, for the next start.
@@ -112,7 +127,8 @@ class Courier:
                     return
             refused = None
             try:
-                self.destination.send(event)
+                with any_failure_as_undelivered():
+                    self.destination.send(event)
             except RefusedForGood as error:
                 refused = str(error)
             except Undelivered as error:
@@ -137,4 +153,9 @@ class Courier:
                 events.popleft()
             if not events:
                 incidents.pop(event.incident, None)
+            # The last word on a burning camera must not be that an earlier fire is over.
+            latest = self._latest.get(event.camera)
+            stale_end = event.event == "alarm_end" and latest and latest.event != "alarm_end"
+            if stale_end and latest and latest.incident not in self._alarms:
+                self.add(latest)
             self._changed.notify_all()

@@ -9,7 +9,7 @@ from fedfire.errors import needs_extra
 from fedfire.watch.clerk import utc_text
 from fedfire.watch.config import Address, Config, JsonLines, Mqtt, Webhook
 from fedfire.watch.delivery import web
-from fedfire.watch.delivery.courier import Destination, Undelivered
+from fedfire.watch.delivery.courier import Destination, Undelivered, any_failure_as_undelivered
 from fedfire.watch.delivery.lines import LinesDestination
 from fedfire.watch.events import Event
 
@@ -45,7 +45,8 @@ def try_each(config: Config) -> Iterator[tuple[str, str | None]]:
     for address in config.destinations:
         destination = open_destination(address, None, live=False)
         try:
-            destination.send(event)
+            with any_failure_as_undelivered():
+                destination.send(event)
             yield destination.name, None
         except Undelivered as error:
             yield destination.name, str(error)

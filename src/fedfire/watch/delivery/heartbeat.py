@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from fedfire.progress import log
 from fedfire.watch.delivery import web
-from fedfire.watch.delivery.courier import Undelivered
+from fedfire.watch.delivery.courier import Undelivered, any_failure_as_undelivered
 
 
 def beat(url: str, every_s: float, is_well: Callable[[], bool], stopped: threading.Event) -> None:
@@ -14,7 +14,8 @@ def beat(url: str, every_s: float, is_well: Callable[[], bool], stopped: threadi
         while not stopped.is_set():
             try:
                 if is_well():
-                    web.call(http, "GET", url)
+                    with any_failure_as_undelivered():
+                        web.call(http, "GET", url)
                 told = None
             except Undelivered as error:
                 if str(error) != told:

@@ -1,6 +1,7 @@
 """E-mail and chat services, through Apprise."""
 
 import logging
+from functools import partial
 from pathlib import Path
 
 import apprise
@@ -23,12 +24,14 @@ class AppriseDestination(Destination):
     def send(self, event: Event) -> None:
         snapshot = self._state / event.snapshot if self._state and event.snapshot else None
         grave = apprise.NotifyType.FAILURE if event.is_alarm else apprise.NotifyType.WARNING
-        taken = self._service.notify(
+        notify = partial(
+            self._service.notify,
             title=event.sentence(),
             body=f"{event.sentence()}\nTime: {event.utc}\nEvent: {event.id}",
             notify_type=apprise.NotifyType.INFO if event.event.endswith("_end") else grave,
             body_format=apprise.NotifyFormat.TEXT,
-            attach=str(snapshot) if snapshot and snapshot.exists() else None,
         )
+        # A service that turns the picture down still gets the words.
+        taken = (snapshot and snapshot.exists() and notify(attach=str(snapshot))) or notify()
         if not taken:  # Apprise does not say why, so no failure is known to be for good.
             raise Undelivered("it cannot be reached, or did not take the message")
