@@ -154,6 +154,7 @@ def test_the_walk_through(tmp_path):
     )
     assert done.returncode == 0, done.stderr
     assert len({essence(tmp_path / name) for name in ("coordinator", *SITES[:3])}) == 1
+    assert Model.load(tmp_path / "town").card.training["starter"]
     assert "trained alone" in done.stdout
     assert "Round 1: sent its update from" in (tmp_path / "town" / "sent.log").read_text()
     assert "Who took part" in (tmp_path / "coordinator/runs/1/report.html").read_text()

@@ -9,6 +9,7 @@ from fedfire.api.recipes import check_backbone, recipe_of
 from fedfire.api.settings import Settings, for_resuming, resolve
 from fedfire.consortium.runs import Run, Runs
 from fedfire.consortium.settings import CoordinatorSettings
+from fedfire.detector.model import LIKELIEST
 from fedfire.errors import UsageError
 from fedfire.federation.checkpoint import Checkpoint, History
 from fedfire.learning.plans import FedavgPlan, SolvePlan
@@ -63,10 +64,14 @@ def plan_anew(
             "This run and all later ones leave out the earlier sums. Their pictures come back only"
             " from sites that set allow_repeat."
         )
+    if base is None and own.starter and settings.recipe == "solve":
+        base = Base.starter()
+        if base.plan.backbone != recipe.plan.backbone:
+            raise UsageError("The starter was made with another backbone. Add --no-starter.")
     if base is None:
         return Planned(settings, recipe, Checkpoint(history, recipe.initial_state()))
-    check_backbone(recipe.plan, base.plan, base.folder.path)
-    log.info("This run adds to the sums of %s.", base.folder.path)
+    check_backbone(recipe.plan, base.plan, base.name)
+    log.info("This run adds to the sums of %s.", base.name)
     return Planned(settings, recipe, base.continued(history))
 
 
@@ -78,6 +83,8 @@ def _last_sums(runs: Runs) -> Base | None:
             history = checkpoint.history
             if history.rounds and isinstance(history.plan, SolvePlan):
                 verdict = history.verdict
-                threshold = verdict.threshold if verdict else history.standing_threshold or 0.5
+                threshold = (
+                    verdict.threshold if verdict else history.standing_threshold or LIKELIEST
+                )
                 return Base(run.folder, checkpoint, history.plan, threshold)
     return None

@@ -158,9 +158,7 @@ def _box_columns(table: Table) -> dict[str, int]:
 def _boxed(table: Table, findings: Findings) -> Iterator[_Row]:
     box = _box_columns(table)
     sides = list(box)[:4]
-    for where, cells in _complete(
-        table, table.columns(COLUMNS) | box, ("path", "label"), findings
-    ):
+    for where, cells in _complete(table, table.columns(COLUMNS) | box, ("path", "label"), findings):
         if not any(cells[side] for side in sides):
             yield where, cells, [Mark(cells["label"])], None
             continue
