@@ -1,4 +1,4 @@
-"""Write a sample of each party's folder and of a watch's: python -m scripts.make_party_fixtures DIR.
+"""Write a sample of each party's and a watch's folder: python -m scripts.make_party_fixtures DIR.
 
 Run it into a new folder when one of those formats' versions rises. The keys in it are throwaways.
 """
