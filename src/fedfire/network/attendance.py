@@ -8,7 +8,7 @@ from fedfire.network.desk import Desk
 from fedfire.progress import log, some
 
 _SILENT_S = 15
-"""A site calls every five seconds, whether it is idle or at work."""
+"""A site at work calls every five seconds, and an idle one keeps a call open."""
 _BETWEEN_LINES_S = 2
 _BRIEF_S = 3
 """A phase that is over sooner is not worth a line."""
@@ -32,12 +32,12 @@ class Attendance:
 
     def is_awaited(self, desk: Desk, began_s: float, now_s: float) -> bool:
         """A site that has been away for long is not waited for again in each later phase."""
-        silent_s = now_s - (desk.heard_s or self._opened_s)
+        silent_s = 0 if desk.wake else now_s - (desk.heard_s or self._opened_s)
         return silent_s < self._patience.wait_s and now_s - began_s < self._patience.deadline_s
 
     def state(self, desk: Desk, owes_reply: bool, began_s: float, now_s: float) -> str:
         silent_s = min(_SILENT_S, self._patience.wait_s)
-        if desk.heard_s is None or now_s - desk.heard_s >= silent_s:
+        if not desk.wake and (desk.heard_s is None or now_s - desk.heard_s >= silent_s):
             return "missing"
         if not owes_reply:
             return "connected"

@@ -21,8 +21,8 @@ from fedfire.network.superlink import SuperLink
 SITE_REQUESTS_PER_S = 200
 STRANGER_REQUESTS_PER_S = 20
 """For all strangers together."""
-HOLD_S = 5
-"""How long an idle site's call for mail is held open."""
+_SHORTEST_HOLD_S, _LONGEST_HOLD_S = 5, 25
+"""Of an idle site's call for mail. It grows with the roster, to about 20 calls a second in all."""
 _BODY_S = 600
 _UPSTREAM_S = 60
 _PASSED_ON = (credentials.KEY, credentials.TIME, credentials.SIGNATURE)
@@ -46,6 +46,7 @@ class Gateway:
 
     def __init__(self, desks: Iterable[Desk], roster_digest: bytes, superlink: SuperLink) -> None:
         self._desks = {credentials.as_header(desk.key): desk for desk in desks}
+        self._hold_s = min(max(len(self._desks) / 20, _SHORTEST_HOLD_S), _LONGEST_HOLD_S)
         self._roster = roster_digest.hex()
         self._superlink = superlink
         self._rates: dict[str, _Rate] = defaultdict(lambda: _Rate(SITE_REQUESTS_PER_S))
@@ -106,7 +107,7 @@ class Gateway:
             body = await asyncio.wait_for(request.body(), _BODY_S)
         except TimeoutError:
             return _refusal(HTTPStatus.REQUEST_TIMEOUT)
-        if route == flower.PULL and not await _mail_for(desk):
+        if route == flower.PULL and not await _mail_for(desk, self._hold_s):
             return Response(media_type=flower.MEDIA_TYPE)
         headers = {name: request.headers[name] for name in _PASSED_ON}
         headers |= {"content-type": flower.MEDIA_TYPE, "accept": flower.MEDIA_TYPE}
@@ -127,13 +128,14 @@ class Gateway:
         return Response(answer.content, media_type=flower.MEDIA_TYPE)
 
 
-async def _mail_for(desk: Desk) -> bool:
+async def _mail_for(desk: Desk, hold_s: float) -> bool:
     """Holding the call delivers mail at once, and spares the SuperLink the idle sites' polling."""
     if not desk.has_mail:
         arrived, loop = asyncio.Event(), asyncio.get_running_loop()
         desk.wake = wake = lambda: loop.call_soon_threadsafe(arrived.set)
         with suppress(TimeoutError):
-            await asyncio.wait_for(arrived.wait(), HOLD_S)
+            await asyncio.wait_for(arrived.wait(), hold_s)
+        desk.heard_s = monotonic()
         if desk.wake is wake:
             desk.wake = None
     return desk.has_mail

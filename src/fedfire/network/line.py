@@ -14,7 +14,7 @@ from fedfire.network import causes, credentials
 from fedfire.network.address import Address
 from fedfire.network.certificates import trusting
 from fedfire.network.credentials import TurnedAway
-from fedfire.network.flower import CHUNK_BYTES, Fleet, Undeliverable
+from fedfire.network.flower import CHUNK_BYTES, PULL, Fleet, Undeliverable
 from fedfire.privacy.messages import MAX_MESSAGE_BYTES
 from fedfire.privacy.roster import Party
 from fedfire.privacy.wire import Buffer
@@ -60,7 +60,7 @@ class Line:
         self._clock = clock
         self._while_waiting = while_waiting
         self._skew_s = 0.0
-        self._told = ""
+        self._told, self._is_idle = "", False
         self._answered_s = self._online_s = 0.0
         self._fleet = Fleet(self._post, 0)
         self._http = httpx.Client(
@@ -83,7 +83,7 @@ class Line:
 
         def call() -> None:
             while not done.wait(_PRESENCE_S):
-                if time.monotonic() - self._answered_s > _PRESENCE_S:
+                if not self._is_idle and time.monotonic() - self._answered_s > _PRESENCE_S:
                     with suppress(_Unreachable, RunError, Restarted, Undeliverable):
                         self._once(credentials.HELLO, b"", {})
                         self._stay_online()
@@ -132,7 +132,11 @@ class Line:
 
     def _post(self, route: str, body: bytes, headers: Mapping[str, str]) -> bytes:
         node = {credentials.NODE: str(self._fleet.node_id)}
-        return self._patiently(route, body, {**headers, **node})[1]
+        self._is_idle = route == PULL
+        try:
+            return self._patiently(route, body, {**headers, **node})[1]
+        finally:
+            self._is_idle = False
 
     def _patiently(
         self, route: str, body: bytes, headers: Mapping[str, str]
