@@ -25,8 +25,8 @@ from fedfire.network.link import open_link
 from fedfire.privacy.roster import COORDINATOR, Roster
 
 CASES = [
-    ("solve", 10, "int", rig.SOLVE_VALUES),
-    ("solve", 100, "int", rig.SOLVE_VALUES),
+    ("0.6 MB", 10, "int", 75_460),
+    ("0.6 MB", 100, "int", 75_460),
     ("ResNet-18", 10, "real", rig.RESNET18_VALUES),
 ]
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from fedfire.api.evaluation import scores_by_site
+from fedfire.api.settings import Settings
 from fedfire.data.pictures import Picture, distinct, in_split
 from fedfire.detector.model import Model
 from fedfire.errors import DataError
@@ -12,8 +13,6 @@ from fedfire.learning.evaluation import Evaluation
 from fedfire.learning.metrics import Scores
 from fedfire.learning.recipe import Recipe, Sum, Work
 from fedfire.storage.records import Record
-
-_TARGET_FPR = 0.01
 
 
 class HomeScores(Record):
@@ -45,5 +44,5 @@ def _train_alone(recipe: Recipe, pictures: Sequence[Picture]) -> Model | None:
         return None
     evaluation = Evaluation(noisy=False, standing_threshold=None)
     counts = evaluation.contribute(recipe.scoring(model), model.card.classes, pictures, None)
-    threshold, _ = evaluation.threshold(evaluation.tally(counts, "val"), _TARGET_FPR)
+    threshold, _ = evaluation.threshold(evaluation.tally(counts, "val"), Settings().target_fpr)
     return Model(model.card.model_copy(update={"threshold": threshold}), model.tensors)
