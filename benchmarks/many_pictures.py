@@ -20,14 +20,18 @@ def fill_cache(manifest, out):
     import numpy as np
 
     import fedfire
-    from fedfire.detector.dinov2 import ROW_CONSTANT, Dinov2
+    from fedfire.detector.dinov2 import Dinov2
+    from fedfire.detector.known_answer import probe
 
     def made_up(backbone, image):
-        return np.append(rng.integers(-2000, 2000, backbone.width - 1), ROW_CONSTANT)
+        return real[rng.permutation(len(real))]
 
-    rng = np.random.default_rng(0)
+    rng, real = np.random.default_rng(0), Dinov2().tokens(probe())
     logging.getLogger("fedfire").setLevel(logging.ERROR)
-    with patch.object(Dinov2, "row", made_up), patch.object(Dinov2, "self_check", lambda _: None):
+    with (
+        patch.object(Dinov2, "tokens", made_up),
+        patch.object(Dinov2, "self_check", lambda _: None),
+    ):
         fedfire.train(manifest, out=out)
 
 

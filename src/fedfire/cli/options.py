@@ -26,4 +26,4 @@ ClassMap = Annotated[
     str | None,
     typer.Option(metavar="NAME=CLASS,...", help="Say what other names mean: other=neutral,0=fire."),
 ]
-DATA_HELP = "Folders of class folders, or CSV manifests. Several are several sites."
+DATA_HELP = "Folders of labelled pictures or clips, or label files. Several are several sites."

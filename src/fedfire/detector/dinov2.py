@@ -17,9 +17,10 @@ from fedfire.detector.known_answer import check_answer, probe
 from fedfire.detector.preprocessing import Preprocessing
 from fedfire.detector.rows import Tokens, unit
 from fedfire.detector.runtime import INPUT, open_session
-from fedfire.detector.weights import Published, cache_folder, find_weights
+from fedfire.detector.weights import Published, find_weights
 from fedfire.errors import ModelError
 from fedfire.storage.atomic import PRIVATE
+from fedfire.storage.cache import cache_folder
 from fedfire.storage.records import Record
 from fedfire.storage.tensor_file import Arrays, TensorFormat
 

@@ -1,11 +1,8 @@
 """Finding a backbone's published weights: in a folder, in the cache, or on the hub."""
 
 import hashlib
-import os
 from dataclasses import dataclass
 from pathlib import Path
-
-from platformdirs import user_cache_path
 
 from fedfire.errors import ModelError
 from fedfire.progress import log
@@ -26,13 +23,6 @@ class Published:
 class Weights:
     path: Path
     sha256: str
-
-
-def cache_folder() -> Path:
-    """Private to the user, since a picture's features can be turned back into its likeness."""
-    folder = Path(os.environ.get("FEDFIRE_CACHE") or user_cache_path("fedfire"))
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return folder
 
 
 def find_weights(published: Published, folder: Path | None) -> Weights:

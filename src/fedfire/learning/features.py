@@ -13,11 +13,11 @@ from fedfire.data.pictures import Picture, Skipped
 from fedfire.detector.dinov2 import Dinov2
 from fedfire.detector.rows import LAYERS, Tokens
 from fedfire.detector.tiles import TILES, mosaic, tiles_for
-from fedfire.detector.weights import cache_folder
 from fedfire.errors import ModelError, PictureError
 from fedfire.learning.samples import Sample, take_sample
 from fedfire.parallel import parallel_map
 from fedfire.progress import count, log, track
+from fedfire.storage.cache import cache_folder
 from fedfire.storage.database import Database
 
 _CHECK_BYTES = 4
