@@ -1,7 +1,7 @@
 """Running a model that was exported as one ONNX file."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from PIL import Image
@@ -39,8 +39,12 @@ class Exported:
     def __init__(self, path: Path) -> None:
         if not path.is_file() or path.stat().st_size > _MAX_BYTES:
             raise ModelError(f"There is no model at {path}. Name a file from fedfire export.")
+        import onnx
+
         graph = path.read_bytes()
         try:
+            if _names_a_file(onnx.load_model_from_string(graph)):
+                raise ModelError(f"{path} refers to other files, as no export does. {_ADVICE}")
             self._session = open_session(graph)
             header = _header(path, self._session.get_modelmeta().custom_metadata_map)
             (answer,) = self._session.run(["features"], {INPUT: np.asarray(probe())})
@@ -55,6 +59,17 @@ class Exported:
     def look(self, image: Image.Image) -> Look:
         outputs = self._session.run(self._outputs, {INPUT: np.asarray(image)})
         return Look(*(output.astype(np.float64) for output in outputs))
+
+
+def _names_a_file(message: Any) -> bool:
+    """ONNX Runtime would read a tensor's data from wherever it says, at any depth of the graph."""
+    for field, value in message.ListFields():
+        if field.name == "external_data":
+            return True
+        parts = [value] if hasattr(value, "ListFields") else value
+        if field.message_type and any(map(_names_a_file, parts)):
+            return True
+    return False
 
 
 def _header(path: Path, metadata: dict[str, str]) -> Header:

@@ -13,6 +13,7 @@ def mosaic_fours(pictures: Sequence[Picture]) -> list[list[Picture]]:
     fours = []
     for held in map(distinct, by_site(neutrals).values()):
         # At a large site the mosaics move further apart, to take in more of its pictures.
-        starts = range(0, len(held), -(-len(held) // MOST_PER_SITE))
+        mosaics = min(len(held), MOST_PER_SITE)
+        starts = [number * len(held) // mosaics for number in range(mosaics)]
         fours += [[held[(start + at) % len(held)] for at in range(4)] for start in starts]
     return fours
