@@ -23,7 +23,6 @@ from fedfire.privacy.quorum import default_quorum
 from fedfire.privacy.roster import Terms
 
 RESNET18_VALUES = 11_200_000
-SOLVE_VALUES = 2 * (385 * 386 // 2 + 385 * 3 + 769 * 770 // 2 + 769 * 2)
 
 
 def made_up_values(kind, count):

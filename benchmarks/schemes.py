@@ -12,7 +12,6 @@ from pathlib import Path
 import numpy as np
 from rig import (
     RESNET18_VALUES,
-    SOLVE_VALUES,
     MadeUp,
     Stopwatch,
     found,
@@ -95,4 +94,4 @@ if __name__ == "__main__":
     table(
         "The same, with the model sent out too", "real", RESNET18_VALUES, *sizes, sends_model=True
     )
-    table("The sums of a solve", "int", SOLVE_VALUES, *sizes)
+    table("A small sum of integers", "int", 75_460, *sizes)

@@ -122,7 +122,7 @@ def test_a_recording_that_was_cut_off_gives_what_it_has(data):
 
 
 def test_frames_of_too_many_pixels_are_not_decoded(data, monkeypatch):
-    monkeypatch.setattr(clips, "MAX_FRAME_PIXELS", 5000)
+    monkeypatch.setattr("fedfire.data.video.MAX_FRAME_PIXELS", 5000)
     write_clip(data / "fire/a.mp4", changing(1), codec="libx264")
     with pytest.raises(DataError, match="pixels"):
         load_dataset([data])
