@@ -19,7 +19,7 @@ from fedfire.learning.features import Features
 from fedfire.learning.recipe import Sum, Work
 from fedfire.learning.samples import MOST_ROWS, Sample
 from fedfire.learning.solve import HEADS
-from fedfire.learning.sums import ROW_SCALE, Part, weights
+from fedfire.learning.sums import ROW_SCALE, Equations, Part, weights
 from fedfire.privacy.noise import Noise, gaussian_sigma
 from tests.support.backbone import WIDTH
 
@@ -175,6 +175,16 @@ def test_heavy_noise_shrinks_the_head_instead_of_blowing_it_up(recipe, pictures)
         return np.array([np.linalg.norm(tensors[each.tensor]) for each in HEADS.values()])
 
     assert (head(100.0) < 2 * head(0.0)).all()
+
+
+def test_a_patch_head_of_pure_noise_has_next_to_no_say():
+    rng, width = np.random.default_rng(0), 300
+    cross = rng.normal(0, 5, (width, 2))
+    cross[-1] = 500
+    equations = Equations(np.diag([0] * (width - 1) + [1e7]), cross, 5.0, 5.0)
+    head, flattery = equations.solve(0.2)
+    assert np.linalg.norm(equations.levelled(head, flattery)[0]) < 0.2 * np.linalg.norm(head)
+    assert (equations.levelled(head, 0.0)[0] == head).all()
 
 
 def test_features_are_computed_once_even_after_an_interruption(

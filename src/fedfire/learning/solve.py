@@ -175,10 +175,12 @@ class Solve(Recipe):
         tensors = {KNOWN_ANSWER: self._features.backbone.known_answer}
         for name, head in HEADS.items():
             known = [at for at, label in enumerate(head.outputs) if label in classes]
-            solved, level = self._equations(name, parts, known).solve(head.ridge)
-            tensors[head.tensor] = solved.astype(np.float32)
+            equations = self._equations(name, parts, known)
+            solved, flattery = equations.solve(head.ridge)
             if head.tensor == PATCH_HEAD:
+                solved, level = equations.levelled(solved, flattery)
                 tensors[PATCH_LEVEL] = np.array([level], np.float32)
+            tensors[head.tensor] = solved.astype(np.float32)
         return Model(self.card.model_copy(update={"classes": classes}), tensors)
 
     def _kind_counts(self, totals: Arrays) -> dict[str, float]:

@@ -29,6 +29,7 @@ LEVEL_BETWEEN = 0.7
 """From the mean heat of all patches to that of the patches in boxes."""
 MOST_CAUTION = 0.05
 """Noise makes the hottest of many patches hotter, so the level rises with it, up to this."""
+_TINY = 1e-9
 
 
 def upper(matrix: NDArray[Any]) -> NDArray[Any]:
@@ -91,11 +92,7 @@ class Equations:
     cross_noise: float
 
     def solve(self, ridge: float) -> tuple[Floats, float]:
-        """The head, and the level at which its summed outputs say neither yes nor no.
-
-        Few pictures or much noise make a head timid. Against a fixed level it would then argue for
-        quiet on every picture; against its own it has little say either way.
-        """
+        """The head, and by how much it seems to fit X'Y better for having fitted its noise."""
         gram, flattery = self.gram, 0.0
         with threadpool_limits(1):  # LAPACK's rounding depends on the number of threads.
             if self.gram_noise:
@@ -103,14 +100,23 @@ class Equations:
                 values = np.maximum(values, 0)
                 gram = (vectors * values) @ vectors.T
                 ridge += RIDGE_PER_NOISE * self.gram_noise * math.sqrt(len(gram))
-                # The head has fitted the noise in X'Y too, and seems to fit by this much more.
                 flattery = self.cross.shape[1] * self.cross_noise**2 * (1 / (values + ridge)).sum()
-            head = np.linalg.solve(gram + ridge * np.eye(len(gram)), self.cross).astype(np.float64)
+            head = np.linalg.solve(gram + ridge * np.eye(len(gram)), self.cross)
+        return head.astype(np.float64), flattery
+
+    def levelled(self, head: Floats, flattery: float) -> tuple[Floats, float]:
+        """The patch head, and the heat at which it says neither yes nor no.
+
+        Few pictures or much noise make a head timid. Against a fixed level it would then argue for
+        quiet on every picture. The level is itself unsure under noise, so the head's say shrinks to
+        the share of its fit that is real.
+        """
         heat, inside = head.sum(axis=1), self.cross.sum(axis=1)
         # Every row ends in the constant, so the last lines of X'X and X'Y hold plain sums.
-        everywhere = (heat * self.gram[-1]).sum() / max(self.gram[-1, -1], 1e-9) * CONSTANT
-        seeming, excess = np.array([(heat * inside).sum(), flattery]) / max(inside[-1], 1e-9)
-        within = (seeming - excess) * CONSTANT
-        caution = min(MOST_CAUTION, excess * CONSTANT / 6)
-        level = everywhere + LEVEL_BETWEEN * (within - everywhere) + caution
-        return head, float(np.clip(level, 0, 1))
+        everywhere = (heat * self.gram[-1]).sum() / max(self.gram[-1, -1], _TINY) * CONSTANT
+        fits = np.array([(heat * inside).sum(), flattery])
+        seeming, excess = fits / max(inside[-1], _TINY) * CONSTANT
+        level = everywhere + LEVEL_BETWEEN * (seeming - excess - everywhere)
+        level += min(MOST_CAUTION, excess / 6)
+        trust = max(0.0, 1 - excess / max(seeming, _TINY))
+        return trust * head, float(trust * np.clip(level, 0, 1))
