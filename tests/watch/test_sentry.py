@@ -50,6 +50,15 @@ def test_a_still_scene_is_not_frozen_even_if_only_key_frames_differ():
     assert play(lambda t, n: view(seed=int(t) // 15), 70) == []
 
 
+def test_a_frozen_picture_that_its_encoder_keeps_polishing_is_frozen():
+    def pixels_at(t, n):
+        pixels = view(seed=0)
+        pixels[::8, n % 160] += 3
+        return view((SMOKE, 0.5, 0.5, 0.02), seed=0) if t > 25 else pixels
+
+    assert kinds(play(pixels_at, 30)) == [("fault_start", "frozen"), ("fault_end", "frozen")]
+
+
 def test_a_lost_camera_keeps_no_verdict():
     said = play(lambda t, n: view((FIRE, 0.2, 0.2, 0.2), seed=n) if t < 6 else None, 25)
     assert kinds(said) == [("alarm_start", "fire"), ("fault_start", "lost"), ("alarm_end", "fire")]

@@ -1,7 +1,7 @@
 """Scoring the whole watch on labelled clips: events caught, time to alarm, and false alarms."""
 
 import statistics
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from fedfire.data.class_map import ClassMap
@@ -17,14 +17,19 @@ from fedfire.progress import log, track
 from fedfire.storage.records import Record
 
 
-class ClipScore(Record):
+class Clip(Record):
     path: str
     label: Label
     onset_s: float | None
+
+
+class ClipScore(Clip):
     seconds: float
     alarms_s: tuple[float, ...]
     """When each alarm began."""
     faults: tuple[str, ...]
+    looks: int
+    """The frames that were scored."""
 
     @property
     def delay_s(self) -> float | None:
@@ -67,14 +72,19 @@ def lists_clips(data: Path) -> bool:
 
 
 def evaluate_clips(manifest: Path, scanner: Scanner, class_map: str | None) -> ClipScores:
-    listed = list(_listed(manifest, ClassMap(class_map)))
-    clips = [_score(*row, scanner) for row in track(listed, "Watching clips", len(listed))]
+    listed = clips_in(manifest, class_map)
+    scores = summed_up([watch_clip(c, scanner) for c in track(listed, "Watching", len(listed))])
+    if scores.quiet_hours < 24:
+        quiet_s = 3600 * scores.quiet_hours
+        log.warning("%.0f s of quiet footage cannot tell the false alarms of a day.", quiet_s)
+    return scores
+
+
+def summed_up(clips: Sequence[ClipScore]) -> ClipScores:
     events = [clip for clip in clips if clip.onset_s is not None]
     delays = [delay_s for clip in events if (delay_s := clip.delay_s) is not None]
     hours = sum(clip.quiet_s for clip in clips) / 3600
     false_alarms = sum(clip.false_alarms for clip in clips)
-    if hours < 24:
-        log.warning("%.0f s of quiet footage cannot tell the false alarms of a day.", 3600 * hours)
     return ClipScores(
         events=len(events),
         caught=len(delays),
@@ -99,16 +109,18 @@ def _rows(manifest: Path) -> Iterator[tuple[int, dict[str, str]]]:
     return table.rows(table.columns(wanted))
 
 
-def _listed(manifest: Path, class_map: ClassMap) -> Iterator[tuple[Path, Label, float | None]]:
-    paths = Paths(manifest)
+def clips_in(manifest: Path, class_map: str | None) -> list[Clip]:
+    paths, sense, clips = Paths(manifest), ClassMap(class_map), []
     for line, cells in _rows(manifest):
-        where, label = f"{manifest}, line {line}", class_map(cells["label"])
+        where, label = f"{manifest}, line {line}", sense(cells["label"])
         if label is None or not cells["path"]:
             raise DataError(f"{where} needs a path, and fire, smoke or neutral as its label.")
         if not (path := paths.find(cells["path"])).is_file():
             raise DataError(f"{where}: there is no file at {path}. Check the path.")
         if label != "skip":
-            yield path, label, None if label == "neutral" else _onset(where, cells.get("onset_s"))
+            onset_s = None if label == "neutral" else _onset(where, cells.get("onset_s"))
+            clips.append(Clip(path=str(path), label=label, onset_s=onset_s))
+    return clips
 
 
 def _onset(where: str, text: str | None) -> float:
@@ -118,21 +130,20 @@ def _onset(where: str, text: str | None) -> float:
         raise DataError(f"{where}: the onset {text!r} is no number of seconds.") from error
 
 
-def _score(path: Path, label: Label, onset_s: float | None, scanner: Scanner) -> ClipScore:
+def watch_clip(clip: Clip, scanner: Scanner) -> ClipScore:
     from fedfire.watch.config import Camera
     from fedfire.watch.replay import replay
     from fedfire.watch.sentry import Report
     from fedfire.watch.source import Source
 
     reports: list[Report] = []
-    camera = Camera(name="clip", source=Source("file", str(path), str(path), "clip"))
-    length_s = replay(camera, scanner, reports.append).length_s
+    camera = Camera(name="clip", source=Source("file", clip.path, clip.path, "clip"))
+    replayed = replay(camera, scanner, reports.append)
     said = [report.happening for report in reports]
     return ClipScore(
-        path=str(path),
-        label=label,
-        onset_s=onset_s,
-        seconds=length_s,
+        **clip.model_dump(),
+        seconds=replayed.length_s,
+        looks=len(replayed.looks),
         alarms_s=tuple(each.time_s for each in said if each.kind == "alarm_start"),
         faults=tuple(each.label for each in said if each.kind == "fault_start"),
     )

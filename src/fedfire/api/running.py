@@ -1,7 +1,7 @@
 """Taking a run from its checkpoint to its model, record and report."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from fedfire.api.evaluation import curve_point, scores_by_site
@@ -55,28 +55,43 @@ def carry_on(folder: RunFolder, settings: Settings, recipe: Recipe, sites: Sites
         stalled = Checkpoint.load(folder.checkpoint).history
         save_record(folder, record.model_copy(update={"history": stalled}))
         raise
+
+    def test(model: Model) -> Scores:
+        """The evaluation round sets the tiles' threshold, so its own counts are of whole frames."""
+        tests = {name: in_split(held, "test") for name, held in sites.items()}
+        return scores_by_site(recipe.scoring(model), model.card, tests)
+
+    return finish(folder, settings, recipe, checkpoint, record, test, cautions(record))
+
+
+def finish(
+    folder: RunFolder,
+    settings: Settings,
+    recipe: Recipe,
+    checkpoint: Checkpoint,
+    record: RunRecord,
+    test: Callable[[Model], Scores] | None = None,
+    warned: Sequence[str] = (),
+) -> TrainResult:
+    """Save the model, record and report. Without `test`, the scores are the evaluation round's."""
     history, verdict = checkpoint.history, checkpoint.history.verdict
     assert verdict is not None
-    model = with_card(recipe.model(checkpoint.state), history, verdict, terms, settings)
+    model = with_card(recipe.model(checkpoint.state), history, verdict, record.terms, settings)
     model.save(folder.model)
-    tests = {name: in_split(held, "test") for name, held in sites.items()}
-    # The evaluation round sets the tiles' threshold, so its own counts are of whole frames.
-    test = scores_by_site(recipe.scoring(model), model.card, tests)
-    finished = record.model_copy(
-        update={"history": history, "classes": model.card.classes, "test": test}
-    )
-    save_record(folder, finished)
-    for caution in cautions(finished):
-        if caution not in cautions(record):
+    scores = test(model) if test else verdict.test
+    found = {"history": history, "classes": model.card.classes, "test": scores}
+    save_record(folder, record := record.model_copy(update=found))
+    for caution in cautions(record):
+        if caution not in warned:
             log.warning(caution)
     log.info(verdict.threshold_note)
     return TrainResult(
         model=folder.model,
         report=folder.report,
         recipe=settings.recipe,
-        scheme=terms.scheme,
+        scheme=record.terms.scheme,
         rounds=history.rounds,
-        test=test,
+        test=scores,
     )
 
 

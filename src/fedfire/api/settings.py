@@ -1,6 +1,5 @@
 """A run's settings: defaults, then a preset, then a config file, then flags."""
 
-import difflib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -12,7 +11,7 @@ from fedfire.errors import UsageError
 from fedfire.learning.plans import Augment, Count, Epsilon, Optimiser, Rate, Schedule, Seed, SizePx
 from fedfire.privacy.quorum import MAX_SITES
 from fedfire.privacy.roster import SECURE_MODULUS_BITS, AesBits, ModulusBits, SchemeName
-from fedfire.storage.records import Record
+from fedfire.storage.records import Record, did_you_mean, what_is_wanted
 from fedfire.storage.toml_file import read_toml
 
 _MAX_CONFIG_BYTES = 2**16
@@ -67,7 +66,7 @@ class Settings(_FedavgSettings):
         return paillier or self.rsa_bits < SECURE_MODULUS_BITS
 
 
-_PAPER: dict[str, Any] = {
+PAPER: dict[str, Any] = {
     "recipe": "fedavg",
     "network": "resnet18",
     "sites": 10,
@@ -114,7 +113,7 @@ def resolve(given: Mapping[str, Any]) -> Settings:
     asked = _parse(given)
     values = asked.model_dump(include=set(given))
     if asked.preset:
-        values = _PAPER | values
+        values = PAPER | values
         if "sites_per_round" not in given:
             values["sites_per_round"] = min(values["sites_per_round"], values["sites"])
         if "schedule" not in given and given.keys() & {"final_lr", "decay_rounds"}:
@@ -139,8 +138,7 @@ def _parse(given: Mapping[str, Any]) -> Settings:
     for name in given.keys() - Settings.model_fields.keys():
         if name in ("data", "out", "resume", "overwrite", "config", "json", "verbose"):
             raise UsageError(f"{name} belongs on the command line, not in a config file.")
-        near = difflib.get_close_matches(name, Settings.model_fields, 1)
-        hint = f"Did you mean {near[0]}?" if near else "See fedfire train --help."
+        hint = did_you_mean(name, Settings.model_fields, "See fedfire train --help.")
         raise UsageError(f"There is no setting {name!r}. {hint}")
     words = {
         k: v.strip().lower() for k, v in given.items() if isinstance(v, str) and not _is_path(k, v)
@@ -148,11 +146,8 @@ def _parse(given: Mapping[str, Any]) -> Settings:
     try:
         return Settings(**{**given, **words})
     except ValidationError as error:
-        fault = error.errors()[0]
-        wanted = fault["msg"].replace("Input", "It", 1)
-        raise UsageError(
-            f"{flag(str(fault['loc'][0]))} cannot be {fault['input']!r}. {wanted}."
-        ) from error
+        name, why = what_is_wanted(error)
+        raise UsageError(f"{flag(name)} cannot be {given[name]!r}: {why}.") from error
 
 
 def _check(settings: Settings, given: set[str]) -> None:

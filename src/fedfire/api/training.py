@@ -17,6 +17,10 @@ from fedfire.federation.checkpoint import Checkpoint
 from fedfire.learning.recipe import Recipe
 from fedfire.parallel import cores
 
+Read = Callable[[Sequence[Path], str | None], Dataset]
+Wrap = Callable[[Recipe], Recipe]
+"""Lets a caller watch a recipe at work."""
+
 
 def train(
     data: Data = (),
@@ -40,7 +44,7 @@ def train(
     with folder.locked():
         setup = folder.setup()
         if setup and resume:
-            return _resume(folder, setup, as_paths(data), given)
+            return _resume(folder, setup, as_paths(data), given, load)
         if setup and not overwrite:
             raise RunError(
                 f"{folder.path} holds a run already. Add --resume to go on with it or --overwrite"
@@ -51,11 +55,26 @@ def train(
         return begin(folder, as_paths(data), resolve(given), load)
 
 
+def train_on(
+    pictures: Sequence[Picture], folder: RunFolder, given: Mapping[str, Any], wrap: Wrap
+) -> TrainResult:
+    """Start or resume a run on pictures that are already read."""
+
+    def read(*_: object) -> Dataset:
+        return Dataset(list(pictures), [], [], has_own_splits=True)
+
+    with folder.locked():
+        if setup := folder.setup():
+            return _resume(folder, setup, (), given, read, wrap)
+        return begin(folder, (), resolve(given), read, wrap)
+
+
 def begin(
     folder: RunFolder,
     sources: Sequence[Path],
     settings: Settings,
-    read: Callable[[Sequence[Path], str | None], Dataset],
+    read: Read,
+    wrap: Wrap = lambda recipe: recipe,
 ) -> TrainResult:
     settings = settings.model_copy(update={"threads": settings.threads or cores()})
     pictures = read(sources, settings.class_map).pictures
@@ -79,7 +98,7 @@ def begin(
         if not folder.checkpoint.exists():
             folder.abandon()
         raise
-    return carry_on(folder, settings, founding.recipe, sites_of(readable, settings))
+    return carry_on(folder, settings, wrap(founding.recipe), sites_of(readable, settings))
 
 
 def _readable(recipe: Recipe, pictures: Sequence[Picture], settings: Settings) -> list[Picture]:
@@ -89,13 +108,18 @@ def _readable(recipe: Recipe, pictures: Sequence[Picture], settings: Settings) -
 
 
 def _resume(
-    folder: RunFolder, setup: Setup, sources: Sequence[Path], given: Mapping[str, Any]
+    folder: RunFolder,
+    setup: Setup,
+    sources: Sequence[Path],
+    given: Mapping[str, Any],
+    read: Read,
+    wrap: Wrap = lambda recipe: recipe,
 ) -> TrainResult:
     settings, sources = for_resuming(setup.settings, given), sources or setup.data
     folder.sweep()
     if not folder.checkpoint.exists():
-        return begin(folder, sources, settings, load)
-    pictures = load(sources, settings.class_map).pictures
+        return begin(folder, sources, settings, read, wrap)
+    pictures = read(sources, settings.class_map).pictures
     if fingerprint(pictures) != setup.data_fingerprint:
         raise RunError(
             f"The pictures or labels are not those that the run in {folder.path} began with. Put"
@@ -109,4 +133,4 @@ def _resume(
     sites = sites_of(readable, settings)
     if len(readable) < len(pictures):
         recipe = new_recipe(settings, sites, plan.classes)
-    return carry_on(folder, settings, recipe, sites)
+    return carry_on(folder, settings, wrap(recipe), sites)

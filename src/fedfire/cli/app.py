@@ -14,6 +14,7 @@ from fedfire.cli.evaluate import evaluate
 from fedfire.cli.export import export
 from fedfire.cli.inspect import inspect
 from fedfire.cli.site import site
+from fedfire.cli.study import study
 from fedfire.cli.terminal import complain
 from fedfire.cli.train import train
 from fedfire.cli.watch import watch
@@ -25,6 +26,7 @@ for command in (demo, inspect, train, evaluate, detect, export, watch):
 app.add_typer(consortium, name="consortium")
 app.command()(coordinator)
 app.command()(site)
+app.command()(study)
 app.add_typer(download)
 
 

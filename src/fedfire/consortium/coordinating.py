@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fedfire.api.running import TrainResult, save_record, with_card
+from fedfire.api.running import TrainResult, finish
 from fedfire.consortium import dealing
 from fedfire.consortium.coordinator_home import CoordinatorHome, warn_if_shut
 from fedfire.consortium.planning import Planned, plan_again, plan_anew
@@ -25,7 +25,7 @@ from fedfire.privacy.roster import Party
 from fedfire.privacy.tickets import Tickets
 from fedfire.progress import count, log, some
 from fedfire.report.run_record import RunRecord
-from fedfire.report.wording import cautions, summary_of
+from fedfire.report.wording import summary_of
 from fedfire.storage.atomic import write_atomically
 from fedfire.storage.lock import alone_in
 
@@ -95,29 +95,14 @@ class Chair:
             raise RunError(
                 f"{error} The run is over, and the model is as it was.{advice}"
             ) from error
-        history, verdict = checkpoint.history, checkpoint.history.verdict
-        assert verdict is not None
-        model = with_card(planned.recipe.model(checkpoint.state), history, verdict, terms, settings)
-        model.save(folder.model)
-        found = {"history": history, "classes": model.card.classes, "test": verdict.test}
-        save_record(folder, record := record.model_copy(update=found))
-        for caution in cautions(record):
-            log.warning(caution)
-        log.info(verdict.threshold_note)
-        if any(round.ok for round in history.rounds):
+        result = finish(folder, settings, planned.recipe, checkpoint, record)
+        if any(round.ok for round in result.rounds):
             write_atomically(self.home.model, content := folder.model.read_bytes())
         else:
             content = b""
         self._hand_out(link, run, content)
         run.note(stage="finished" if content else "abandoned")
-        return TrainResult(
-            model=folder.model,
-            report=folder.report,
-            recipe=settings.recipe,
-            scheme=terms.scheme,
-            rounds=history.rounds,
-            test=verdict.test,
-        )
+        return result
 
     def _hand_out(self, link: Link, run: Run, model_file: bytes) -> None:
         clear_spool(run.spool)

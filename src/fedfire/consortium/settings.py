@@ -1,6 +1,5 @@
 """`coordinator.toml` and `site.toml`."""
 
-import difflib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -13,7 +12,7 @@ from fedfire.detector.model import Classes, RecipeName
 from fedfire.errors import UsageError
 from fedfire.learning.plans import PICTURE_BITS, Count
 from fedfire.network.address import Address
-from fedfire.storage.records import Record
+from fedfire.storage.records import Record, did_you_mean, what_is_wanted
 
 R = TypeVar("R", bound=Record)
 
@@ -146,8 +145,7 @@ def _read(file: Path, known: set[str]) -> dict[str, Any]:
         raise UsageError(f"{file} is missing. Restore it: it holds this party's own rules.")
     values = read_config(file)
     for name in values.keys() - known:
-        near = difflib.get_close_matches(name, known, 1)
-        hint = f"Did you mean {near[0]}?" if near else "Remove the line."
+        hint = did_you_mean(name, known, "Remove the line.")
         raise UsageError(f"{file} cannot set {name!r}. {hint}")
     return values
 
@@ -156,10 +154,8 @@ def _checked(kind: type[R], values: Mapping[str, Any], file: Path, flags: Mappin
     try:
         return kind(**values)
     except ValidationError as error:
-        fault = error.errors()[0]
-        name = str(fault["loc"][0])
+        name, why = what_is_wanted(error)
         if name not in values:
             raise UsageError(f"{file} sets no {name}. Add that line.") from error
         where = flag(name) if name in flags else f"In {file}, {name}"
-        wanted = fault["msg"].replace("Input", "It", 1)
-        raise UsageError(f"{where} cannot be {values[name]!r}. {wanted}.") from error
+        raise UsageError(f"{where} cannot be {values[name]!r}: {why}.") from error

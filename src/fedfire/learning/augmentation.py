@@ -17,7 +17,11 @@ def augment(image: Image.Image, how: Augment, rng: np.random.Generator) -> Image
         size = np.array(image.size)
         kept = np.ceil(size * rng.uniform(_LEAST_SIDE, 1, 2)).astype(int)
         left, top = rng.integers(0, size - kept + 1)
-        image = image.crop((left, top, left + kept[0], top + kept[1]))
-        for change in (ImageEnhance.Brightness, ImageEnhance.Contrast):
-            image = change(image).enhance(1 + rng.uniform(-_LIGHT_SPREAD, _LIGHT_SPREAD))
+        image = relit(image.crop((left, top, left + kept[0], top + kept[1])), rng)
+    return image
+
+
+def relit(image: Image.Image, rng: np.random.Generator) -> Image.Image:
+    for change in (ImageEnhance.Brightness, ImageEnhance.Contrast):
+        image = change(image).enhance(1 + rng.uniform(-_LIGHT_SPREAD, _LIGHT_SPREAD))
     return image

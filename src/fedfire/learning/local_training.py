@@ -35,12 +35,10 @@ def train_locally(network: Network, card: Card, plan: FedavgPlan, work: Work, th
 
     optimiser = _optimiser(network, plan, plan.lr_at(work.step))
     network.train(not plan.freeze_backbone)
-    # bfloat16 has float32's range, so the loss needs no scaling.
-    mixed = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    with _repeatable(int(rng.integers(2**63)), threads, device):
+    with repeatable(int(rng.integers(2**63)), threads, device):
         label = f"Round {work.step}, {work.site}"
         for batch, pixels in track(parallel_map(load, batches), label, len(batches)):
-            with torch.autocast(device.type, torch.bfloat16, enabled=mixed):
+            with mixed_precision(device):
                 logits = network(as_batch(pixels, device))
                 loss = torch.nn.functional.cross_entropy(logits, labels[batch])
             loss.backward()  # type: ignore[no-untyped-call]
@@ -64,8 +62,14 @@ def _optimiser(network: Network, plan: FedavgPlan, lr: float) -> torch.optim.Opt
     return torch.optim.SGD(trained, lr, momentum=0.9 if plan.optimiser == "momentum" else 0.0)
 
 
+def mixed_precision(device: torch.device) -> torch.autocast:
+    """bfloat16 has float32's range, so the loss needs no scaling."""
+    native = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.autocast(device.type, torch.bfloat16, enabled=native)
+
+
 @contextmanager
-def _repeatable(seed: int, threads: int, device: torch.device) -> Iterator[None]:
+def repeatable(seed: int, threads: int, device: torch.device) -> Iterator[None]:
     """Fix what PyTorch's rounding depends on, and leave the caller's settings as they were."""
     before = torch.get_num_threads()
     torch.set_num_threads(threads)

@@ -100,7 +100,9 @@ def _strongest(
     return np.array(logits).reshape(len(pictures), len(card.classes))
 
 
-def open_scoring(model: Path | None, backbone: Path | None) -> tuple[Card, Scoring]:
+def open_scoring(
+    model: Path | None, backbone: Path | None, device: str = "auto"
+) -> tuple[Card, Scoring]:
     """For a model file, a run folder or an export; without any, for the starter."""
     path = model_path(model)
     if is_export(path):
@@ -108,7 +110,7 @@ def open_scoring(model: Path | None, backbone: Path | None) -> tuple[Card, Scori
         return scanner.card, ExportScoring(scanner)
     loaded = Model.load(path)
     if loaded.card.recipe == "fedavg":
-        return loaded.card, NetworkScoring(loaded)
+        return loaded.card, NetworkScoring(loaded, device)
     scoring = RidgeScoring(loaded, Features(Dinov2(backbone)))
     scoring.scorer.self_check()
     return loaded.card, scoring

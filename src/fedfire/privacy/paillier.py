@@ -31,8 +31,8 @@ with needs_extra("paillier"):
     from phe import PaillierPrivateKey, PaillierPublicKey, generate_paillier_keypair
 
 DECRYPT = "decrypt"
-MAX_ENCODED_BYTES = 2**20
-"""About a minute's encryption at 2048 bits."""
+MAX_ENCODED_BYTES = 2**23
+"""Enough for a `solve`, and about ten minutes' encryption at 2048 bits."""
 
 
 def generate_key(bits: int) -> tuple[str, bytes]:
@@ -44,7 +44,7 @@ def generate_key(bits: int) -> tuple[str, bytes]:
 def check_size(layout: Layout) -> None:
     if layout.size_bytes > MAX_ENCODED_BYTES:
         raise UsageError(
-            f"paillier takes at most 1 MiB of values, and this recipe sends"
+            f"paillier takes at most {MAX_ENCODED_BYTES >> 20} MiB of values, and this network has"
             f" {layout.size_bytes / 2**20:.0f} MiB."
             " Add --freeze-backbone to train the last layer alone."
         )

@@ -7,16 +7,22 @@ from fedfire.report import plots, wording
 from fedfire.report.run_record import RunRecord
 
 
+def fill(template: str, **values: object) -> str:
+    """`template` is a path in the package. Every value is escaped."""
+    environment = Environment(
+        loader=PackageLoader("fedfire", "."), autoescape=True, undefined=StrictUndefined
+    )
+    environment.filters.update(percent=wording.percent, span=wording.span)
+    return environment.get_template(template).render(**values)
+
+
 def render(record: RunRecord) -> str:
     history, test = record.history, record.test
     assert history.verdict is not None
     assert test is not None
-    environment = Environment(
-        loader=PackageLoader("fedfire.report", "."), autoescape=True, undefined=StrictUndefined
-    )
-    environment.filters.update(percent=wording.percent, span=wording.span)
     has_curves = sum(round.validation is not None for round in history.rounds) > 1
-    return environment.get_template("report.html").render(
+    return fill(
+        "report/report.html",
         record=record,
         history=history,
         test=test,

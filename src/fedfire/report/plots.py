@@ -15,7 +15,7 @@ _BLUE, _ORANGE, _GREEN = "#1f5fa8", "#c8500a", "#2a7f4f"
 
 
 def roc_plot(points: Sequence[tuple[float, float]], test: Scores) -> str:
-    axes = _axes("False positive rate", "True positive rate")
+    axes = new_axes("False positive rate", "True positive rate")
     axes.plot(*zip(*points, strict=True), color=_BLUE, clip_on=False)
     for rates, label, marker, colour in (
         (test, "alarm threshold", "o", _ORANGE),
@@ -27,7 +27,7 @@ def roc_plot(points: Sequence[tuple[float, float]], test: Scores) -> str:
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(PercentFormatter(1, 0))
     axes.legend(loc="lower right", frameon=False)
-    return _as_uri(axes)
+    return as_uri(as_svg(axes))
 
 
 def rates_plot(rounds: Sequence[RoundRecord]) -> str:
@@ -37,14 +37,14 @@ def rates_plot(rounds: Sequence[RoundRecord]) -> str:
     axes.set_ylim(0, 1)
     axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
     axes.legend(frameon=False)
-    return _as_uri(axes)
+    return as_uri(as_svg(axes))
 
 
 def loss_plot(rounds: Sequence[RoundRecord]) -> str:
     axes = _by_round(rounds, "Validation loss")
     _curve(axes, rounds, "loss", color=_BLUE, marker="o")
     axes.set_ylim(bottom=0)
-    return _as_uri(axes)
+    return as_uri(as_svg(axes))
 
 
 def _curve(
@@ -65,14 +65,14 @@ def _curve(
 
 def _by_round(rounds: Sequence[RoundRecord], label: str) -> Axes:
     failed = [record.round for record in rounds if not record.ok]
-    axes = _axes("Round (failed ones are shaded)" if failed else "Round", label)
+    axes = new_axes("Round (failed ones are shaded)" if failed else "Round", label)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     for number in failed:
         axes.axvspan(number - 0.5, number + 0.5, color="#eeeeee", linewidth=0)
     return axes
 
 
-def _axes(x_label: str, y_label: str) -> Axes:
+def new_axes(x_label: str, y_label: str) -> Axes:
     axes = Figure(figsize=(4.6, 3.3), layout="constrained").add_subplot(
         xlabel=x_label, ylabel=y_label
     )
@@ -81,7 +81,11 @@ def _axes(x_label: str, y_label: str) -> Axes:
     return axes
 
 
-def _as_uri(axes: Axes) -> str:
+def as_svg(axes: Axes) -> bytes:
     svg = io.BytesIO()
     axes.figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})  # type: ignore[union-attr]
-    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+    return svg.getvalue()
+
+
+def as_uri(svg: bytes) -> str:
+    return "data:image/svg+xml;base64," + base64.b64encode(svg).decode()

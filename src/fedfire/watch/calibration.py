@@ -5,12 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-from pydantic import ValidationError
-
-from fedfire.errors import DataError, ModelError
+from fedfire.errors import DataError
 from fedfire.progress import log
-from fedfire.storage.atomic import write_atomically
-from fedfire.storage.records import Record, first_fault
+from fedfire.storage.records import Record, load_record, store_record
 from fedfire.watch import alarm
 from fedfire.watch.alarm import Observation, Rule
 from fedfire.watch.config import Camera, Sensitivity
@@ -82,20 +79,15 @@ def _length_s(footage: Sequence[Observation]) -> float:
 
 def load(state: Path) -> Calibration:
     file = state / FILE_NAME
-    try:
-        return (
-            Calibration.model_validate_json(file.read_bytes()) if file.exists() else Calibration()
-        )
-    except ValidationError as error:
-        raise ModelError(
-            f"{file} is damaged ({first_fault(error)}). Delete it, and calibrate again."
-        ) from error
+    if not file.exists():
+        return Calibration()
+    return load_record(Calibration, file, "Delete it, and calibrate again.")
 
 
 def save(state: Path, name: str, found: Calibrated) -> None:
     state.mkdir(mode=0o700, parents=True, exist_ok=True)
     whole = Calibration(cameras=load(state).cameras | {name: found})
-    write_atomically(state / FILE_NAME, whole.model_dump_json(indent=1).encode())
+    store_record(state / FILE_NAME, whole)
 
 
 def applied(camera: Camera, calibration: Calibration, model: str) -> Camera:

@@ -1,6 +1,5 @@
 """What to watch and whom to tell: the TOML file of `fedfire watch`."""
 
-import difflib
 import os
 import re
 from collections.abc import Mapping
@@ -11,7 +10,7 @@ from urllib.parse import quote
 from pydantic import AfterValidator, BeforeValidator, Field, FilePath, SecretStr, ValidationError
 
 from fedfire.errors import UsageError
-from fedfire.storage.records import Record
+from fedfire.storage.records import Record, did_you_mean, what_is_wanted
 from fedfire.storage.toml_file import read_toml
 from fedfire.watch.masks import Polygon, polygons
 from fedfire.watch.source import Source
@@ -61,7 +60,7 @@ class Camera(Record):
     persist_s: float = Field(default=2, ge=0.5, le=600)
     clear_s: float = Field(default=15, ge=1, le=3600)
     repeat_s: float = Field(default=300, ge=5)
-    frozen_s: float = Field(default=20, ge=5)
+    frozen_s: float = Field(default=18, ge=5)
     ca_file: FilePath | None = None
 
 
@@ -162,17 +161,13 @@ def checked(form: type[R], values: Mapping[str, Any], where: str) -> R:
     """The message never quotes a value, which may be a secret."""
     for name in values.keys() - form.model_fields.keys():
         known = [*form.model_fields, *(["camera", *_DESTINATIONS] if form is Config else [])]
-        near = difflib.get_close_matches(name, known, 1)
-        hint = f"Did you mean {near[0]}?" if near else "See the manual's page on watching."
+        hint = did_you_mean(name, known, "See the manual's page on watching.")
         raise UsageError(f"{where} has no setting {name!r}. {hint}")
     try:
         return form(**values)
     except ValidationError as error:
-        fault = error.errors()[0]
-        wanted = re.sub("^(Value error, |Input |Value |String )", "", fault["msg"])
-        wanted = "it is missing" if fault["type"] == "missing" else wanted
-        wanted = f"it {wanted}" if wanted.startswith("should") else wanted
-        raise UsageError(f"{where}: check {fault['loc'][0]}: {wanted}.") from None
+        name, why = what_is_wanted(error)
+        raise UsageError(f"{where}: check {name}: {why}.") from None
 
 
 def _tables(top: dict[str, Any], kind: str, file: Path) -> list[tuple[str, dict[str, Any]]]:

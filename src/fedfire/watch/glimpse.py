@@ -1,6 +1,5 @@
 """What can be told from a frame cheaply, without the model."""
 
-import zlib
 from dataclasses import dataclass
 from typing import Self
 
@@ -46,10 +45,10 @@ class Glimpse:
         return bool(np.count_nonzero(moved) >= _CHANGED_CELLS)
 
 
-def fingerprint(frame: VideoFrame) -> int:
-    """Of every eighth row, as decoded: equal only for frames that are the very same."""
+def fingerprint(frame: VideoFrame) -> NDArray[np.uint8]:
+    """Every eighth row, as decoded."""
     plane = frame.planes[0]
     if plane.line_size <= 0:  # Stored bottom up.
-        return zlib.crc32(frame.to_ndarray(format="gray")[::8].tobytes())
+        return np.array(frame.to_ndarray(format="gray")[::8], np.uint8)
     rows = np.frombuffer(plane, np.uint8).reshape(plane.height, plane.line_size)  # type: ignore[call-overload]
-    return zlib.crc32(rows[::8, : plane.width].tobytes())
+    return np.array(rows[::8, : plane.width])

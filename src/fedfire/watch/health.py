@@ -1,6 +1,10 @@
 """Whether a camera can see. Blind is not safe, so each way of being blind is a fault."""
 
+import zlib
 from collections import OrderedDict, deque
+
+import numpy as np
+from numpy.typing import NDArray
 
 from fedfire.watch.glimpse import Glimpse
 from fedfire.watch.happening import Fault, Happening
@@ -10,6 +14,8 @@ _DARK_S = 10
 _WELL_S = 2
 _REMEMBERED_FRAMES = 2048
 _RECENT_FRAMES = 64
+_FAINT_MEAN, _FAINT_MOST = 0.4, 6
+"""Grey levels. An encoder that polishes a frozen picture changes it by less than a sensor would."""
 _LEAST_DETAIL = 3.5
 _COLLAPSE = 0.25
 """A view that has less than this share of its usual detail is covered, or far out of focus."""
@@ -32,6 +38,7 @@ class Health:
         self._frame_s = self._alive_s = self._glimpse_s = started_s
         self._seen: OrderedDict[int, None] = OrderedDict()
         self._recent: deque[int] = deque(maxlen=_RECENT_FRAMES)
+        self._alive_rows: NDArray[np.uint8] | None = None
         self._usual_detail: float | None = None
 
     @property
@@ -43,13 +50,14 @@ class Health:
     def has_no_new_frames(self) -> bool:
         return self.lost.is_open or self.frozen.is_open
 
-    def frame(self, fingerprint: int, time_s: float) -> list[Happening]:
+    def frame(self, rows: NDArray[np.uint8], time_s: float) -> list[Happening]:
         """A still scene has fresh sensor noise at every key frame at least. A frozen camera sends
         the same few frames again and again, and a looped recording many."""
-        self._recent.append(fingerprint)
+        self._recent.append(fingerprint := zlib.crc32(rows.data))
         varied = len(set(self._recent)) > _RECENT_FRAMES * 3 // 4
-        if varied or fingerprint not in self._seen or self.black.is_open:
-            self._alive_s = time_s
+        is_new = (varied or fingerprint not in self._seen) and not self._is_faint(rows)
+        if is_new or self.black.is_open:
+            self._alive_s, self._alive_rows = time_s, rows
         self._seen[fingerprint] = None
         self._seen.move_to_end(fingerprint)
         if len(self._seen) > _REMEMBERED_FRAMES:
@@ -58,6 +66,12 @@ class Health:
         frozen = time_s - self._alive_s >= self._frozen_s
         reason = f"it has sent the same picture for {self._frozen_s:g} s"
         return [*self.frozen.note(frozen, time_s, reason), *self.lost.note(False, time_s)]
+
+    def _is_faint(self, rows: NDArray[np.uint8]) -> bool:
+        if self._alive_rows is None or rows.shape != self._alive_rows.shape:
+            return False
+        change = np.maximum(rows, self._alive_rows) - np.minimum(rows, self._alive_rows)
+        return bool(change.max() <= _FAINT_MOST and change.mean() < _FAINT_MEAN)
 
     def glimpse(self, glimpse: Glimpse, time_s: float) -> list[Happening]:
         night = glimpse.colour < (_COLOURED if self.is_night else _GREY)

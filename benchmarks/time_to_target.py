@@ -1,0 +1,156 @@
+"""CPU time and upload from raw pictures to the paper's ACC, on ten even sites.
+
+    python benchmarks/time_to_target.py DATA DIR [solve] [fedavg] [loop] [round]
+
+Each way starts in a new process with nothing cached but the published weights. Its model is scored
+on the test split after each round, off the clock, and it stops on arrival or after ten rounds.
+`round` times one round of the paper's recipe in fedfire, under `masked`, and in the plain loop.
+DIR keeps each finished way, and each round of the loop, so a rerun goes on from there.
+"""
+
+import argparse
+import json
+import logging
+import os
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+from rig import Stopwatch, in_new_process
+
+from fedfire.api.run_folder import RunFolder
+from fedfire.api.training import train_on
+from fedfire.data.dataset import load_dataset
+from fedfire.data.labels import NEUTRAL
+from fedfire.data.partition import deal_out
+from fedfire.data.pictures import by_site, in_split
+from fedfire.detector.scores import likeliest
+from fedfire.federation.checkpoint import Checkpoint
+
+TARGET, MOST_ROUNDS, SITES, SIZE_PX = 0.9021, 10, 10, 112
+FEDAVG = {"recipe": "fedavg", "sites_per_round": 6, "size": SIZE_PX, "device": "cpu"}
+WAYS = {
+    "solve": {},
+    "fedavg": FEDAVG | {"rounds": MOST_ROUNDS},
+    "papers": FEDAVG | {"rounds": 1, "local_epochs": 3, "optimiser": "momentum"},
+}
+
+
+class Arrived(Exception):
+    pass
+
+
+class Scored:
+    """Stands in for a recipe, and scores each new model off the clock."""
+
+    def __init__(self, recipe, test, rounds):
+        self.recipe, self.test, self.rounds, self.aside = recipe, test, rounds, Stopwatch()
+
+    def __getattr__(self, name):
+        return getattr(self.recipe, name)
+
+    def broadcast(self, state):
+        if self.rounds and self.rounds[-1]["acc"] >= TARGET:
+            raise Arrived
+        self.began_s = time.process_time()
+        return self.recipe.broadcast(state)
+
+    def update(self, state, total):
+        update = self.recipe.update(state, total)
+        model, now_s = self.recipe.model(update.state), time.process_time()
+        times = {"cpu_s": now_s - self.aside.seconds, "round_s": now_s - self.began_s}
+        self.rounds.append(times | {"acc": self.aside.wrap(self.accuracy)(model)})
+        return update
+
+    def accuracy(self, model):
+        if not self.test:
+            return 0
+        said = likeliest(self.recipe.scoring(model).logits(self.test), model.card.classes)
+        return float(np.mean((said == NEUTRAL) == [p.label == "neutral" for p in self.test]))
+
+
+def split(data, every):
+    """Only every so many training pictures, and then no test pictures."""
+    pictures = load_dataset([data]).pictures
+    return in_split(pictures, "train")[::every], in_split(pictures, "test") * (every == 1)
+
+
+def ours(data, way, every=1):
+    logging.getLogger("fedfire").setLevel(logging.ERROR)
+    (training, test), rounds = split(data, every), []
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["FEDFIRE_CACHE"], folder = f"{scratch}/cache", RunFolder(Path(scratch, "run"))
+        with suppress(Arrived):
+            given = WAYS[way] | {"sites": SITES}
+            train_on(training, folder, given, lambda recipe: Scored(recipe, test, rounds))
+        records = Checkpoint.load(folder.checkpoint).history.rounds
+    return [own | {"bytes": record.bytes_up} for own, record in zip(rounds, records, strict=True)]
+
+
+def loop(data, file, every=1, most=MOST_ROUNDS):
+    from plain_loop import PlainLoop
+
+    training, test = split(data, every)
+    plain, rounds = PlainLoop(list(by_site(deal_out(training, SITES, 0)).values()), SIZE_PX), []
+    cpu_s = time.process_time()
+    if file and file.exists():
+        with np.load(file) as kept:
+            rounds = json.loads(str(kept["rounds"]))
+            plain.arrays = [kept[f"arr_{at}"] for at in range(len(plain.arrays))]
+        cpu_s = rounds[-1]["cpu_s"]
+    while len(rounds) < most and not (rounds and rounds[-1]["acc"] >= TARGET):
+        watch = Stopwatch()
+        uploaded = watch.wrap(plain.round)(len(rounds) + 1)
+        cpu_s += watch.seconds
+        acc = plain.accuracy(test) if test else 0
+        rounds.append({"cpu_s": cpu_s, "round_s": watch.seconds, "acc": acc, "bytes": uploaded})
+        if file:
+            np.savez(
+                partial := file.with_suffix(".new.npz"), *plain.arrays, rounds=json.dumps(rounds)
+            )
+            partial.replace(file)
+            print(f"The loop's round {len(rounds)}: ACC {acc:.1%}, {cpu_s:.0f} CPU s", flush=True)
+    return rounds
+
+
+def one_round(data, every, turns):
+    """In turns, since this machine's speed drifts."""
+    for _ in range(turns):
+        (own,) = in_new_process(ours, data, "papers", every)
+        (plain,) = in_new_process(loop, data, None, every, 1)
+        print(
+            f"A round on one picture in {every}: fedfire {own['round_s']:.1f} CPU s, the loop"
+            f" {plain['round_s']:.1f}, ratio {own['round_s'] / plain['round_s']:.2f}",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("ways", nargs="*", default=["solve", "fedavg", "loop", "round"])
+    parser.add_argument("--every", type=int, default=5, help="For `round`. Protection is fixed.")
+    parser.add_argument("--turns", type=int, default=2)
+    options = parser.parse_args()
+    options.folder.mkdir(parents=True, exist_ok=True)
+    for way in options.ways:
+        file = options.folder / f"{way}.json"
+        if way == "round":
+            one_round(options.data, options.every, options.turns)
+            continue
+        if not file.exists():
+            job = (loop, options.data, file.with_suffix(".npz"))
+            file.write_text(
+                json.dumps(in_new_process(*job if way == "loop" else (ours, options.data, way)))
+            )
+        rounds = json.loads(file.read_text())
+        over = "over " * (rounds[-1]["acc"] < TARGET)
+        print(
+            f"{way}: {over}{rounds[-1]['cpu_s']:.0f} CPU s and"
+            f" {over}{sum(each['bytes'] for each in rounds) / 1e6:.0f} MB. ACC by round:"
+            f" {', '.join(format(100 * each['acc'], '.1f') for each in rounds)}",
+            flush=True,
+        )

@@ -1,0 +1,1 @@
+"""The paper's experiments and rivals, run on the product's own code."""

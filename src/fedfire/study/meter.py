@@ -1,0 +1,58 @@
+"""Timing a run's rounds from the recipe's side, without changing what it computes."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+from fedfire.learning.recipe import Recipe, Sum, Update, Work
+from fedfire.storage.records import Record, load_record, store_record
+from fedfire.storage.tensor_file import Arrays
+
+
+class Cost(Record):
+    """Of a round that succeeded, in CPU seconds."""
+
+    sites_s: list[float]
+    """Each site's training."""
+    rest_s: float
+    """All else, from making the task to the new model. It runs on one thread and is timed there,
+    apart from PyTorch's idling ones."""
+
+
+class Costs(Record):
+    rounds: dict[int, Cost]
+
+
+def costs_in(file: Path) -> dict[int, Cost]:
+    return load_record(Costs, file, "Delete it.").rounds if file.exists() else {}
+
+
+class Metered:
+    """Stands in for a recipe. A round begins with `broadcast` and ends with `update`."""
+
+    def __init__(self, recipe: Recipe, file: Path) -> None:
+        self._recipe, self._file = recipe, file
+        self._step, self._began_s = 0, 0.0
+        self._sites_s: list[float] = []
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._recipe, name)
+
+    def broadcast(self, state: Arrays) -> Arrays:
+        self._began_s, self._sites_s = time.thread_time(), []
+        return self._recipe.broadcast(state)
+
+    def contribute(self, work: Work) -> Arrays:
+        thread_s, process_s = time.thread_time(), time.process_time()
+        arrays = self._recipe.contribute(work)
+        self._step = work.step
+        self._sites_s.append(time.process_time() - process_s)
+        self._began_s += time.thread_time() - thread_s
+        return arrays
+
+    def update(self, state: Arrays, total: Sum) -> Update:
+        update = self._recipe.update(state, total)
+        cost = Cost(sites_s=self._sites_s, rest_s=time.thread_time() - self._began_s)
+        if self._sites_s:  # A resumed round may have all its uploads already.
+            store_record(self._file, Costs(rounds=costs_in(self._file) | {self._step: cost}))
+        return update

@@ -1,0 +1,1 @@
+"""One experiment a file. Each takes the lab and gives its findings."""

@@ -1,0 +1,246 @@
+"""Table 4: both recipes against the three rivals, on pictures and on clips."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from fedfire.api.clip_evaluation import ClipScore, summed_up
+from fedfire.data.pictures import Picture, in_split
+from fedfire.detector.scores import Floats
+from fedfire.study.findings import Cell, Claim, Findings, Table, all_of, verdict
+from fedfire.study.judging import Lead, Showing, best_threshold
+from fedfire.study.lab import Lab
+from fedfire.study.parts.data import is_the_papers
+from fedfire.study.rivals import entrants, tuning
+from fedfire.study.rivals.colour import HAN_RULES, KHALIL_RULES, ColourRule, reduced, still_score
+
+_HAN, _KHALIL, _YOLO = "in the style of Han", "in the style of Khalil", "in the style of YOLOv3"
+_ALL, _FLAME, _BOXED = "rivals", "rivals-flame", "rivals-boxed"
+_TITLES = {
+    _ALL: "Fire or smoke against neutral (table 4)",
+    _FLAME: "Flame against neutral",
+    _BOXED: "Only the sites that have boxes, from which the YOLO-style rival learns its events",
+}
+
+Task = Callable[[Picture], bool]
+
+
+@dataclass
+class Method:
+    name: str
+    frame_ms: float
+    showings: dict[str, Showing] = field(default_factory=dict)
+    settings: dict[str, str] = field(default_factory=dict)
+    """Both are by task."""
+    watched: list[tuple[list[ClipScore], float]] = field(default_factory=list)
+    """The clips and their CPU seconds, for each seed."""
+    is_colour: bool = False
+
+
+def run(lab: Lab) -> Findings:
+    tasks, notes, tables = _tasks(lab), [], []
+    methods = [_colour(lab, tasks, _HAN, HAN_RULES), _colour(lab, tasks, _KHALIL, KHALIL_RULES)]
+    if any(picture.boxes for picture in in_split(lab.pictures, "train")):
+        yolos = [entrants.yolo(lab, seed) for seed in lab.seeds]
+        methods.append(_learnt(lab, tasks, _YOLO, yolos))
+        tables.append(_precisions(yolos))
+    else:
+        notes.append("The YOLO-style rival has no boxes to learn from, and is left out.")
+    recipes = {
+        "fedavg": [entrants.ours(lab, lab.fedavg(**lab.scale.table_4, seed=s)) for s in lab.seeds],
+        "solve": [entrants.ours(lab, lab.solve())],
+    }
+    for name, runs in recipes.items():
+        methods.append(_learnt(lab, tasks, name, runs))
+        methods.append(_learnt(lab, tasks, f"{name}, as trained", runs, tuned=False))
+    if lab.clips:
+        tables += _on_clips(methods)
+    else:
+        notes.append(
+            "There are no clips, so the two motion rivals ran by colour only. Add --clips."
+        )
+    return Findings(
+        title="The three rivals",
+        method="The rivals' own texts and thresholds are unknown, so each is built in its style."
+        " On pictures every method gets the settings and threshold with the best validation ACC for"
+        " that table; `as trained` keeps the threshold that `fedfire train` sets. On clips all go"
+        " through the product's alarm rule. Ours keep their trained thresholds there, and the"
+        " motion rivals get, for each clip, the area that suits all the other clips best.",
+        tables=[*(_on_pictures(methods, task) for task in tasks), *tables],
+        claims=_claims(lab, {method.name: method.showings for method in methods}),
+        notes=notes,
+    )
+
+
+def _tasks(lab: Lab) -> dict[str, Task]:
+    """Those that leave pictures of both kinds, and are not simply all the pictures again."""
+    boxed = {picture.site for picture in lab.pictures if picture.boxes}
+    narrow: dict[str, Task] = {
+        _FLAME: lambda picture: picture.label != "smoke",
+        _BOXED: lambda picture: picture.site in boxed,
+    }
+    held_out = [picture for picture in lab.pictures if picture.split != "train"]
+    return {_ALL: lambda picture: True} | {
+        name: task
+        for name, task in narrow.items()
+        if not all(map(task, held_out))
+        and len({(p.split, p.label == "neutral") for p in held_out if task(p)}) == 4
+    }
+
+
+def _tune(lab: Lab, task: Task, scores: Floats) -> tuple[float, float]:
+    validation = in_split(lab.pictures, "val")
+    return best_threshold(list(filter(task, validation)), scores[list(map(task, validation))])
+
+
+def _colour(lab: Lab, tasks: Mapping[str, Task], name: str, rules: Sequence[ColourRule]) -> Method:
+    def stills(split: str, tried: Sequence[ColourRule]) -> Floats:
+        held = [picture for picture in lab.pictures if picture.split == split]
+        title, inputs = f"Colour rules {name}", (split, tried)
+        kept = lab.once(title, inputs, tuning.Stills, lambda _: tuning.score_stills(tried, held))
+        return np.array(kept.scores).T
+
+    method, on_validation = Method(name, 0, is_colour=True), stills("val", rules)
+    chosen = {}
+    for key, task in tasks.items():
+        tuned = [_tune(lab, task, scores) for scores in on_validation]
+        best = max(range(len(rules)), key=lambda at: tuned[at][1])
+        chosen[key], area = rules[best], tuned[best][0]
+        method.showings[key] = Showing(lab.test, stills("test", [rules[best]]) - area).among(task)
+        values = ", ".join(f"{k.replace('_', ' ')} {v}" for k, v in vars(rules[best]).items())
+        method.settings[key] = f"{values}, area {area:.3%}"
+    rule = chosen.get(_FLAME, chosen[_ALL])
+    method.frame_ms = entrants.frame_ms(lambda image: still_score(rule, reduced(image)), lab.test)
+    if lab.clips:
+        timelines = lab.once(
+            f"Motion {name}",
+            (rule, lab.clips),
+            tuning.Timelines,
+            lambda _: tuning.follow_clips(rule, lab.clips),
+        ).each
+        method.watched = [(tuning.left_out_in_turn(timelines), sum(t.cpu_s for t in timelines))]
+    return method
+
+
+def _learnt(
+    lab: Lab,
+    tasks: Mapping[str, Task],
+    name: str,
+    runs: Sequence[entrants.Entrant],
+    tuned: bool = True,
+) -> Method:
+    method = Method(name, round(float(np.mean([run.frame_ms for run in runs])), 1))
+    for key, task in tasks.items():
+        cuts = [_tune(lab, task, np.array(r.val))[0] if tuned else r.threshold for r in runs]
+        margins = np.array([run.test for run in runs]) - np.array(cuts)[:, None]
+        method.showings[key] = Showing(lab.test, margins).among(task)
+    if name == _YOLO or not tuned:
+        method.watched = [(run.clips, run.clips_cpu_s) for run in runs]
+    return method
+
+
+def _on_pictures(methods: Sequence[Method], task: str) -> Table:
+    rows: list[dict[str, Cell]] = [
+        {
+            "Method": method.name + ", colour only" * method.is_colour,
+            **method.showings[task].cells(("acc", "tpr", "fpr")),
+            "CPU ms a frame": method.frame_ms,
+            "Settings": method.settings.get(task),
+        }
+        for method in methods
+    ]
+    pictures = len(methods[0].showings[task].pictures)
+    return Table(name=task, title=f"{_TITLES[task]}: {pictures:,} test pictures", rows=rows)
+
+
+def _precisions(runs: Sequence[entrants.Entrant]) -> Table:
+    rows: list[dict[str, Cell]] = []
+    for seed, each in enumerate(runs):
+        known = {kind: ap for kind, ap in each.precisions.items() if ap is not None}
+        mean = round(sum(known.values()) / len(known), 3) if known else None
+        rows.append(
+            {"Seed": seed, "mAP": mean, **{f"AP {k}": round(v, 3) for k, v in known.items()}}
+        )
+    title = "The YOLO-style rival's boxes at IoU 0.5, on test pictures that are boxed or neutral"
+    return Table(name="rivals-boxes", title=title, rows=rows)
+
+
+def _on_clips(methods: Sequence[Method]) -> list[Table]:
+    rows: list[dict[str, Cell]] = []
+    each_clip: list[dict[str, Cell]] = []
+    for method in methods:
+        for seed, (clips, cpu_s) in enumerate(method.watched):
+            name = method.name + f", seed {seed}" * (len(method.watched) > 1)
+            whole = summed_up(clips)
+            fire, smoke = (summed_up([c for c in clips if c.label == k]) for k in ("fire", "smoke"))
+            rows.append(
+                {
+                    "Method": name,
+                    f"Fires caught, of {fire.events}": fire.caught,
+                    f"Smoke caught, of {smoke.events}": smoke.caught,
+                    "Before the onset": whole.early,
+                    f"Neutral alarms, of {whole.neutral}": whole.neutral_alarmed,
+                    "Median delay, s": whole.median_delay_s and round(whole.median_delay_s, 1),
+                    "CPU ms a frame scored": round(1000 * cpu_s / sum(c.looks for c in clips)),
+                    "CPU s in all": round(cpu_s),
+                }
+            )
+            each_clip += [
+                {
+                    "Method": name,
+                    "Clip": at,
+                    "Label": c.label,
+                    "False alarms": c.false_alarms,
+                    "Delay, s": c.delay_s and round(c.delay_s, 2),
+                }
+                for at, c in enumerate(clips, 1)
+            ]
+    return [
+        Table(name="rivals-clips", title="On clips. The times include decoding", rows=rows),
+        Table(name="rivals-each-clip", title="By clip", rows=each_clip, shown=False),
+    ]
+
+
+def _claims(lab: Lab, showings: Mapping[str, Mapping[str, Showing]]) -> list[Claim]:
+    own, told = showings["fedavg"][_ALL], is_the_papers(lab.everything)
+    _, high = own.interval("acc")
+    claims = [
+        Claim(
+            says="Table 4: ACC 90.21%, TPR 88.72% and FPR 3.41%",
+            found="`fedavg` has {}, {} and {}".format(*map(own.percent, ("acc", "tpr", "fpr")))
+            + ", on other pictures" * (not told),
+            verdict=verdict(told and own.percent("acc") >= 90.2, told and high < 90.21),
+        )
+    ]
+    for rival in (_HAN, _KHALIL):
+        leads = {
+            where: Lead.of(showings["fedavg"][task], showings[rival][task])
+            for task, where in ((_ALL, "With smoke"), (_FLAME, "on flame alone"))
+            if task in showings[rival]
+        }
+        claims.append(
+            Claim(
+                says=f"Table 4: more accurate than the method {rival}",
+                found="; ".join(f"{where}, {lead}" for where, lead in leads.items()),
+                verdict=all_of(*(lead.is_better for lead in leads.values())),
+            )
+        )
+    near, better = "Table 4: near YOLOv3 in ACC", "Table 4: better than YOLOv3 in TPR and in FPR"
+    if _YOLO in showings:
+        acc, tpr, fpr = (Lead.of(own, showings[_YOLO][_ALL], r) for r in ("acc", "tpr", "fpr"))
+        claims += [
+            Claim(says=near, found=f"`fedavg` leads by {acc}", verdict=acc.is_near),
+            Claim(
+                says=better,
+                found=f"It leads by {tpr} in TPR, and by {fpr} in FPR",
+                verdict=all_of(tpr.is_better, fpr.is_better),
+            ),
+        ]
+    else:
+        claims += [
+            Claim(says=s, found="No boxes", verdict="cannot be told") for s in (near, better)
+        ]
+    lead = Lead.of(showings["solve"][_ALL], own)
+    says = "fedfire's own claim: `solve` is more accurate than `fedavg`"
+    return [*claims, Claim(says=says, found=f"It leads by {lead}", verdict=lead.is_better)]

@@ -1,0 +1,127 @@
+"""Figure 7: one site alone against federations of growing size."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from fedfire.data.partition import deal_out
+from fedfire.data.pictures import Picture, by_site, in_split
+from fedfire.study.findings import Cell, Chart, Claim, Findings, Line, Table, all_of
+from fedfire.study.judging import Lead, Showing
+from fedfire.study.lab import Lab, Trial
+
+_MOST_NATURAL = 10
+
+
+@dataclass(frozen=True)
+class Federation:
+    kind: str
+    recipe: str
+    sites: int
+    pictures: int
+    trials: list[Trial]
+    showing: Showing
+
+    def row(self) -> dict[str, Cell]:
+        rounds = [cost.sites_s for trial in self.trials for cost in trial.costs] or [[0.0]]
+        return {
+            "Sites are": self.kind,
+            "Recipe": self.recipe,
+            "Sites": self.sites,
+            "Pictures": self.pictures,
+            **self.showing.cells(),
+            "CPU s a round, mean site": round(float(np.mean(rounds)), 1),
+            "CPU s a round, slowest site": round(float(np.max(rounds, axis=1).mean()), 1),
+        }
+
+
+def run(lab: Lab) -> Findings:
+    training = in_split(lab.few, "train")
+    even = list(by_site(deal_out(training, lab.fedavg()["sites"], seed=0)).values())
+    natural = _largest_first(by_site(training))
+    kinds = {"even": (even, lab.scale.federations)}
+    if len(natural) > 1:
+        middle = {3} if len(lab.scale.federations) > 2 else set()
+        kinds["natural"] = (natural, tuple(sorted({1, len(natural)} | middle))[: len(natural)])
+    series = {
+        (kind, recipe): [_federate(lab, kind, recipe, sites[:size]) for size in sizes]
+        for kind, (sites, sizes) in kinds.items()
+        for recipe in ("fedavg", "solve")
+    }
+    lines = [
+        Line(
+            label=f"{recipe}, {kind} sites",
+            points=[(each.sites, each.showing.percent("acc")) for each in federations],
+            spans=[each.showing.interval("acc") for each in federations],
+        )
+        for (kind, recipe), federations in series.items()
+    ]
+    rows = [each.row() for federations in series.values() for each in federations]
+    slowest = series[list(kinds)[-1], "fedavg"][-1].row()
+    waiting = Claim(
+        says="Figure 7: a round lasts as long as its slowest site",
+        found="Sites take turns on one machine, so no round was timed as a whole. The slowest"
+        f" trains for {slowest['CPU s a round, slowest site']} CPU s, and the mean site for"
+        f" {slowest['CPU s a round, mean site']}",
+        verdict="cannot be told",
+    )
+    return Findings(
+        title="One site against many",
+        method=f"Every site of a federation takes part in each of {lab.scale.short_rounds} rounds,"
+        " and all models meet the same test pictures, at the likeliest class. Even sites are equal"
+        " random shares. Natural sites are the data's own and join largest first, so the one that"
+        " trains alone has the best chance. The times of `solve` leave out its features.",
+        tables=[Table(name="sites", title="By size of federation", rows=rows)],
+        charts=[
+            Chart(
+                name="sites", title="Figure 7", x_label="Sites", y_label="Test ACC %", lines=lines
+            )
+        ],
+        claims=[*(c for kind in kinds for c in _claims(kind, series[kind, "fedavg"])), waiting],
+        notes=[] if "natural" in kinds else ["The data names no natural sites to compare."],
+    )
+
+
+def _largest_first(sites: Mapping[str, list[Picture]]) -> list[list[Picture]]:
+    """The first must be able to train alone."""
+
+    def can_train(held: Sequence[Picture]) -> bool:
+        return len({picture.label == "neutral" for picture in held}) == 2
+
+    ranked = sorted(sites.values(), key=len, reverse=True)
+    first = next(filter(can_train, ranked), None)
+    return [first, *(held for held in ranked if held is not first)][:_MOST_NATURAL] if first else []
+
+
+def _federate(lab: Lab, kind: str, recipe: str, sites: Sequence[Sequence[Picture]]) -> Federation:
+    pictures = [picture for held in sites for picture in held]
+    name = f"{recipe} on {len(sites)} of the {kind} sites"
+    if recipe == "solve":  # It has nothing for a seed to change.
+        trials = [lab.trial(name, pictures, lab.solve(scheme="threshold"))]
+    else:
+        work = {"rounds": lab.scale.short_rounds, "local_epochs": lab.scale.short_epochs}
+        given = lab.fedavg(sites=None, sites_per_round=None, **work)
+        trials = lab.trials(name, pictures, given)
+    return Federation(kind, recipe, len(sites), len(pictures), trials, lab.showing(trials))
+
+
+def _claims(kind: str, federations: Sequence[Federation]) -> list[Claim]:
+    alone, *joined = federations
+    lead = Lead.of(joined[-1].showing, alone.showing)
+    steps = [(a.sites, b.sites, Lead.of(b.showing, a.showing)) for a, b in pairwise(joined)]
+    return [
+        Claim(
+            says=f"Figure 7, {kind} sites: a federation beats one site alone",
+            found=f"ACC {joined[-1].showing.percent('acc')} with {joined[-1].sites} sites against"
+            f" {alone.showing.percent('acc')}: {lead}",
+            verdict=lead.is_better,
+        ),
+        Claim(
+            says=f"Figure 7, {kind} sites: a larger federation is better",
+            found="; ".join(f"From {a} to {b} sites: {gain}" for a, b, gain in steps)
+            or "Only one size was run",
+            verdict=all_of(*(gain.is_better for _, _, gain in steps)),
+        ),
+    ]

@@ -1,0 +1,125 @@
+"""How large each experiment is."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from fedfire.api.settings import PAPER
+
+
+@dataclass(frozen=True)
+class YoloPlan:
+    size_px: int
+    epochs: int
+    lr: float = 0.001
+    batch_size: int = 16
+    frozen: tuple[str, ...] = ()
+    """Layers of the backbone that keep their published weights."""
+
+
+@dataclass(frozen=True)
+class Scale:
+    name: str
+    most: dict[str, int]
+    """Pictures of each split that the study uses at all. A split that is not named is whole."""
+    most_for_curves: dict[str, int]
+    """The same, for the parts that train many times over."""
+    system: dict[str, Any]
+    """Where the settings of `fedfire train --preset paper` are scaled down."""
+    fewer_per_round: int
+    """The second M of figures 5 and 6."""
+    federations: tuple[int, ...]
+    short_rounds: int
+    """Of figure 7 and of the dropouts."""
+    short_epochs: int
+    """Of figure 7."""
+    networks: tuple[str, ...]
+    epochs: tuple[int, ...]
+    key_bits: tuple[int, ...]
+    quorums: tuple[int, ...]
+    dropouts: tuple[float, ...]
+    table_4: dict[str, Any]
+    """The settings of the `fedavg` that meets the rivals, over those of `system`."""
+    yolo: YoloPlan
+    all_clips: bool = True
+    """Or else one of an event and one neutral."""
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return PAPER | self.system
+
+
+_PAPER = Scale(
+    name="paper",
+    most={},
+    most_for_curves={},
+    system={"size": 224},
+    fewer_per_round=3,
+    federations=(1, 2, 4, 6, 8, 10),
+    short_rounds=10,
+    short_epochs=3,
+    networks=("resnet10t", "resnet18", "resnet34", "resnet50"),
+    epochs=(1, 3, 6),
+    key_bits=(1024, 2048, 3072, 4096),
+    quorums=(2, 3, 4, 5, 6),
+    dropouts=(0.1, 0.2, 0.3, 0.5),
+    table_4={
+        "rounds": 50,
+        "local_epochs": 6,
+        "lr": 0.01,
+        "schedule": "linear",
+        "final_lr": 0.001,
+        "decay_rounds": 5,
+    },
+    yolo=YoloPlan(size_px=416, epochs=100),
+)
+_CPU = replace(
+    _PAPER,
+    name="cpu",
+    most={"train": 6000, "val": 1000, "test": 1000},
+    most_for_curves={"train": 1000, "val": 300},
+    # A site takes 12 steps a round here and 357 in the paper, so each must go further.
+    system={"size": 64, "lr": 0.01},
+    federations=(1, 3, 10),
+    networks=("resnet10t", "resnet18", "resnet34"),
+    short_epochs=2,
+    epochs=(1, 2, 3),
+    quorums=(2, 4, 6),
+    dropouts=(0.2, 0.5),
+    table_4={
+        "size": 96,
+        "rounds": 8,
+        "local_epochs": 1,
+        "optimiser": "adamw",
+        "lr": 0.001,
+        "schedule": "cosine",
+    },
+    yolo=YoloPlan(size_px=160, epochs=14, frozen=("conv1", "bn1", "layer1")),
+)
+_SMOKE = Scale(
+    name="smoke",
+    most={"train": 24, "val": 9, "test": 9},
+    most_for_curves={},
+    system={
+        "network": "test_resnet",
+        "pretrained": False,
+        "size": 32,
+        "lr": 0.01,
+        "sites": 4,
+        "sites_per_round": 3,
+        "rounds": 2,
+        "local_epochs": 2,
+    },
+    fewer_per_round=2,
+    federations=(1, 4),
+    short_rounds=2,
+    short_epochs=1,
+    networks=("test_resnet",),
+    epochs=(1,),
+    key_bits=(1024,),
+    quorums=(3,),
+    dropouts=(0.3,),
+    table_4={},
+    yolo=YoloPlan(size_px=64, epochs=1),
+    all_clips=False,
+)
+SCALES = {scale.name: scale for scale in (_SMOKE, _CPU, _PAPER)}
