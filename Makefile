@@ -30,5 +30,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/has-dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) ".[alerts,network,study,dev]" --no-compile
+	$(INSTALL) ".[alerts,console,network,study,dev]" --no-compile
 	touch $@

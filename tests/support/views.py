@@ -1,7 +1,11 @@
 """Drawn camera views, and a scorer that takes red for fire and blue for smoke."""
 
+import io
+import itertools
+
 import numpy as np
 from av import VideoFrame
+from PIL import Image
 
 from fedfire.detector.model import Backbone, Card
 from fedfire.detector.preprocessing import Preprocessing
@@ -12,6 +16,7 @@ from fedfire.watch.reel import write_mp4
 from fedfire.watch.source import Source
 
 FIRE, SMOKE = (255, 0, 0), (0, 0, 255)
+_SEEDS = itertools.count()
 CARD = Card(
     recipe="solve",
     classes=("fire", "smoke", "neutral"),
@@ -53,6 +58,11 @@ def view(*blobs, size=(160, 120), seed=None):
     if seed is not None:
         pixels = pixels + np.random.default_rng(seed).integers(-2, 3, pixels.shape)
     return pixels.clip(0, 255).astype(np.uint8)
+
+
+def jpeg(*blobs):
+    Image.fromarray(view(*blobs, seed=next(_SEEDS))).save(file := io.BytesIO(), "JPEG", quality=95)
+    return file.getvalue()
 
 
 def frame(pixels):

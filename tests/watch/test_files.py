@@ -128,8 +128,9 @@ def test_the_clip_has_before_and_after_and_the_snapshot_is_marked(tmp_path):
 def test_calibration_quiets_a_lamp_keeps_a_fire_and_is_for_one_model(clip, tmp_path):
     lamp = film(tmp_path / "lamp.mp4", 15, lambda t: [((170, 0, 0), 0.5, 0.5, 0.25)])
 
-    def watcher(file, scanner=None):
-        return Watcher(Config(cameras=[camera(file)], state=tmp_path), scanner or colour_scanner())
+    def watcher(file, model=None):
+        config = Config(cameras=[camera(file)], state=tmp_path, model=model)
+        return Watcher(config, colour_scanner())
 
     def alarmed(watching):
         events = []
@@ -140,10 +141,8 @@ def test_calibration_quiets_a_lamp_keeps_a_fire_and_is_for_one_model(clip, tmp_p
     ((_, found),) = camera_setup.calibrate(watcher(lamp), 0)
     assert -2 <= found.sensitivity <= -1
     assert (alarmed(watcher(lamp)), alarmed(watcher(clip))) == (False, True)
-    other = colour_scanner()
-    assert alarmed(
-        watcher(lamp, type(other)(other.card.model_copy(update={"threshold": 0.49}), other.scorer))
-    )
+    (other := tmp_path / "other.safetensors").write_bytes(b"another model")
+    assert alarmed(watcher(lamp, other))
     ((_, refusal),) = camera_setup.calibrate(watcher(film(lamp, 15, lambda t: [BLOB])), 0)
     assert "mask what alarms" in str(refusal)
 

@@ -1,7 +1,6 @@
 """Live cameras: real RTSP and HTTP servers, and a real `fedfire watch`."""
 
 import base64
-import io
 import itertools
 import json
 import os
@@ -15,7 +14,6 @@ from contextlib import ExitStack, contextmanager
 
 import httpx
 import pytest
-from PIL import Image
 
 from fedfire.watch.live import Live
 from fedfire.watch.streams import StreamFault, frames_from
@@ -29,11 +27,10 @@ from tests.support.services import (
     free_port,
     publisher,
 )
-from tests.support.views import FIRE, ByColour, camera, colour_scanner, film, view
+from tests.support.views import FIRE, ByColour, camera, colour_scanner, film, jpeg
 from tests.watch.test_delivery import SECRET, subscribed
 
 BLOB = (FIRE, 0.25, 0.25, 0.25)
-SEEDS = itertools.count()
 
 
 @pytest.fixture(scope="module")
@@ -61,11 +58,6 @@ def watching(cameras, scanner=None):
         yield said, looks
     finally:
         live.stop()
-
-
-def jpeg(*blobs):
-    Image.fromarray(view(*blobs, seed=next(SEEDS))).save(file := io.BytesIO(), "JPEG", quality=95)
-    return file.getvalue()
 
 
 def http_camera(request):

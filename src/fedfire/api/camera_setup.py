@@ -42,7 +42,8 @@ def calibrate(watcher: Watcher, minutes: float) -> Iterator[tuple[str, Calibrate
     """Nothing is delivered meanwhile. A file is gone through whole."""
     # A higher sensitivity makes the sentry follow all that any sensitivity could find suspicious.
     keen = {"sensitivity": calibration.KEENEST, "night_sensitivity": None}
-    cameras = [camera.model_copy(update=keen) for camera in watcher.config.cameras]
+    watcher.outfit.refresh()
+    cameras = [camera.model_copy(update=keen) for camera in watcher.outfit.cameras]
     footage = _record(watcher, cameras, minutes) if watcher.is_live else {}
     for camera in cameras:
         try:
@@ -50,7 +51,7 @@ def calibrate(watcher: Watcher, minutes: float) -> Iterator[tuple[str, Calibrate
                 looks = replay(camera, watcher.scanner, lambda report: None).looks
                 footage[camera.name] = [seen for seen, _ in looks]
             quiet = footage[camera.name]
-            found = calibration.calibrate(camera.name, rule_of(camera), quiet, watcher.model_id)
+            found = calibration.calibrate(camera.name, rule_of(camera), quiet, watcher.outfit.model)
         except DataError as error:
             yield camera.name, error
             continue

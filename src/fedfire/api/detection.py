@@ -1,16 +1,13 @@
 """Running a detector over files, folders and globs."""
 
 import glob
-import io
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-from PIL import Image
-
 from fedfire.data.folders import is_picture, walk
-from fedfire.detector.annotation import annotate
+from fedfire.detector.annotation import annotate, as_jpeg
 from fedfire.detector.detector import Detector, as_image
 from fedfire.detector.scanner import Detection
 from fedfire.errors import PictureError
@@ -47,7 +44,7 @@ def detect_all(
         found = detector.detect(image)
         if annotations is None:
             return Finding(path, found)
-        _save(annotate(image, found), annotations / name)
+        write_atomically(annotations / name, as_jpeg(annotate(image, found)))
         return Finding(path, found, annotations / name)
 
     files = [file for path in paths for file in _pictures_in(path, annotations) or [path]]
@@ -83,9 +80,3 @@ def _copy_names(files: Iterable[Path]) -> Iterator[str]:
             stem = f"{first}-{next(numbers.setdefault(first.casefold(), count(2)))}"
         taken.add(stem.casefold())
         yield f"{stem}{_MARK}.jpg"
-
-
-def _save(image: Image.Image, path: Path) -> None:
-    content = io.BytesIO()
-    image.save(content, "JPEG", quality=90)
-    write_atomically(path, content.getvalue())

@@ -1,12 +1,10 @@
 """`fedfire watch`: cameras or files, a model, and where the events go."""
 
-import hashlib
 import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,9 +12,9 @@ from fedfire.detector.scanner import Scanner
 from fedfire.errors import DataError, RunError, UsageError, needs_extra
 from fedfire.progress import count, log, some
 from fedfire.storage.lock import alone_in
-from fedfire.watch import calibration
 from fedfire.watch.annotating import write_annotated
 from fedfire.watch.archive import Archive
+from fedfire.watch.board import Poster
 from fedfire.watch.clerk import Clerk
 from fedfire.watch.config import Camera, Config, camera_of, checked, read_config
 from fedfire.watch.delivery.courier import Status
@@ -24,7 +22,9 @@ from fedfire.watch.delivery.destinations import open_destination
 from fedfire.watch.delivery.heartbeat import beat
 from fedfire.watch.events import Event
 from fedfire.watch.live import Live, Looked
+from fedfire.watch.outfit import Outfit
 from fedfire.watch.replay import replay
+from fedfire.watch.sentry import Report
 from fedfire.watch.source import Source
 
 PASSWORD = "FEDFIRE_CAMERA_PASSWORD"
@@ -62,10 +62,9 @@ def configure(
     return checked(Config, {**dict(config), **whole, "cameras": cameras}, "The command line")
 
 
-@dataclass(frozen=True)
 class Watcher:
-    config: Config
-    scanner: Scanner
+    def __init__(self, config: Config, scanner: Scanner) -> None:
+        self.config, self.outfit = config, Outfit(config, scanner)
 
     @classmethod
     def open(cls, config: Config) -> Self:
@@ -86,14 +85,16 @@ class Watcher:
         return self.config.cameras[0].source.is_live
 
     @property
-    def model_id(self) -> str:
-        return hashlib.sha256(self.scanner.card.model_dump_json().encode()).hexdigest()[:32]
+    def scanner(self) -> Scanner:
+        return self.outfit.scanner
 
     def watch_files(self, show: Callable[[Event], None], annotate: Path | None) -> bool:
         """Whether every file was read and every event delivered."""
         failed = False
         with self._clerk(show) as clerk:
-            for camera in self._calibrated():
+            for happening in self.outfit.happenings(0):
+                clerk.report(Report(None, happening))
+            for camera in self.outfit.cameras:
                 try:
                     replayed = replay(camera, self.scanner, clerk.report)
                 except DataError as error:
@@ -123,10 +124,16 @@ class Watcher:
                 metrics = stack.enter_context(closing(Metrics(config.metrics)))
                 on_look = metrics.looked
             clerk = stack.enter_context(self._clerk(show))
-            live = Live(self._calibrated(), self.scanner, clerk.report, on_look)
+            live = Live(self.outfit.cameras, self.scanner, clerk.report, on_look)
+            poster = config.state and stack.enter_context(
+                closing(Poster(config.state, config.cameras))
+            )
             stack.callback(live.stop)
             stack.callback(stopped.set)
             live.start()
+            following = (stopped, live.retune)
+            follower = threading.Thread(target=self.outfit.follow, args=following, daemon=True)
+            follower.start()
             if config.heartbeat:
                 how = (config.heartbeat.get_secret_value(), config.heartbeat_s)
                 arguments = (*how, lambda: live.is_scoring, stopped)
@@ -145,25 +152,18 @@ class Watcher:
                 live.tick()
                 if not clerk.is_alive:
                     raise RunError("Events can no longer be stored or delivered. Start it again.")
-                # A camera that has not been scored yet is not known to be clear.
-                statuses = {
-                    s.camera.name: Status(
-                        s.state.label,
-                        s.health.fault or ("starting" if s.looked_s is None else None),
-                    )
-                    for s in live.sentries
-                }
+                if not (follower.is_alive() or stopped.is_set()):
+                    raise RunError("New masks and models are no longer taken up. Start it again.")
+                for happening in self.outfit.happenings(live.now_s()):
+                    clerk.report(Report(None, happening))
+                if poster:
+                    poster.show(live.sentries, live.now_s())
+                statuses = {s.camera.name: Status(s.state.label, s.fault) for s in live.sentries}
                 for courier in clerk.couriers:
                     courier.destination.show(statuses)
                 if config.metrics:
                     metrics.show(statuses, clerk.couriers)
                 time.sleep(_TICK_S)
-
-    def _calibrated(self) -> list[Camera]:
-        if not self.config.state:
-            return list(self.config.cameras)
-        found = calibration.load(self.config.state)
-        return [calibration.applied(each, found, self.model_id) for each in self.config.cameras]
 
     @contextmanager
     def _clerk(self, show: Callable[[Event], None]) -> Iterator[Clerk]:
@@ -173,6 +173,8 @@ class Watcher:
                 config.state.mkdir(mode=0o700, parents=True, exist_ok=True)
                 stack.enter_context(alone_in(config.state))
                 archive = Archive(config.state, config.quota_mb * 10**6)
+            self.outfit.refresh()
+            self.outfit.shelve()
             destinations = [
                 open_destination(d, config.state, self.is_live) for d in config.destinations
             ]

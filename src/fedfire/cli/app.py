@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from fedfire.cli.console import console
 from fedfire.cli.consortium import consortium
 from fedfire.cli.coordinator import coordinator
 from fedfire.cli.demo import demo
@@ -21,7 +22,7 @@ from fedfire.cli.watch import watch
 from fedfire.errors import FedfireError, UsageError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for command in (demo, inspect, train, evaluate, detect, export, watch):
+for command in (demo, inspect, train, evaluate, detect, export, watch, console):
     app.command()(command)
 app.add_typer(consortium, name="consortium")
 app.command()(coordinator)

@@ -113,9 +113,8 @@ def _read(listing: Listing, default_site: str) -> tuple[list[Picture], list[Skip
             continue
         digest, frames = content
         group = (entry.group or digest.hex()).casefold()
-        split = assign_split(
-            group, entry.split, provided if entry.site in sites_with_splits else ()
-        )
+        named = provided if entry.site in sites_with_splits else ()
+        split = "train" if entry.always_trains else assign_split(group, entry.split, named)
         # A folder's name need not be valid Unicode, but a site's name goes into JSON.
         site = (entry.site or default_site).encode(errors="replace").decode()
         for frame in frames:

@@ -32,6 +32,8 @@ class Entry:
     boxes: tuple[Box, ...] = ()
     onset_s: float = 0.0
     """Of a clip: its label holds from here on."""
+    always_trains: bool = False
+    """It is never held out, even if the data names no validation or test pictures."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,5 +1,7 @@
 """A picture with its detection drawn on it."""
 
+import io
+
 from PIL import Image, ImageDraw, ImageFont
 
 from fedfire.detector.scanner import Detection
@@ -32,3 +34,12 @@ def annotate(image: Image.Image, found: Detection) -> Image.Image:
         _COLOURS[found.label if found.alarm else "neutral"],
     )
     return marked
+
+
+def as_jpeg(image: Image.Image, long_side_px: int | None = None) -> bytes:
+    """It is scaled down to that size, and never up."""
+    if long_side_px and max(image.size) > long_side_px:
+        image = image.copy()
+        image.thumbnail((long_side_px, long_side_px), Image.Resampling.BILINEAR)
+    image.save(file := io.BytesIO(), "JPEG", quality=88)
+    return file.getvalue()

@@ -63,14 +63,18 @@ def take_sample(picture: Picture, image: Image.Image, backbone: Dinov2) -> Sampl
         tokens = backbone.tokens(view.image)
         views.append(tokens[0])
         fire, smoke, own = view.cover(backbone.side).T
-        if picture.label != "neutral" and not picture.boxes:
+        mistaken = 0 * own
+        if picture.label == "neutral":
+            # Chance alone would seldom pick the few patches that looked like fire.
+            mistaken, fire = fire, 0 * fire
+        elif not picture.boxes:
             if not view.shrunken:
                 continue
             # All that is known is that the event lies in the copy, which so serves as its box.
             fire, smoke = own * (picture.label == "fire"), own * (picture.label == "smoke")
         cover = np.maximum(fire, smoke)
         inside = _inside(cover, _likeness(picture, tokens, cover, own), backbone.side, rng)
-        outside = _outside(cover, own, rng)[: _PER_VIEW - len(inside)]
+        outside = _outside(cover, own, mistaken, rng)[: _PER_VIEW - len(inside)]
         patches.append(tokens[1:][np.append(inside, outside)])
         # Flames often lie within a smoke box, so fire has the first claim.
         labels += [int(fire[at] < smoke[at] / 2) for at in inside] + [NEUTRAL] * len(outside)
@@ -89,9 +93,9 @@ def _inside(cover: Floats, likeness: Floats, side: int, rng: np.random.Generator
     return np.resize(covered[np.argsort(-rank[covered])], _PER_VIEW // 2)
 
 
-def _outside(cover: Floats, own: Floats, rng: np.random.Generator) -> Places:
+def _outside(cover: Floats, own: Floats, mistaken: Floats, rng: np.random.Generator) -> Places:
     """In a random order that puts the picture's own patches before most of a backdrop's."""
-    rank = rng.random(len(cover)) + (own > 0.5) / 2
+    rank = rng.random(len(cover)) + (own > 0.5) / 2 + mistaken
     (clear,) = np.nonzero(cover == 0)
     return clear[np.argsort(-rank[clear])]
 

@@ -20,7 +20,8 @@ _BICUBIC = Image.Resampling.BICUBIC
 class View:
     image: Image.Image
     marks: Image.Image
-    """Its three channels are bright in a fire box, in a smoke box, and on the picture itself."""
+    """Its three channels are bright in a fire box, in a smoke box, and on the picture itself. In a
+    neutral picture, the first is bright where it raised a false alarm."""
     shrunken: bool = False
 
     def cover(self, side: int) -> Floats:
@@ -37,7 +38,7 @@ def views_of(picture: Picture, image: Image.Image, size_px: int) -> list[View]:
     marks[..., 2] = 255
     for box in picture.boxes:
         x0, y0, x1, y1 = (int(size_px * max(0, edge)) for edge in (box.x0, box.y0, box.x1, box.y1))
-        if "neutral" not in (box.label, picture.label):
+        if (box.label == "neutral") == (picture.label == "neutral"):
             marks[y0 : y1 + 1, x0 : x1 + 1, int(box.label == "smoke")] = 255
     plain = View(image, Image.fromarray(marks))
     small = View(image.resize((size_px, size_px), _BICUBIC), plain.marks)

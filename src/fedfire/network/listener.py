@@ -1,4 +1,4 @@
-"""The coordinator's one TLS port."""
+"""The one port of a coordinator, or of a console."""
 
 import asyncio
 import errno
@@ -7,13 +7,14 @@ import ssl
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from ipaddress import ip_address
 from pathlib import Path
 
 import uvicorn
 from starlette.types import ASGIApp
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
-from fedfire.errors import RunError
+from fedfire.errors import RunError, UsageError
 from fedfire.network.address import Address
 
 FIRST_REQUEST_S = 20
@@ -21,7 +22,7 @@ _IDLE_S = 30
 _MAX_HEADER_BYTES = 2**13
 _ADVICE = {
     errno.EADDRINUSE: "the port is in use. Stop the program that has it, or choose another port",
-    errno.EADDRNOTAVAIL: "this machine has no such address. Check the setting listen",
+    errno.EADDRNOTAVAIL: "this machine has no such address. Check where it is told to listen",
     errno.EACCES: "this user may not open that port. Choose one above 1023",
 }
 
@@ -43,24 +44,28 @@ def bind(address: Address) -> socket.socket:
     try:
         port = socket.create_server((address.host, address.port), family=family)
     except OSError as error:
-        why = _ADVICE.get(error.errno or 0, f"{error.strerror}. Check the setting listen")
+        why = _ADVICE.get(error.errno or 0, f"{error.strerror}. Check where it is told to listen")
         raise RunError(f"Cannot listen on {address}: {why}.") from error
     port.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Or each call waits 40 ms.
     return port
 
 
 @contextmanager
-def serving(app: ASGIApp, port: socket.socket, key_and_certificate: Path) -> Iterator[None]:
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.minimum_version = ssl.TLSVersion.TLSv1_3
-    tls.load_cert_chain(key_and_certificate)
+def serving(app: ASGIApp, port: socket.socket, key_and_certificate: Path | None) -> Iterator[None]:
+    """Only a port on loopback may go without TLS."""
+    if key_and_certificate:
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        tls.minimum_version = ssl.TLSVersion.TLSv1_3
+        tls.load_cert_chain(key_and_certificate)
+    elif not ip_address(port.getsockname()[0]).is_loopback:
+        raise UsageError("Other machines could read the password and the pictures. Add --tls FILE.")
     config = uvicorn.Config(
         app,
         http=_Impatient,
         loop="asyncio",
         ws="none",
         lifespan="off",
-        ssl_context_factory=lambda *_: tls,
+        ssl_context_factory=(lambda *_: tls) if key_and_certificate else None,
         log_config=None,
         log_level="critical",
         access_log=False,

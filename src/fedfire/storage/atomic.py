@@ -8,21 +8,24 @@ PRIVATE = 0o600
 PARTIAL_SUFFIX = ".partial"
 
 
-def write_atomically(path: Path, content: bytes | memoryview, mode: int = 0o666) -> None:
-    """Replace `path` with `content`, and return once both are on the disk."""
+def write_atomically(
+    path: Path, content: bytes | memoryview, mode: int = 0o666, durable: bool = True
+) -> None:
+    """Replace `path` with `content`. If `durable`, return once both are on the disk."""
     partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}{PARTIAL_SUFFIX}")
     try:
         with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-            if hasattr(os, "posix_fadvise"):
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+            if durable and hasattr(os, "posix_fadvise"):
                 # These files are read again only after a restart, and their memory is wanted now.
                 os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
-    if os.name == "posix":  # The rename lives in the folder, which Windows cannot sync.
+    if durable and os.name == "posix":  # The rename lives in the folder, which Windows cannot sync.
         folder = os.open(path.parent, os.O_RDONLY)
         try:
             os.fsync(folder)

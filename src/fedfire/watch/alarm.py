@@ -48,6 +48,10 @@ class Rule:
     clear_s: float = 15
     repeat_s: float = 300
 
+    def shift(self, night: bool) -> float:
+        by_night = self.night_sensitivity
+        return by_night if night and by_night is not None else self.sensitivity
+
 
 @dataclass(frozen=True)
 class Track:
@@ -80,9 +84,7 @@ class State:
 
 
 def step(rule: Rule, state: State, seen: Observation) -> tuple[State, list[Happening]]:
-    shift = rule.sensitivity
-    if seen.night and rule.night_sensitivity is not None:
-        shift = rule.night_sensitivity
+    shift = rule.shift(seen.night)
     spots = [
         replace(s, margin=s.margin + shift) for s in seen.spots if s.margin + shift >= -HYSTERESIS
     ]

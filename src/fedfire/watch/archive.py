@@ -1,6 +1,5 @@
 """The state folder. Whatever goes wrong with the disk becomes a fault, and stops no alarm."""
 
-import io
 import shutil
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -10,10 +9,10 @@ from pathlib import Path
 
 from PIL import Image
 
-from fedfire.detector.annotation import annotate
+from fedfire.detector.annotation import annotate, as_jpeg
 from fedfire.detector.scanner import Detection
 from fedfire.errors import ModelError
-from fedfire.watch.events import Event
+from fedfire.watch.events import Detail, Event
 from fedfire.watch.happening import Happening
 from fedfire.watch.media import Media
 from fedfire.watch.reel import AFTER_S, Take
@@ -24,7 +23,7 @@ _EVENTS_SHARE = 0.15
 _MEDIA_SHARE = 0.8
 _RESERVE_BYTES = 4 * 2**20
 """Pictures stop this far short of a full disk, so that events can still be stored."""
-_SNAPSHOT_PX = (1920, 1920)
+_SNAPSHOT_PX, _FRAME_PX = 1920, 1280
 _MOST_UNSAVED = 10_000
 
 
@@ -34,7 +33,7 @@ class Archive:
         self._store = Store(folder, int(_EVENTS_SHARE * quota_bytes))
         self._media = Media(folder, int(_MEDIA_SHARE * quota_bytes))
         self._faults: dict[str, str] = {}
-        self._unsaved: deque[Event] = deque(maxlen=_MOST_UNSAVED)
+        self._unsaved: deque[tuple[Event, Detail | None]] = deque(maxlen=_MOST_UNSAVED)
         self._filming = ThreadPoolExecutor(1)
 
     @property
@@ -47,9 +46,9 @@ class Archive:
             return self._store.owed(), self._store.left_open()
         return [], []
 
-    def pictures_of(self, report: Report) -> dict[str, str]:
-        """Writes the snapshot now and the clip soon. Returns their names."""
-        names = {}
+    def pictures_of(self, report: Report) -> tuple[dict[str, str], Detail | None]:
+        """Writes the snapshot and frames now, and the clip soon. Returns their names."""
+        names, frames = {}, []
         if report.image:
             with self._guard("media"):
                 stem = self._media.next_stem()
@@ -58,16 +57,25 @@ class Archive:
                 if report.take and report.take.frames:
                     names["clip"] = f"{stem}.mp4"
                     self._filming.submit(self._film, names["clip"], report.take)
-        return names
+                for at, frame in enumerate(report.frames, 1):
+                    self._write(name := f"{stem}.{at}.jpg", as_jpeg(frame, _FRAME_PX))
+                    frames.append(name)
+        return names, report.detail and report.detail.model_copy(update={"frames": tuple(frames)})
 
-    def keep(self, event: Event | None, owed_to: Callable[[Event], list[str]]) -> None:
+    def keep(
+        self,
+        event: Event | None,
+        owed_to: Callable[[Event], list[str]],
+        detail: Detail | None = None,
+    ) -> None:
         """Also tries again those that could not be stored before."""
         if event:
-            self._unsaved.append(event)
+            self._unsaved.append((event, detail))
         if self._unsaved:
             with self._guard("events"):
                 while self._unsaved:
-                    self._store.add(self._unsaved[0], owed_to(self._unsaved[0]))
+                    oldest, own = self._unsaved[0]
+                    self._store.add(oldest, owed_to(oldest), own)
                     self._unsaved.popleft()
         if "media" in self._faults and not event:
             with self._guard("media"):
@@ -107,9 +115,8 @@ class Archive:
 
 def _marked(image: Image.Image, happening: Happening) -> bytes:
     image = image.copy()
-    image.thumbnail(_SNAPSHOT_PX)
+    image.thumbnail((_SNAPSHOT_PX, _SNAPSHOT_PX))
     if happening.is_alarm:
         label = "fire" if happening.label == "fire" else "smoke"
         image = annotate(image, Detection(label, True, happening.score or 0, happening.boxes))  # type: ignore[arg-type]
-    image.save(file := io.BytesIO(), "JPEG", quality=88)
-    return file.getvalue()
+    return as_jpeg(image)

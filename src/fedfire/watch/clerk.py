@@ -84,6 +84,7 @@ class Clerk:
         incident = self._open.setdefault(key, id)
         if happening.kind.endswith("_end"):
             del self._open[key]
+        names, detail = self._archive.pictures_of(report) if self._archive else ({}, None)
         event = Event(
             event=happening.kind,
             id=id,
@@ -94,13 +95,11 @@ class Clerk:
             label=happening.label,
             reason=happening.reason,
             score=happening.score and round(happening.score, 4),
-            boxes=tuple(
-                Area(label=b.label, x0=b.x0, y0=b.y0, x1=b.x1, y1=b.y1) for b in happening.boxes
-            ),
-            **(self._archive.pictures_of(report) if self._archive else {}),
+            boxes=tuple(map(Area.of, happening.boxes)),
+            **names,
         )
         if self._archive:  # First, so that a delivery is never settled before it is owed.
-            self._archive.keep(event, lambda each: self._owed_to(each, event))
+            self._archive.keep(event, lambda each: self._owed_to(each, event), detail)
         for courier in self.couriers:
             courier.add(event)
         with suppress(OSError):  # The output may be on the full disk.

@@ -1,7 +1,9 @@
 """An event, as it is printed, stored and delivered."""
 
 import json
+from typing import Self
 
+from fedfire.detector.places import Place
 from fedfire.storage.records import Record
 from fedfire.watch.happening import Kind
 
@@ -26,6 +28,22 @@ class Area(Record):
     y0: float
     x1: float
     y1: float
+
+    @classmethod
+    def of(cls, place: Place) -> Self:
+        return cls(label=place.label, x0=place.x0, y0=place.y0, x1=place.x1, y1=place.y1)
+
+
+class Detail(Record):
+    """What is stored beside an alarm's event, and is not delivered."""
+
+    scores: tuple[tuple[float, float], ...]
+    """The time and score of the looks that led up to it."""
+    threshold: float
+    """With the camera's sensitivity allowed for."""
+    sensitivity: float
+    frames: tuple[str, ...] = ()
+    """The last few that the model saw, with nothing drawn on them. Paths, as for the snapshot."""
 
 
 class Event(Record):

@@ -104,6 +104,11 @@ class Live:
         said = self._overload.note(self._lateness > _LATE, self.now_s(), reason)
         self._tell(Report(None, happening) for happening in said)
 
+    def retune(self, cameras: Sequence[Camera], scanner: Scanner) -> None:
+        for post, camera in zip(self._posts, cameras, strict=True):
+            with post.lock:
+                post.sentry.retune(camera, scanner)
+
     def stop(self) -> None:
         self._stopped.set()
         deadline_s = time.monotonic() + 2

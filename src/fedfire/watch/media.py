@@ -18,10 +18,10 @@ class Media:
         self._lock = threading.Lock()
         for partial in (state / FOLDER).glob(f".*{PARTIAL_SUFFIX}"):
             partial.unlink()
-        kept = (file for file in (state / FOLDER).glob("*") if file.stem.isdecimal())
-        self._files = deque((f, f.stat().st_size) for f in sorted(kept, key=lambda f: int(f.stem)))
+        kept = (file for file in (state / FOLDER).glob("*") if _number(file))
+        self._files = deque((f, f.stat().st_size) for f in sorted(kept, key=_number))
         self._used_bytes = sum(size for _, size in self._files)
-        self._numbers = count(int(self._files[-1][0].stem) + 1 if self._files else 1)
+        self._numbers = count(_number(self._files[-1][0]) + 1 if self._files else 1)
 
     def next_stem(self) -> str:
         return f"{FOLDER}/{next(self._numbers):08}"
@@ -36,3 +36,9 @@ class Media:
             write_atomically(self._state / name, content, PRIVATE)
             self._files.append((self._state / name, len(content)))
             self._used_bytes += len(content)
+
+
+def _number(file: Path) -> int:
+    """0 for a file that is not ours."""
+    digits = file.name.partition(".")[0]
+    return int(digits) if digits.isdecimal() else 0

@@ -3,19 +3,23 @@
 Files and live cameras go through it alike, so a recording shows what the camera would have raised.
 """
 
+from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 from av import VideoFrame
 from av.video.reformatter import VideoReformatter
 from PIL import Image
 
 from fedfire.data.video import upright
 from fedfire.detector.scanner import Scanner, Sighting
+from fedfire.detector.scores import logit, sigmoid
 from fedfire.detector.tiles import WHOLE, Window
 from fedfire.watch import alarm
 from fedfire.watch.alarm import Observation, Rule, State
 from fedfire.watch.config import Camera
+from fedfire.watch.events import Detail
 from fedfire.watch.glimpse import Glimpse, fingerprint
 from fedfire.watch.happening import Happening
 from fedfire.watch.health import Health
@@ -27,6 +31,7 @@ STILL_S = 3.5
 """Between looks at a view that has not changed."""
 _GLIMPSE_S = 0.3
 _UNSCORED_S = 30
+_SCORES_KEPT, _FRAMES_KEPT = 60, 4
 
 Each = Callable[[Callable[[Window], Sighting], Iterable[Window]], Iterable[Sighting]]
 
@@ -39,6 +44,8 @@ class Report:
     happening: Happening
     image: Image.Image | None = None
     take: Take | None = None
+    detail: Detail | None = None
+    frames: tuple[Image.Image, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -61,13 +68,14 @@ class Sentry:
     """`look` may run beside the other methods. Those must take turns."""
 
     def __init__(self, camera: Camera, scanner: Scanner, started_s: float = 0) -> None:
-        self.camera = camera
+        self.retune(camera, scanner)
         self.health = Health(camera.frozen_s, started_s)
         self.state = State()
         self.looked_s: float | None = None
-        self._scanner, self._rule, self._mask = scanner, rule_of(camera), Mask(camera.masks)
+        self.newest: tuple[float, VideoFrame] | None = None
+        self.scores: deque[tuple[float, float]] = deque(maxlen=_SCORES_KEPT)
+        self._evidence: deque[Image.Image] = deque(maxlen=_FRAMES_KEPT)
         self._reel, self._scaler = Reel(), VideoReformatter()
-        self._newest: tuple[float, VideoFrame] | None = None
         self._is_fresh = self._changed = False
         self._glimpse: Glimpse | None = None
         self._looked_at: Glimpse | None = None
@@ -75,9 +83,19 @@ class Sentry:
         self._concluded_s = started_s
         self._turn = 0
 
+    def retune(self, camera: Camera, scanner: Scanner) -> None:
+        """An alarm that is open stays so, for as long as the new settings see it."""
+        self.camera, self._scanner = camera, scanner
+        self._rule, self._mask = rule_of(camera), Mask(camera.masks)
+
+    @property
+    def fault(self) -> str | None:
+        """A camera that has not been scored yet is not known to be clear."""
+        return self.health.fault or (None if self.scores else "starting")
+
     def see(self, frame: VideoFrame, time_s: float) -> list[Report]:
         """Every decoded frame passes here, and only the newest is kept for a look."""
-        self._newest, self._is_fresh = (time_s, frame), True
+        self.newest, self._is_fresh = (time_s, frame), True
         said = self.health.frame(fingerprint(frame), time_s)
         if time_s - self._glimpsed_s >= _GLIMPSE_S:
             self._glimpse, self._glimpsed_s = Glimpse.of(frame, self._scaler), time_s
@@ -110,8 +128,8 @@ class Sentry:
         return usual_s if self._changed or self.state.label else max(usual_s, STILL_S)
 
     def begin(self, time_s: float, spare_tiles: int) -> Job:
-        assert self._newest
-        frame_s, frame = self._newest
+        assert self.newest
+        frame_s, frame = self.newest
         self.looked_s, self._looked_at = time_s, self._glimpse
         self._is_fresh = self._changed = False
         followed = dict.fromkeys(t.seen_in for t in self.state.tracks if t.seen_in != WHOLE)
@@ -121,12 +139,12 @@ class Sentry:
 
     def look(self, job: Job, each: Each = map) -> tuple[Observation, Image.Image, int]:
         """The slow part. Also gives the picture, and the passes of the backbone that it took."""
-        image = upright(job.frame)
-        masked, tiles = self._mask.over(image), self._scanner.tiles(image)
+        image, scanner, mask = upright(job.frame), self._scanner, self._mask
+        masked, tiles = mask.over(image), scanner.tiles(image)
         spare = [tiles[(job.turn + at) % len(tiles)] for at in range(job.spare_tiles) if tiles]
         windows = dict.fromkeys([WHOLE, *job.followed, *spare])
-        sightings = list(each(lambda window: self._scanner.sight(masked, window), windows))
-        seen = observe(self._scanner.card, sightings, self._mask, job.time_s, job.night)
+        sightings = list(each(lambda window: scanner.sight(masked, window), windows))
+        seen = observe(scanner.card, sightings, mask, job.time_s, job.night)
         return seen, image, len(sightings)
 
     def conclude(self, seen: Observation, image: Image.Image) -> list[Report]:
@@ -134,6 +152,11 @@ class Sentry:
             return []
         self.state, said = alarm.step(self._rule, self.state, seen)
         self._concluded_s = seen.time_s
+        self.scores.append((round(seen.time_s, 2), round(seen.score, 3)))
+        if not self.state.tracks:
+            self._evidence.clear()
+        elif any(spot.margin + self._rule.shift(seen.night) >= 0 for spot in seen.spots):
+            self._evidence.append(image)
         if self.health.is_obscured:  # The fire itself may be what hides the view.
             said = [replace(h, reason="camera blind") if h.reason == "clear" else h for h in said]
         return [self._report(happening, image) for happening in said]
@@ -152,10 +175,19 @@ class Sentry:
         return reports + blind
 
     def _report(self, happening: Happening, image: Image.Image | None = None) -> Report:
+        report = Report(self.camera.name, happening)
+        if happening.is_alarm:
+            shift = self._rule.shift(self.health.is_night)
+            threshold = sigmoid(np.array(logit(self._scanner.card.threshold) - shift))
+            detail = Detail(
+                scores=tuple(self.scores), threshold=float(threshold), sensitivity=shift
+            )
+            report = replace(report, detail=detail)
         if happening.kind.endswith("_end"):
-            return Report(self.camera.name, happening)
-        if image is None and self._newest:
-            image = upright(self._newest[1])
-        filmed = happening.is_alarm and happening.reason != "repeat"
-        take = self._reel.take(happening.time_s) if filmed else None
-        return Report(self.camera.name, happening, image, take)
+            return report
+        if image is None and self.newest:
+            image = upright(self.newest[1])
+        if happening.is_alarm and happening.reason != "repeat":
+            frames = tuple(map(self._mask.over, self._evidence))
+            report = replace(report, take=self._reel.take(happening.time_s), frames=frames)
+        return replace(report, image=image)

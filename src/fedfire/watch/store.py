@@ -1,45 +1,62 @@
 """Every event, and what each destination is still owed, in one SQLite file."""
 
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from itertools import combinations
 from pathlib import Path
 
+from fedfire.data.layouts.recognition import EVENTS
 from fedfire.progress import count, log
 from fedfire.storage.database import Database
-from fedfire.watch.events import Event
+from fedfire.watch.events import Detail, Event
 
-FILE_NAME = "events.sqlite"
 _TABLES = """
 CREATE TABLE events (
     number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, incident TEXT NOT NULL,
-    event TEXT NOT NULL, utc TEXT NOT NULL, camera TEXT, label TEXT NOT NULL, json TEXT NOT NULL);
+    event TEXT NOT NULL, utc TEXT NOT NULL, camera TEXT, label TEXT NOT NULL, json TEXT NOT NULL,
+    detail TEXT);
+CREATE INDEX events_by_incident ON events (incident);
+CREATE TABLE incidents (
+    number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, kind TEXT NOT NULL, utc TEXT NOT NULL,
+    camera TEXT, label TEXT NOT NULL, score REAL, snapshot TEXT, ended_utc TEXT, end_reason TEXT,
+    news INTEGER, mark TEXT NOT NULL DEFAULT '', note TEXT NOT NULL DEFAULT '');
+CREATE INDEX incidents_by_utc ON incidents (utc);
+CREATE INDEX incidents_by_news ON incidents (news) WHERE news IS NOT NULL;
 CREATE TABLE open (incident TEXT PRIMARY KEY, json TEXT NOT NULL) WITHOUT ROWID;
 CREATE TABLE owed (
     id TEXT, destination TEXT, refused TEXT, PRIMARY KEY (id, destination)) WITHOUT ROWID"""
+"""An incident is an alarm or a fault from start to end. Its `news` is the number of its last event
+that calls for attention, until somebody acknowledges that."""
+FILTERS = ("camera", "label", "mark")
 _DELIVERED = "id NOT IN (SELECT id FROM owed WHERE refused IS NULL)"
+
+
+def index_for(filters: Collection[str]) -> str:
+    """Every choice of filters has its own, so that a page never reads more rows than it shows."""
+    return "_".join(["incidents_by_kind", *(name for name in FILTERS if name in filters)])
+
+
+def open_database(folder: Path, busy_s: float) -> Database:
+    choices = (names for size in range(len(FILTERS) + 1) for names in combinations(FILTERS, size))
+    indexes = (
+        f"CREATE INDEX {index_for(names)} ON incidents ({', '.join(['kind', *names])})"
+        for names in choices
+    )
+    advice = "Free some space; if it is damaged, move it away."
+    return Database(folder / EVENTS, 1, ";".join([_TABLES, *indexes]), advice, busy_s=busy_s)
 
 
 class Store:
     """Age is the order of arrival, so a clock that jumps deletes nothing."""
 
     def __init__(self, folder: Path, quota_bytes: int) -> None:
-        advice = "Free some space; if it is damaged, move it away."
         # A reader that holds the file, such as a backup, must not hold up an alarm.
-        self._database = Database(folder / FILE_NAME, 1, _TABLES, advice, busy_s=1)
+        self._database = open_database(folder, busy_s=1)
         self._quota_bytes = quota_bytes
 
-    def add(self, event: Event, destinations: Iterable[str]) -> None:
-        row = event.model_dump() | {"json": event.to_json()}
+    def add(self, event: Event, destinations: Iterable[str], detail: Detail | None = None) -> None:
         with self._database.transaction() as db:
-            db.execute(
-                "INSERT OR IGNORE INTO events VALUES"
-                " (NULL, :id, :incident, :event, :utc, :camera, :label, :json)",
-                row,
-            )
-            if event.event.endswith("_end"):
-                db.execute("DELETE FROM open WHERE incident = :incident", row)
-            else:
-                db.execute("INSERT OR REPLACE INTO open VALUES (:incident, :json)", row)
+            insert_event(db, event, detail)
             owed = ((event.id, name) for name in destinations)
             db.executemany("INSERT OR IGNORE INTO owed VALUES (?, ?, NULL)", owed)
             self._prune(db)
@@ -77,5 +94,34 @@ class Store:
             oldest = f"SELECT number FROM events WHERE {which} ORDER BY number LIMIT ?"
             gone = db.execute(f"DELETE FROM events WHERE number IN ({oldest})", tenth).rowcount
             db.execute("DELETE FROM owed WHERE id NOT IN (SELECT id FROM events)")
+            db.execute(
+                "DELETE FROM incidents WHERE mark = '' AND id NOT IN (SELECT incident FROM events)"
+            )
             if which == "true":
                 log.warning("The quota is full: dropped %s.", count(gone, "old event"))
+
+
+def insert_event(db: sqlite3.Connection, event: Event, detail: Detail | None) -> None:
+    row = event.model_dump() | {
+        "json": event.to_json(),
+        "detail": detail and detail.model_dump_json(),
+        "kind": "alarm" if event.is_alarm else "fault",
+    }
+    row["number"] = db.execute(
+        "INSERT OR IGNORE INTO events VALUES"
+        " (NULL, :id, :incident, :event, :utc, :camera, :label, :json, :detail)",
+        row,
+    ).lastrowid
+    db.execute(
+        "INSERT OR IGNORE INTO incidents (id, kind, utc, camera, label, score, snapshot)"
+        " VALUES (:incident, :kind, :utc, :camera, :label, :score, :snapshot)",
+        row,
+    )
+    if event.event.endswith("_end"):
+        db.execute("DELETE FROM open WHERE incident = :incident", row)
+        change = "ended_utc = :utc, end_reason = coalesce(:reason, 'clear')"
+    else:
+        db.execute("INSERT OR REPLACE INTO open VALUES (:incident, :json)", row)
+        is_news = event.is_alarm and event.reason != "repeat"
+        change = "label = :label" + ", news = :number" * is_news
+    db.execute(f"UPDATE incidents SET {change} WHERE id = :incident", row)

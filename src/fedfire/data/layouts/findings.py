@@ -101,11 +101,16 @@ class Findings:
                 raise PictureError(f"{name!r} is no known class")
         return next((label for label in CLASSES if label in senses.values()), "neutral")
 
-    def boxes(self, picture: Path, marks: Sequence[Mark], pixels: Size | None) -> tuple[Box, ...]:
+    def boxes(
+        self, picture: Path, marks: Sequence[Mark], pixels: Size | None, of_mistakes: bool = False
+    ) -> tuple[Box, ...]:
+        """A neutral box is kept only where it is known to mark a false alarm."""
         drawn = [
             (sense, mark.corners)
             for mark in marks
-            if mark.corners and (sense := self.sense(mark.name)) in ("fire", "smoke")
+            if mark.corners
+            and (sense := self.sense(mark.name)) in CLASSES
+            and (sense == "neutral") == of_mistakes
         ]
         boxes = boxes_of(picture, drawn, pixels) if drawn else ()
         if len(boxes) < len(drawn):

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from fedfire.data.labels import Split, bare, split_named
+from fedfire.data.labels import CLASSES, Split, bare, split_named
 from fedfire.data.layouts.documents import number
 from fedfire.data.layouts.findings import Findings, Found
 from fedfire.data.layouts.marks import Mark, Size, around, centred, stated_size
@@ -20,6 +20,8 @@ LAYOUT = "CSV manifest"
 _OF_CLASSES, _OF_BOXES = "CSV of class columns", "CSV of boxes"
 ROW_A_PICTURE = (LAYOUT, _OF_CLASSES)
 BOXES = "boxes.csv"
+MARKS, ALWAYS_TRAIN = "marks.csv", "always train"
+"""The manifest that the console keeps in a state folder, and the split of its rows."""
 
 COLUMNS = {
     "path": (
@@ -71,7 +73,8 @@ def read_manifest(file: Path, findings: Findings) -> None:
     found, listed, disputed = [], list(rows), 0
     files = paths.find_all([cells["path"] for _, cells, _, _ in listed])
     for path, (where, cells, marks, size) in zip(files, listed, strict=True):
-        split = _split(where, cells)
+        always = bare(cells.get("split", "")) == bare(ALWAYS_TRAIN)
+        split = None if always else _split(where, cells)
         if cells.get("site") == "":
             raise DataError(
                 f"{where} names no site. Fill in the site on every row, or drop the column."
@@ -82,12 +85,12 @@ def read_manifest(file: Path, findings: Findings) -> None:
             findings.leave_out(layout, path, str(error))
             continue
         marks, size = drawn.get(paths.identity(path), (marks, size)) if drawn else (marks, size)
-        boxes = findings.boxes(path, marks, size)
-        if any(label == "neutral" or box.label == "fire" != label for box in boxes):
+        boxes = findings.boxes(path, marks, size, of_mistakes=always and label == "neutral")
+        if any(CLASSES.index(box.label) < CLASSES.index(label) for box in boxes):
             disputed, boxes = disputed + 1, ()
         site = spellings.setdefault(fold(cells["site"]), cells["site"]) if "site" in cells else None
         group = cells.get("group") or None
-        entry = Entry(path, label, site, split, group, boxes, _onset_s(where, cells))
+        entry = Entry(path, label, site, split, group, boxes, _onset_s(where, cells), always)
         found.append(Found(entry, layout, file))
     if not listed:
         raise DataError(f"{file} lists no pictures. Give each a row with its path and label.")

@@ -31,13 +31,22 @@ from fedfire.errors import DataError, PictureError
 from fedfire.progress import count, some, track
 
 NO_FILE = "no label file"
+EVENTS = "events.sqlite"
+"""It tells a watch's state folder, whose other pictures and clips have no labels."""
 _ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar")
 _WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
 
 
 def read_source(source: Path, sense: ClassMap) -> Listing:
     findings = Findings(sense)
-    if source.is_dir():
+    if (source / EVENTS).is_file():
+        if not (source / manifest.MARKS).is_file():
+            raise DataError(
+                f"{source} is a watch's state folder, in which no alarm is marked. Mark some with"
+                " fedfire console."
+            )
+        manifest.read_manifest(source / manifest.MARKS, findings)
+    elif source.is_dir():
         _read_folder(Tree(source), findings)
     elif source.is_file():
         _read_file(source, findings)

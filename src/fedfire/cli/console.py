@@ -1,0 +1,75 @@
+"""`fedfire console`."""
+
+import getpass
+import os
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from fedfire.cli.options import Backbone
+from fedfire.cli.terminal import end_on_signals, say, show_messages
+from fedfire.errors import UsageError, needs_extra
+
+if TYPE_CHECKING:
+    from fedfire.console.login import Password
+
+PASSWORD = "FEDFIRE_CONSOLE_PASSWORD"
+
+
+def console(
+    state: Annotated[Path, typer.Option(metavar="DIR", help="The state folder of a watch.")],
+    port: Annotated[int, typer.Option(metavar="P", min=0, max=65535, help="0 takes any.")] = 8700,
+    listen: Annotated[
+        str, typer.Option(metavar="HOST", help="Any but loopback needs --tls.")
+    ] = "127.0.0.1",
+    name: Annotated[
+        list[str] | None,
+        typer.Option("--name", metavar="HOST", help="Another name or address that browsers use."),
+    ] = None,
+    tls: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A private key and its certificate (PEM).")
+    ] = None,
+    new_password: Annotated[
+        bool, typer.Option("--new-password", help="Ask for a new password, and store its hash.")
+    ] = False,
+    backbone: Backbone = None,
+) -> None:
+    """Serve the operator's page: cameras, alarms, masks, and marks that train a better model."""
+    from fedfire.network.address import Address
+
+    show_messages()
+    with needs_extra("console"):
+        from fedfire.console import app
+    if not state.is_dir():
+        raise UsageError(f"There is no folder {state}. Name the one that fedfire watch keeps.")
+    password, address = _password(state, new_password), Address(listen.strip("[] "), port)
+    end_on_signals()
+    with (
+        suppress(KeyboardInterrupt),
+        app.console(state, password, address, name or (), tls, backbone) as url,
+    ):
+        say(f"The console is at {url}")
+        while True:
+            time.sleep(3600)
+
+
+def _password(state: Path, is_new: bool) -> "Password":
+    from fedfire.console.login import Password
+
+    if (given := os.environ.get(PASSWORD)) and not is_new:
+        return Password.of(given)
+    if not is_new and (stored := Password.stored(state)):
+        return stored
+    if not sys.stdin.isatty():
+        raise UsageError(
+            f"The console needs a password. Start it once in a terminal, or set {PASSWORD}."
+        )
+    password = Password.of(getpass.getpass("Choose the console's password: "))
+    if not password.is_given_by(getpass.getpass("And again: ")):
+        raise UsageError("The two passwords differ. Start the console again.")
+    password.store(state)
+    return password

@@ -1,0 +1,1 @@
+"""The operator's web page, over the state folder of a watch."""

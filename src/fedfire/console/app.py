@@ -1,0 +1,95 @@
+"""`fedfire console`: the pages, put together behind the guard and served."""
+
+import hashlib
+import socket
+import ssl
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import PlainTextResponse
+from fastapi.staticfiles import StaticFiles
+from starlette.exceptions import HTTPException
+
+from fedfire.console.guard import Guard
+from fedfire.console.incidents import Incidents
+from fedfire.console.login import Door, Password
+from fedfire.console.marks import Marks
+from fedfire.console.pages import alarms, cameras, door, models
+from fedfire.console.visit import Desk, Refused, Visitor
+from fedfire.console.workshop import Workshop
+from fedfire.errors import FedfireError, UsageError
+from fedfire.network.address import Address
+from fedfire.network.listener import bind, serving
+from fedfire.progress import log
+from fedfire.storage.lock import alone_in
+from fedfire.watch.board import Board
+
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+
+def make_app(state: Path, entry: Door, names: Collection[str], backbone: Path | None) -> FastAPI:
+    app = FastAPI(openapi_url=None)
+    # A browser sends a host's cookies to all its ports, so two consoles must not share a name.
+    cookie = f"fedfire-{hashlib.sha256(bytes(state.resolve())).hexdigest()[:8]}"
+    guard, marks = Guard(entry, names, cookie), Marks(state)
+    workshop = Workshop(state, marks, backbone)
+    app.state.desk = Desk(state, guard, Board(state), Incidents(state), marks, workshop)
+    app.middleware("http")(guard)
+    for pages in (door, cameras, alarms, models):
+        app.include_router(pages.routes)
+    app.mount("/static", StaticFiles(packages=[("fedfire.console", "static")]))
+    for kind in (Refused, FedfireError, OSError, HTTPException, RequestValidationError):
+        app.add_exception_handler(kind, _explain)
+    app.add_exception_handler(Exception, _own_up)
+    return app
+
+
+def _explain(request: Request, error: Exception) -> Response:
+    visit = Visitor(request)
+    if isinstance(error, Refused):
+        status, words = error.status, visit.words(error.key, **error.values)
+    elif isinstance(error, FedfireError | OSError):
+        status, words = 409, visit.words("failed", why=error)
+    else:
+        status = error.status_code if isinstance(error, HTTPException) else 400
+        words = visit.words("not found" if status == 404 else "bad request")
+    if "text/html" in request.headers.get("accept", ""):
+        return visit.page("refused", status, words=words)
+    return PlainTextResponse(words, status)
+
+
+def _own_up(request: Request, error: Exception) -> Response:
+    log.error("The console failed at %s: %r", request.scope["path"], error)
+    return PlainTextResponse("The console failed. Its log says how.", 500)
+
+
+@contextmanager
+def console(
+    state: Path,
+    password: Password,
+    address: Address,
+    names: Sequence[str] = (),
+    tls: Path | None = None,
+    backbone: Path | None = None,
+) -> Iterator[str]:
+    """Serves until the context is left, and gives the address for a browser."""
+    is_anywhere = bool(address.ip and address.ip.is_unspecified)
+    own = socket.gethostname() if is_anywhere else address.host
+    hosts = [Address.parse(f"{name}:1").host if ":" not in name else name for name in (*names, own)]
+    with ExitStack() as stack:
+        Board(state).folder.mkdir(mode=0o700, exist_ok=True)
+        stack.enter_context(alone_in(Board(state).folder))
+        app = make_app(state, Door(password), {*hosts, *LOOPBACK}, backbone)
+        stack.enter_context(closing(app.state.desk.workshop))
+        port = stack.enter_context(bind(address))
+        try:
+            stack.enter_context(serving(app, port, tls))
+        except (ssl.SSLError, FileNotFoundError) as error:
+            raise UsageError(
+                f"{tls} is no PEM file with a private key and its certificate. Put both in one."
+            ) from error
+        shown = Address(hosts[0] if is_anywhere else address.host, port.getsockname()[1])
+        yield f"{'https' if tls else 'http'}://{shown}/"

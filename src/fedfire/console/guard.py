@@ -1,0 +1,93 @@
+"""What every request must pass before a route sees it. A new route is closed until it is listed."""
+
+import asyncio
+import hmac
+import re
+from collections.abc import Awaitable, Callable, Collection
+from dataclasses import dataclass
+from urllib.parse import parse_qsl
+
+from fastapi import Request, Response
+from fastapi.responses import PlainTextResponse, RedirectResponse
+from starlette.requests import ClientDisconnect
+
+from fedfire.console.login import Door
+from fedfire.console.words import Words, words_for
+
+MOST_BYTES = {"/try": 30 * 10**6, "/model/offer": 200 * 10**6}
+"""The routes whose body is a file. Every other takes a form."""
+_MOST_FORM_BYTES, _MOST_FIELDS = 2**16, 16
+_BODY_S = {False: 20, True: 600}
+"""For a form, and for a file."""
+_OPEN = re.compile(r"/login|/static/[\w-]+\.\w+")
+_HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9_.-]+))(?::\d{1,5})?")
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'self';"
+    " frame-ancestors 'none'; img-src 'self' data:; object-src 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+
+
+@dataclass(frozen=True)
+class Guard:
+    door: Door
+    names: Collection[str]
+    """The hosts that the console answers to. Any other may be a page that has rebound its name."""
+    cookie: str
+
+    async def __call__(
+        self, request: Request, route: Callable[[Request], Awaitable[Response]]
+    ) -> Response:
+        request.state.words = words = words_for(request)
+        response = await self._refusal(request, words) or await route(request)
+        if words.is_asked_for:
+            response.set_cookie("language", words.language, 10**8, httponly=True)
+        response.headers.update(_HEADERS)
+        return response
+
+    async def _refusal(self, request: Request, words: Words) -> Response | None:
+        path, host = request.scope["path"], request.headers.get("host", "").lower()
+        if not (named := _HOST.fullmatch(host)) or (named[1] or named[2]) not in self.names:
+            return PlainTextResponse(words("foreign host"), 400)
+        reads = request.method in ("GET", "HEAD")
+        origin = request.headers.get("origin", f"http://{host}").lower()
+        if not reads and origin not in (f"http://{host}", f"https://{host}"):
+            return PlainTextResponse(words("forged"), 403)
+        request.state.session = session = self.door.session(request.cookies.get(self.cookie, ""))
+        if not session and not _OPEN.fullmatch(path):
+            if reads and "text/html" in request.headers.get("accept", ""):
+                return RedirectResponse("/login", 303)
+            return PlainTextResponse(words("logged out"), 401)
+        if reads:
+            return None
+        is_file, most = path in MOST_BYTES, MOST_BYTES.get(path, _MOST_FORM_BYTES)
+        try:
+            request.state.body = body = await asyncio.wait_for(
+                _body(request, most), _BODY_S[is_file]
+            )
+            text = "" if is_file else body.decode(errors="replace")
+            request.state.form = form = dict(parse_qsl(text, True, max_num_fields=_MOST_FIELDS))
+        except ValueError:
+            return PlainTextResponse(words("too large", megabytes=f"{most / 1e6:.3g}"), 413)
+        except (TimeoutError, ClientDisconnect):
+            return Response(status_code=408)
+        token = request.headers.get("x-csrf") or form.get("csrf", "")
+        if path == "/login" or (
+            session and hmac.compare_digest(token.encode(), session.csrf.encode())
+        ):
+            return None
+        return PlainTextResponse(words("forged"), 403)
+
+
+async def _body(request: Request, most_bytes: int) -> bytes:
+    if int(request.headers.get("content-length", 0)) > most_bytes:
+        raise ValueError
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > most_bytes:
+            raise ValueError
+    return bytes(body)

@@ -1,0 +1,191 @@
+"""Marked events: copied out of the quota's reach, and listed in a manifest that trains.
+
+Each has a folder under `marked/` with its `mark.json`, its pictures as the watch took them, and
+the training pictures that are made of those. The manifest is made from these folders alone.
+"""
+
+import shutil
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import astuple
+from pathlib import Path, PurePosixPath
+from typing import Literal
+
+from fedfire.console.incidents import Incident, Step
+from fedfire.console.lessons import Sight, lessons_of
+from fedfire.data.decoding import decode
+from fedfire.data.labels import Label
+from fedfire.data.layouts.manifest import ALWAYS_TRAIN, MARKS
+from fedfire.data.pictures import Box
+from fedfire.detector.annotation import as_jpeg
+from fedfire.detector.tiles import Window
+from fedfire.errors import DataError
+from fedfire.storage.atomic import PRIVATE, write_atomically
+from fedfire.storage.records import Record, load_record, store_record
+from fedfire.storage.spreadsheet import csv_lines
+from fedfire.watch import media
+from fedfire.watch.events import Detail, Event
+
+FOLDER = "marked"
+SEEN = "seen.jpg"
+"""The frame in which a person saw a fire that the watch had missed."""
+_RECORD = "mark.json"
+_LESSON_PX = 640
+
+
+class Gone(DataError):
+    """The quota has taken an event's pictures."""
+
+
+class Source(Record):
+    file: str
+    places: tuple[Window, ...]
+
+
+class Mark(Record):
+    format: Literal["mark"] = "mark"
+    version: Literal[1] = 1
+    incident: str
+    utc: str
+    camera: str | None
+    label: Label | None
+    """None once it is undone."""
+    steps: tuple[tuple[Event, Detail | None], ...]
+    sources: tuple[Source, ...]
+    boxes: tuple[tuple[Box, ...], ...] = ()
+    """Of each training picture."""
+
+    @property
+    def sensitivity(self) -> float:
+        return next((detail.sensitivity for _, detail in self.steps if detail), 0)
+
+
+class Marks:
+    def __init__(self, state: Path) -> None:
+        self._state, self._lock = state, threading.Lock()
+
+    def get(self, incident: str) -> Mark | None:
+        file = self._folder(incident) / _RECORD
+        return load_record(Mark, file, "Delete its folder.") if file.exists() else None
+
+    def all(self) -> list[Mark]:
+        """Those that stand, oldest first."""
+        marks = (self.get(file.parent.name) for file in self._state.glob(f"{FOLDER}/*/{_RECORD}"))
+        return sorted((mark for mark in marks if mark and mark.label), key=lambda mark: mark.utc)
+
+    def count(self) -> int:
+        manifest = self._state / MARKS
+        lines = manifest.read_text().splitlines()[1:] if manifest.exists() else []
+        return len({line.rpartition("/")[0] for line in lines})
+
+    def file(self, incident: str, name: str) -> Path | None:
+        """One of an incident's pictures or clips, from wherever it still is."""
+        name = PurePosixPath(name).name
+        places = (self._folder(incident) / name, self._state / media.FOLDER / name)
+        return next((place for place in places if place.is_file()), None)
+
+    def keep(self, incident: Incident, steps: Sequence[Step], label: Label) -> None:
+        with self._lock:
+            before = self.get(incident.id)
+            every = {event.id: (event, detail) for event, detail in (*_steps(before), *steps)}
+            steps = list(every.values())
+            sources = [s for s in _sources(steps, label) if self.file(incident.id, s.file)]
+            if not (sources := sources or list(before.sources if before else ())):
+                raise Gone(incident.id)
+            self._copy(incident.id, steps)
+            self._teach(incident, steps, sources, label)
+
+    def keep_missed(
+        self, incident: Incident, frame: bytes, place: Window | None, label: Label
+    ) -> None:
+        with self._lock:
+            self._write(incident.id, SEEN, frame)
+            self._teach(incident, (), [Source(file=SEEN, places=(place,) if place else ())], label)
+
+    def complete(self, incident: str) -> None:
+        """A clip is written some seconds after its alarm, and so perhaps after the mark."""
+        with self._lock:
+            if mark := self.get(incident):
+                self._copy(incident, mark.steps)
+
+    def undo(self, incident: str) -> None:
+        """The copies go too, unless they are now the only ones."""
+        with self._lock:
+            if not (mark := self.get(incident)):
+                return
+            folder, originals = self._folder(incident), self._state / media.FOLDER
+            store_record(folder / _RECORD, mark.model_copy(update={"label": None}), PRIVATE)
+            self._write_manifest()
+            if all((originals / source.file).exists() for source in mark.sources):
+                shutil.rmtree(folder)
+
+    def _teach(
+        self, incident: Incident, steps: Sequence[Step], sources: Sequence[Source], label: Label
+    ) -> None:
+        folder, boxes = self._folder(incident.id), []
+        sights = [Sight(decode((folder / s.file).read_bytes()), s.places) for s in sources]
+        for number, (image, own) in enumerate(lessons_of(sights, label)):
+            self._write(incident.id, _lesson(number), as_jpeg(image, _LESSON_PX))
+            boxes.append(tuple(own))
+        mark = Mark(
+            incident=incident.id,
+            utc=incident.utc,
+            camera=incident.camera,
+            label=label,
+            steps=tuple(steps),
+            sources=tuple(sources),
+            boxes=tuple(boxes),
+        )
+        store_record(folder / _RECORD, mark, PRIVATE)
+        self._write_manifest()
+
+    def _copy(self, incident: str, steps: Sequence[Step]) -> None:
+        for event, detail in steps:
+            for name in filter(
+                None, (event.snapshot, event.clip, *(detail.frames if detail else ()))
+            ):
+                if (file := self.file(incident, name)) and file.parent != self._folder(incident):
+                    self._write(incident, file.name, file.read_bytes())
+
+    def _write(self, incident: str, name: str, content: bytes) -> None:
+        self._folder(incident).mkdir(mode=0o700, parents=True, exist_ok=True)
+        write_atomically(self._folder(incident) / name, content, PRIVATE)
+
+    def _write_manifest(self) -> None:
+        """It holds no text of a user's, so it is as safe in a spreadsheet as it is exact."""
+        header = ("path", "label", "split", "group", "x0", "y0", "x1", "y1")
+        rows = [
+            (
+                f"{FOLDER}/{mark.incident}/{_lesson(number)}",
+                mark.label,
+                ALWAYS_TRAIN,
+                mark.incident,
+                *corners,
+            )
+            for mark in self.all()
+            for number, boxes in enumerate(mark.boxes)
+            for corners in [astuple(box)[1:] for box in boxes] or [("",) * 4]
+        ]
+        if rows:
+            write_atomically(self._state / MARKS, csv_lines([header, *rows]).encode(), PRIVATE)
+        else:
+            (self._state / MARKS).unlink(missing_ok=True)
+
+    def _folder(self, incident: str) -> Path:
+        return self._state / FOLDER / incident
+
+
+def _lesson(number: int) -> str:
+    return f"lesson-{number:02}.jpg"
+
+
+def _steps(mark: Mark | None) -> Sequence[Step]:
+    return mark.steps if mark else ()
+
+
+def _sources(steps: Sequence[Step], label: Label) -> Iterator[Source]:
+    """Smoke that turned to flame teaches only the stage that it was marked as."""
+    filmed = [(event, detail) for event, detail in steps if detail and detail.frames]
+    for event, detail in [step for step in filmed if step[0].label == label] or filmed:
+        places = tuple(Window(box.x0, box.y0, box.x1, box.y1) for box in event.boxes)
+        yield from (Source(file=PurePosixPath(name).name, places=places) for name in detail.frames)

@@ -1,0 +1,82 @@
+"""How things stand just now. Only a running watch's current status can say that all is well."""
+
+from dataclasses import dataclass
+from typing import Literal, Self
+
+from fedfire.console.incidents import Incident, Incidents
+from fedfire.errors import ModelError
+from fedfire.watch.board import Board, CameraStatus, key_of
+from fedfire.watch.events import Event
+
+Level = Literal["alarm", "fault", "clear"]
+
+_OLD_FRAME_S = 6
+"""The watch waits longer than this before it calls a camera lost."""
+
+
+@dataclass(frozen=True)
+class View:
+    status: CameraStatus
+    alarm: str | None
+    fault: str | None
+    age_s: float | None
+    """Of the frame that is shown."""
+    frame_id: int
+
+    @property
+    def key(self) -> str:
+        return key_of(self.status.name)
+
+    @property
+    def level(self) -> Level:
+        return "alarm" if self.alarm else "fault" if self.fault else "clear"
+
+
+@dataclass(frozen=True)
+class Overview:
+    is_watched: bool
+    views: list[View]
+    news: list[Incident]
+    """Alarms that nobody has acknowledged, whether or not they are over."""
+    faults: list[Event]
+    """Of the watch as a whole."""
+    trouble: str | None
+
+    @classmethod
+    def at(cls, utc_s: float, board: Board, incidents: Incidents) -> Self:
+        status, news, faults, trouble = None, [], [], None
+        try:
+            status = board.status()
+            news = incidents.unacknowledged()
+            faults = [event for event in incidents.open_faults() if event.camera is None]
+        except (ModelError, OSError) as error:
+            trouble = str(error)
+        is_watched = bool(status and status.is_current(utc_s))
+        views = [
+            _view(each, is_watched, utc_s, board) for each in (status.cameras if status else ())
+        ]
+        return cls(is_watched, views, news, faults if is_watched else [], trouble)
+
+    @property
+    def level(self) -> Level:
+        levels = {view.level for view in self.views}
+        if self.news or "alarm" in levels:
+            return "alarm"
+        is_faulty = self.faults or self.trouble or "fault" in levels
+        return "fault" if is_faulty or not self.is_watched else "clear"
+
+    def view(self, key: str) -> View | None:
+        return next((view for view in self.views if view.key == key), None)
+
+
+def _view(status: CameraStatus, is_watched: bool, utc_s: float, board: Board) -> View:
+    file = board.frame_file(key_of(status.name))
+    written_s = file.stat().st_mtime if file.exists() else None
+    age_s = written_s and utc_s - min(written_s, status.frame_utc_s or written_s)
+    frame_id = int(1000 * (written_s or 0))
+    if not is_watched:
+        return View(status, None, "not watched", age_s, frame_id)
+    is_late = utc_s - (status.frame_utc_s or 0) > _OLD_FRAME_S
+    return View(
+        status, status.alarm, status.fault or ("no frames" if is_late else None), age_s, frame_id
+    )

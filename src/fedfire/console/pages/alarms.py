@@ -1,0 +1,156 @@
+"""The list of alarms, one alarm, and what a person says of it."""
+
+import re
+import threading
+from collections.abc import Iterator
+from datetime import date, datetime, time, timedelta
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Query, Response
+from fastapi.responses import FileResponse, StreamingResponse
+
+from fedfire.console.incidents import Incident, Selection
+from fedfire.console.lessons import WEIGHT
+from fedfire.console.marks import Gone
+from fedfire.console.timeline import Timeline
+from fedfire.console.visit import Refused, Visit, Visitor, go_to
+from fedfire.data.labels import label_named
+from fedfire.storage.spreadsheet import BYTE_ORDER_MARK, csv_lines
+from fedfire.watch.clerk import utc_text
+from fedfire.watch.reel import AFTER_S
+
+routes = APIRouter()
+Number = Annotated[int | None, Query(ge=1, lt=2**62)]
+_PAGE = 25
+MOST_NOTE = 500
+_COLUMNS = ("utc", "camera", "kind", "label", "score", "ended_utc", "end_reason")
+
+
+def _selection(
+    show: str = "", camera: str = "", mark: str = "", first: str = "", last: str = ""
+) -> Selection:
+    """Days are the console machine's own, as are the times that the pages show."""
+
+    def midnight(day: str, later: int) -> str | None:
+        try:
+            start = day and datetime.combine(date.fromisoformat(day) + timedelta(later), time())
+            return utc_text(start.timestamp()) if start else None
+        except (ValueError, OverflowError, OSError) as error:
+            raise Refused(400, "bad day") from error
+
+    return Selection(
+        kind="fault" if show == "faults" else "alarm",
+        label=None if show in ("", "faults") else show,
+        camera=camera or None,
+        mark={"": None, "none": ""}.get(mark, mark),
+        from_utc=midnight(first, 0),
+        until_utc=midnight(last, 1),
+    )
+
+
+Selected = Annotated[Selection, Depends(_selection)]
+
+
+@routes.get("/alarms")
+def alarms(visit: Visit, selection: Selected, before: Number = None, marked: str = "") -> Response:
+    incidents = visit.desk.incidents
+    found = incidents.page(selection, before, _PAGE + 1)
+    return visit.page(
+        "alarms",
+        incidents=found[:_PAGE],
+        older=found[_PAGE - 1].number if len(found) > _PAGE else None,
+        cameras=incidents.cameras(),
+        has=lambda one: one.snapshot and visit.desk.marks.file(one.id, one.snapshot),
+        asked=visit.request.query_params,
+        just_marked=incidents.get(marked),
+    )
+
+
+@routes.get("/alarms.csv")
+def export(visit: Visit, selection: Selected) -> Response:
+    def lines() -> Iterator[str]:
+        yield BYTE_ORDER_MARK + csv_lines([(*_COLUMNS, "acknowledged", "mark", "note", "incident")])
+        for batch in visit.desk.incidents.batches(selection):
+            yield csv_lines(map(_row, batch))
+
+    saved_as = {"Content-Disposition": 'attachment; filename="alarms.csv"'}
+    return StreamingResponse(lines(), headers=saved_as, media_type="text/csv; charset=utf-8")
+
+
+def _row(incident: Incident) -> tuple[object, ...]:
+    seen = "" if incident.kind == "fault" else "no" if incident.news else "yes"
+    mark = "false alarm" if incident.mark == "neutral" else incident.mark
+    return (*(getattr(incident, name) for name in _COLUMNS), seen, mark, incident.note, incident.id)
+
+
+@routes.get("/alarms/{id}")
+def alarm(visit: Visit, id: str) -> Response:
+    incident, desk = _incident(visit, id), visit.desk
+    mark = desk.marks.get(id)
+    steps = desk.incidents.steps(id) or (mark.steps if mark else ())
+    return visit.page(
+        "alarm",
+        incident=incident,
+        events=[event for event, _ in steps],
+        has=lambda name: bool(name and desk.marks.file(id, name)),
+        timeline=Timeline.of(steps),
+        older=next(iter(desk.incidents.page(Selection(incident.kind), incident.number, 1)), None),
+        weight=WEIGHT,
+        most_note=MOST_NOTE,
+    )
+
+
+@routes.get("/alarms/{id}/files/{name}")
+def file(visit: Visit, id: str, name: str) -> Response:
+    is_ours = re.fullmatch(r"\w+(\.\d+)?\.(jpg|mp4)", name)
+    if not (found := is_ours and visit.desk.marks.file(_incident(visit, id).id, name)):
+        raise Refused(404, "not found")
+    return FileResponse(found)
+
+
+@routes.post("/alarms/{id}/mark")
+def mark(visit: Visit, id: str) -> Response:
+    """A mark also acknowledges, and an empty one undoes."""
+    incident, desk, word = _incident(visit, id), visit.desk, visit.form.get("mark")
+    label = label_named(word or "")
+    if incident.kind != "alarm" or not (label or word == ""):
+        raise Refused(400, "bad request")
+    if label:
+        try:
+            desk.marks.keep(incident, desk.incidents.steps(id), label)
+        except Gone as error:
+            raise Refused(409, "pictures gone") from error
+        _acknowledge(visit, id)
+        later = threading.Timer(2 * AFTER_S + 2, desk.marks.complete, [id])
+        later.daemon = True
+        later.start()
+    else:
+        desk.marks.undo(id)
+    desk.incidents.set_mark(id, label or "")
+    return go_to(visit.form.get("back") or f"/alarms/{id}")
+
+
+@routes.post("/alarms/{id}/note")
+def note(visit: Visit, id: str) -> Response:
+    text = " ".join(visit.form.get("note", "").replace("\0", " ").split())
+    if len(text) > MOST_NOTE:
+        raise Refused(400, "long note", most=MOST_NOTE)
+    visit.desk.incidents.set_note(_incident(visit, id).id, text)
+    return go_to(f"/alarms/{id}")
+
+
+@routes.post("/acknowledge")
+def acknowledge(visit: Visit) -> Response:
+    _acknowledge(visit, visit.form.get("id") or None)
+    return Response(status_code=204)  # The page stays as it is, and its next poll shows the change.
+
+
+def _acknowledge(visit: Visitor, id: str | None) -> None:
+    if re.fullmatch(r"[0-9]{1,18}", news := visit.form.get("news", "")):
+        visit.desk.incidents.acknowledge(int(news), id)
+
+
+def _incident(visit: Visitor, id: str) -> Incident:
+    if not (incident := visit.desk.incidents.get(id)):
+        raise Refused(404, "not found")
+    return incident

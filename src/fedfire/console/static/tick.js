@@ -1,0 +1,1 @@
+onmessage = ({ data: milliseconds }) => setInterval(() => postMessage(null), milliseconds);

@@ -1,0 +1,146 @@
+"""What a running watch shows to the console: a status file, and each camera's latest frame."""
+
+import hashlib
+import math
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+from av import VideoFrame
+
+from fedfire.data.video import upright
+from fedfire.detector.annotation import as_jpeg
+from fedfire.storage.atomic import PRIVATE, write_atomically
+from fedfire.storage.records import Record, load_record
+from fedfire.watch.alarm import boxes_of
+from fedfire.watch.config import Camera
+from fedfire.watch.events import Area
+from fedfire.watch.masks import Polygon
+from fedfire.watch.sentry import Sentry
+
+STALE_S = 6
+"""A status that is older says nothing of the cameras."""
+_POST_S = 1
+_UNSEEN_S = 60
+"""Between frames while no console is open, which spares the CPU and the disk."""
+_WANTED_S = 10
+_FRAME_PX = 1280
+
+
+class CameraStatus(Record):
+    name: str
+    alarm: str | None
+    fault: str | None
+    score: float | None
+    boxes: tuple[Area, ...]
+    frame_utc_s: float | None
+    """When its newest frame came."""
+    masks: tuple[Polygon, ...]
+    drawn: tuple[Polygon, ...]
+    """The masks in force: those of the config file, and those that were drawn in the console."""
+
+
+class WatchStatus(Record):
+    format: Literal["status"] = "status"
+    version: Literal[1] = 1
+    utc_s: float
+    running: bool
+    cameras: tuple[CameraStatus, ...]
+
+    def is_current(self, utc_s: float) -> bool:
+        return self.running and abs(utc_s - self.utc_s) < STALE_S
+
+
+def key_of(camera: str) -> str:
+    """For files and addresses, since a name may be any text."""
+    return hashlib.sha256(camera.encode()).hexdigest()[:16]
+
+
+class Board:
+    def __init__(self, state: Path) -> None:
+        self.folder = state / "live"
+        self.status_file, self.wanted_file = self.folder / "status.json", self.folder / "wanted"
+
+    def frame_file(self, key: str) -> Path:
+        return self.folder / f"{key}.jpg"
+
+    def status(self) -> WatchStatus | None:
+        if not self.status_file.exists():
+            return None
+        return load_record(WatchStatus, self.status_file, "A running watch writes it anew.")
+
+    def want_frames(self) -> None:
+        with suppress(OSError):
+            self.wanted_file.touch(PRIVATE)
+
+
+class Poster:
+    """Writes on a thread of its own, and only what it is handed. So a slow disk holds up no
+    alarm, and a watch that has hung looks stopped."""
+
+    def __init__(self, state: Path, configured: Sequence[Camera]) -> None:
+        self._board, self._stopped = Board(state), threading.Event()
+        self._configured = {camera.name: len(camera.masks) for camera in configured}
+        self._latest: tuple[WatchStatus, dict[str, tuple[float, VideoFrame]]] | None = None
+        self._written: dict[str, float] = {}
+        """The time of the frame that is on the disk."""
+        self._thread = threading.Thread(target=self._run, daemon=True)
+        self._thread.start()
+
+    def show(self, sentries: Sequence[Sentry], now_s: float) -> None:
+        utc_s, frames = time.time(), {s.camera.name: s.newest for s in sentries if s.newest}
+        cameras = tuple(
+            _status_of(s, utc_s - now_s, self._configured[s.camera.name]) for s in sentries
+        )
+        self._latest = WatchStatus(utc_s=utc_s, running=True, cameras=cameras), frames
+
+    def close(self) -> None:
+        self._stopped.set()
+        self._thread.join(2)
+
+    def _run(self) -> None:
+        while not self._stopped.wait(_POST_S):
+            self._post(running=True)
+        self._post(running=False)
+
+    def _post(self, running: bool) -> None:
+        if not self._latest:
+            return
+        board, (status, frames) = self._board, self._latest
+        with suppress(OSError):  # The console then shows a fault.
+            board.folder.mkdir(mode=0o700, exist_ok=True)
+            content = status.model_copy(update={"running": running}).model_dump_json().encode()
+            write_atomically(board.status_file, content, PRIVATE, durable=False)
+            wanted = board.wanted_file
+            seen = wanted.exists() and abs(time.time() - wanted.stat().st_mtime) < _WANTED_S
+            self._post_frames(frames, 0 if seen or not running else _UNSEEN_S)
+
+    def _post_frames(self, frames: Mapping[str, tuple[float, VideoFrame]], gap_s: float) -> None:
+        """The longest unwritten go first, for as long as leaves the next status on time."""
+        began_s = time.monotonic()
+        for name in sorted(frames, key=lambda name: self._written.get(name, -math.inf)):
+            time_s, frame = frames[name]
+            is_due = time_s - self._written.get(name, -math.inf) > gap_s
+            if is_due and time.monotonic() - began_s < _POST_S / 2:
+                content = as_jpeg(upright(frame), _FRAME_PX)
+                write_atomically(
+                    self._board.frame_file(key_of(name)), content, PRIVATE, durable=False
+                )
+                self._written[name] = time_s
+
+
+def _status_of(sentry: Sentry, began_utc_s: float, configured: int) -> CameraStatus:
+    state, score = sentry.state, sentry.scores[-1][1] if sentry.scores else None
+    return CameraStatus(
+        name=sentry.camera.name,
+        alarm=state.label,
+        fault=sentry.fault,
+        score=score,
+        boxes=tuple(map(Area.of, boxes_of(state, 0))),
+        frame_utc_s=began_utc_s + sentry.newest[0] if sentry.newest else None,
+        masks=sentry.camera.masks[:configured],
+        drawn=sentry.camera.masks[configured:],
+    )

@@ -1,0 +1,112 @@
+"""The models in a state folder: the one in use, the one before it, and the console's choice.
+
+Each file is named by its hash. The watch writes `loaded.json` and the console `choice.json`.
+"""
+
+import hashlib
+import time
+from pathlib import Path
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from fedfire.detector import model
+from fedfire.detector.exported import SUFFIX, is_export
+from fedfire.detector.known_answer import probe
+from fedfire.detector.scanner import Scanner
+from fedfire.detector.starter import model_path
+from fedfire.errors import ModelError
+from fedfire.storage.atomic import PRIVATE, write_atomically
+from fedfire.storage.records import Record, load_record, store_record
+
+ModelName = Annotated[str, Field(pattern=r"^[0-9a-f]{32}\.(safetensors|onnx)$")]
+
+_SPARED_S = 86_400
+"""The console may still be weighing up a model that came lately."""
+
+
+class Choice(Record):
+    format: Literal["choice"] = "choice"
+    version: Literal[1] = 1
+    model: ModelName
+    instead_of: ModelName
+    """The configured model at the time. When that changes, it is the later choice, and wins."""
+
+
+class Loaded(Record):
+    format: Literal["loaded"] = "loaded"
+    version: Literal[1] = 1
+    current: ModelName
+    previous: ModelName | None = None
+    configured: ModelName
+    backbone: Path | None = None
+
+
+def file_of(given: Path | None) -> Path:
+    path = model_path(given)
+    return path / model.FILE_NAME if path.is_dir() else path
+
+
+def name_of(content: bytes, exported: bool) -> str:
+    return hashlib.sha256(content).hexdigest()[:32] + (SUFFIX if exported else ".safetensors")
+
+
+def name_of_file(file: Path) -> str:
+    return name_of(file.read_bytes(), is_export(file))
+
+
+def open_checked(file: Path, backbone: Path | None) -> Scanner:
+    """For a model that is to take a working one's place."""
+    scanner = Scanner.open(file, backbone)
+    if model.UNTRAINED in scanner.card.warnings():
+        raise ModelError(model.UNTRAINED)
+    if not np.isfinite(scanner.sight(probe()).look.logits).all():
+        raise ModelError("The model fails its self-check: it gives no number. Train again.")
+    return scanner
+
+
+class Shelf:
+    def __init__(self, state: Path) -> None:
+        self.folder = state / "models"
+        self.choice_file, self._loaded_file = (
+            self.folder / "choice.json",
+            self.folder / "loaded.json",
+        )
+
+    def put(self, content: bytes, exported: bool) -> str:
+        self.folder.mkdir(mode=0o700, exist_ok=True)
+        write_atomically(self.folder / (name := name_of(content, exported)), content, PRIVATE)
+        return name
+
+    def put_file(self, file: Path) -> str:
+        return self.put(file.read_bytes(), is_export(file))
+
+    def choice(self) -> Choice | None:
+        file = self.choice_file
+        return load_record(Choice, file, "Delete it.") if file.exists() else None
+
+    def choose(self, name: str, configured: str) -> None:
+        store_record(self.choice_file, Choice(model=name, instead_of=configured), PRIVATE)
+
+    def wanted(self, configured: str) -> str:
+        choice = self.choice()
+        return choice.model if choice and choice.instead_of == configured else configured
+
+    def loaded(self) -> Loaded | None:
+        file = self._loaded_file
+        return load_record(Loaded, file, "Delete it.") if file.exists() else None
+
+    def note(self, current: str, configured: str, backbone: Path | None) -> None:
+        """Also removes the models that nothing names any more."""
+        before = self.loaded()
+        previous = None
+        if before:
+            previous = before.previous if before.current == current else before.current
+        place = backbone and backbone.resolve()
+        loaded = Loaded(current=current, previous=previous, configured=configured, backbone=place)
+        store_record(self._loaded_file, loaded, PRIVATE)
+        named = {current, previous, configured, self.wanted(configured)}
+        for file in (*self.folder.glob("*.safetensors"), *self.folder.glob(f"*{SUFFIX}")):
+            if file.name not in named and time.time() - file.stat().st_mtime > _SPARED_S:
+                file.unlink()

@@ -1,0 +1,195 @@
+"""An operator's shift, in headless Chromium, against a real `watch` and a real `console`.
+
+With FEDFIRE_SCREENSHOTS set to a folder, each page is saved there at desktop and phone width.
+"""
+
+import os
+import signal
+import subprocess
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from playwright.sync_api import expect, sync_playwright
+
+from fedfire.data.dataset import load_dataset
+from fedfire.data.scenes import draw_scene
+from fedfire.detector.annotation import as_jpeg
+from fedfire.watch.shelf import Shelf
+from tests.support.console import PASSWORD
+from tests.support.runs import COMMAND
+from tests.support.services import WebServer, eventually, program
+
+NAME = "yard <b>北门</b>"
+PATIENCE_MS = 120_000
+QUIET = [
+    "--disable-quic",
+    "--disable-gpu",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+
+
+class Cameras(WebServer):
+    """Snapshot addresses that show drawn scenes, with a sensor's noise."""
+
+    def __init__(self):
+        self.scenes = {"/yard": scene("town", "neutral"), "/forest": scene("forest", "neutral")}
+        super().__init__(lambda request: request.reply(200, self.picture(request.path)))
+
+    def picture(self, path):
+        pixels = np.asarray(self.scenes[path], int)
+        noisy = pixels + np.random.default_rng(len(self.seen)).integers(-4, 5, pixels.shape)
+        return as_jpeg(Image.fromarray(noisy.clip(0, 255).astype(np.uint8)))
+
+
+def scene(site, label):
+    return draw_scene(site, label, np.random.default_rng(3)).resize((448, 336))
+
+
+@contextmanager
+def fedfire(*arguments):
+    environment = os.environ | {"FEDFIRE_CONSOLE_PASSWORD": PASSWORD}
+    command = [*COMMAND, *map(str, arguments)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+@pytest.fixture
+def page():
+    expect.set_options(timeout=PATIENCE_MS)
+    with sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=program("chromium"), args=QUIET)
+        page = browser.new_page(viewport={"width": 1200, "height": 720}, reduced_motion="reduce")
+        page.set_default_timeout(PATIENCE_MS)
+        faults, places = [], set()
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on(
+            "console", lambda said: "Content Security" in said.text and faults.append(said.text)
+        )
+        page.on("request", lambda request: places.add(request.url.split("/")[2]))
+        yield page
+        browser.close()
+    assert not faults
+    assert len(places) == 1, "nothing is loaded from elsewhere"
+
+
+def look(page, name):
+    """Nothing may stick out sideways on a phone."""
+    page.wait_for_load_state()
+    for device, width in (("phone", 360), ("desktop", 1200)):
+        page.set_viewport_size({"width": width, "height": 720})
+        assert page.evaluate("document.documentElement.scrollWidth") <= width, name
+        if folder := os.environ.get("FEDFIRE_SCREENSHOTS"):
+            page.screenshot(path=Path(folder) / f"{name}-{device}.png", full_page=True)
+
+
+def test_an_alarm_is_seen_marked_masked_and_learnt_from(page, tmp_path):
+    state, config = tmp_path / "state", tmp_path / "watch.toml"
+    state.mkdir()
+    with Cameras() as cameras:
+        config.write_text(
+            f"[[camera]]\nname = '{NAME}'\nsource = 'http://{cameras.place}/yard'\nclear_s = 2\n"
+            f"[[camera]]\nname = 'forest'\nsource = 'http://{cameras.place}/forest'\nrate = 0.3\n",
+            "utf-8",
+        )
+        with (
+            fedfire("watch", "--config", config) as watch,
+            fedfire("console", "--state", state, "--port", 0) as console,
+        ):
+            page.goto(console.stdout.readline().split()[-1])
+            log_in(page)
+            see_an_alarm_arrive(page, cameras)
+            mark_it(page, state)
+            mask_it(page)
+            learn_from_it(page, state)
+            try_a_picture(page, tmp_path)
+            page.get_by_role("link", name="Cameras").click()
+            watch.send_signal(signal.SIGKILL)
+            expect(page.locator("#banner")).to_contain_text("The watch is not running")
+            expect(page.locator(".camera[data-level=fault]")).to_have_count(2)
+            page.get_by_role("link", name="中文").click()
+            look(page, "stopped")
+            console.kill()
+            expect(page.locator("#offline")).to_be_visible()
+            expect(page.locator(".state").first).to_have_text("状态未知")
+
+
+def log_in(page):
+    look(page, "login")
+    page.get_by_label("Password").fill(PASSWORD)
+    page.keyboard.press("Enter")
+    expect(page.locator("#banner")).to_contain_text("No alarm. Cameras watched: 2.")
+    expect(page.locator(".camera img[src]")).to_have_count(2)
+
+
+def see_an_alarm_arrive(page, cameras):
+    cameras.scenes["/yard"] = scene("town", "fire")
+    expect(page.locator(".ringing")).to_contain_text(NAME)
+    expect(page.locator(".camera[data-level=alarm] .boxes rect").first).to_be_visible()
+    assert "Alarm" in page.title()
+    look(page, "cameras")
+    page.keyboard.press("a")
+    expect(page.locator(".ringing")).to_have_count(0)
+    expect(page.locator("body")).to_have_attribute("data-level", "alarm")
+
+
+def mark_it(page, state):
+    page.get_by_role("link", name="Alarms").click()
+    for key, pressed in (("n", ["False alarm N"]), ("u", []), ("f", ["Fire F"])):
+        page.wait_for_load_state()
+        with page.expect_navigation():
+            page.keyboard.press(key)
+        expect(page.locator("[aria-pressed=true]")).to_have_text(pressed)
+    assert {picture.label for picture in load_dataset([state]).pictures} == {"fire"}
+    look(page, "alarms")
+    eventually(lambda: list(state.glob("media/*.mp4")))
+    page.keyboard.press("Enter")
+    expect(page.locator(".timeline polyline").first).to_be_visible()
+    expect(page.locator("video")).to_have_js_property("readyState", 4)
+    look(page, "alarm")
+
+
+def mask_it(page):
+    page.get_by_role("link", name="Cameras").click()
+    page.locator(".camera", has_text=NAME).click()
+    look(page, "camera")
+    page.get_by_role("link", name="Masks").click()
+    page.wait_for_load_state()
+    canvas = page.locator("#masks")
+    size = canvas.bounding_box()
+    for x, y in ((0.02, 0.1), (0.98, 0.1), (0.98, 0.98)):
+        canvas.click(position={"x": x * size["width"], "y": y * size["height"]})
+    for key in ["ArrowLeft"] * 10 + ["ArrowDown"] * 10 + ["Space"]:
+        canvas.press(key)
+    expect(page.locator("#in-force")).to_have_text("Not saved yet.")
+    page.get_by_role("button", name="Save masks").click()
+    expect(page.locator("#in-force")).to_have_text("The watch is using these masks.")
+    # The camera still shows the fire.
+    expect(page.locator("#banner")).to_contain_text("No alarm.")
+    look(page, "masks")
+
+
+def learn_from_it(page, state):
+    starter = Shelf(state).loaded().current
+    page.get_by_role("link", name="Model").click()
+    look(page, "model")
+    page.get_by_role("button", name="Train on the marks").click()
+    expect(page.locator("#comparison tr").nth(1)).to_have_text("Fire and smoke caught, of 111")
+    look(page, "comparison")
+    page.get_by_role("button", name="Use the new model").click()
+    expect(page.locator("#in-use")).to_contain_text("Trained at one site")
+    assert Shelf(state).loaded().previous == starter
+
+
+def try_a_picture(page, folder):
+    scene("forest", "fire").save(folder / "picture.png")
+    page.get_by_role("link", name="Try a picture").click()
+    page.wait_for_load_state()
+    page.locator("input[type=file]").set_input_files(folder / "picture.png")
+    expect(page.locator(".verdict")).to_contain_text("Alarm: ")
+    look(page, "try")

@@ -1,0 +1,64 @@
+"""A real console, a client that is logged in to it, and state folders to show in it."""
+
+import re
+import uuid
+from contextlib import contextmanager
+from functools import cache
+
+import httpx
+
+from fedfire.api.watching import Watcher
+from fedfire.console.app import console
+from fedfire.console.login import Password
+from fedfire.network.address import Address
+from fedfire.watch.clerk import utc_text
+from fedfire.watch.config import Config
+from fedfire.watch.events import Event
+from fedfire.watch.store import insert_event, open_database
+from tests.support.views import FIRE, camera, colour_scanner, film
+
+PASSWORD = "correct horse 电池"
+PAGE = {"accept": "text/html"}
+
+
+@cache
+def password():
+    return Password.of(PASSWORD)
+
+
+def running_console(state, **how):
+    return console(state, password(), Address("127.0.0.1", 0), **how)
+
+
+def client_of(url, **how):
+    return httpx.Client(base_url=url, trust_env=False, timeout=60, **how)
+
+
+@contextmanager
+def logged_in(url, **how):
+    with client_of(url, **how) as client:
+        assert client.post("/login", data={"password": PASSWORD}).status_code == 303
+        client.headers["x-csrf"] = re.search(r'data-csrf="(.+?)"', client.get("/try").text)[1]
+        yield client
+
+
+def watch_a_fire(state, name="yard", blobs_at=lambda t: [(FIRE, 0.25, 0.25, 0.25)], seconds=4):
+    """Returns the alarm's first event."""
+    state.parent.mkdir(exist_ok=True)
+    clip, events = film(state.parent / "fire.mp4", seconds, blobs_at), []
+    config = Config(cameras=[camera(clip, name)], state=state)
+    Watcher(config, colour_scanner()).watch_files(events.append, None)
+    return events[0]
+
+
+def store_alarms(state, events, step_s=600):
+    """A start and an end for each, over seven cameras, the newest last."""
+    with open_database(state, 1).transaction() as db:
+        for number in range(events // 2):
+            utc = utc_text(1_900_000_000 + number * step_s)
+            label = "smoke" if number % 3 else "fire"
+            same = {"utc": utc, "camera": f"camera {number % 7}", "time_s": 0, "label": label}
+            start = Event(event="alarm_start", id=(id := uuid.uuid4().hex), incident=id, **same)
+            end = Event(event="alarm_end", id=uuid.uuid4().hex, incident=id, reason="clear", **same)
+            insert_event(db, start, None)
+            insert_event(db, end, None)
