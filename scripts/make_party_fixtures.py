@@ -1,4 +1,4 @@
-"""Write a sample of each party's and a watch's folder: python -m scripts.make_party_fixtures DIR.
+"""Write each party's, a watch's and a study's folder: python -m scripts.make_party_fixtures DIR.
 
 Run it into a new folder when one of those formats' versions rises. The keys in it are throwaways.
 """
@@ -9,17 +9,27 @@ import sys
 import tempfile
 from pathlib import Path
 
+from PIL import Image
+
+from fedfire.console.incidents import Incidents
+from fedfire.console.login import Password
+from fedfire.console.marks import Marks
 from fedfire.consortium import dealing
 from fedfire.data.scenes import write_scenes
-from fedfire.watch import calibration
+from fedfire.detector.places import Place
+from fedfire.study.conducting import Request, conduct
+from fedfire.watch import calibration, drawn_masks
 from fedfire.watch.archive import Archive
 from fedfire.watch.clerk import Clerk
 from fedfire.watch.config import JsonLines
 from fedfire.watch.delivery.lines import LinesDestination
+from fedfire.watch.events import Detail
 from fedfire.watch.happening import Happening
 from fedfire.watch.sentry import Report
+from fedfire.watch.shelf import Shelf
 from tests.support.backbone import write_tiny_dinov2
 from tests.support.deployment import Deployment
+from tests.support.views import view
 
 target = Path(sys.argv[1]).resolve()
 with tempfile.TemporaryDirectory() as name:
@@ -39,6 +49,25 @@ with tempfile.TemporaryDirectory() as name:
 
 (state := target / "watch").mkdir()
 clerk = Clerk(print, Archive(state, 10**8), [LinesDestination(JsonLines(name="log", path=state))])
-clerk.file(Report("yard", Happening("alarm_start", "smoke", 2, score=0.9)))
+seen, box = Image.fromarray(view(size=(16, 12))), Place("smoke", 0.2, 0.2, 0.6, 0.6, 0.9)
+detail = Detail(scores=((1, 0.8), (2, 0.9)), threshold=0.5, sensitivity=0)
+alarm = Happening("alarm_start", "smoke", 2, score=0.9, boxes=(box,))
+clerk.file(Report("yard", alarm, seen, detail=detail, frames=(seen,)))
+incidents = Incidents(state)
+(incident,) = incidents.unacknowledged()
+Marks(state).keep(incident, incidents.steps(incident.id), "neutral")
+incidents.set_mark(incident.id, "neutral")
+Password.of("a throwaway").store(state)
+drawn_masks.save(state, "yard", (((0, 0), (0.5, 0), (0, 0.5)),))
+shelf = Shelf(state)
+name = shelf.put_file(target / "a" / "model.safetensors")
+shelf.note(name, name, None)
+shelf.choose(name, name)
 found = calibration.Calibrated(model="m", seconds=60, sensitivity=-1, night_sensitivity=None)
 calibration.save(state, "yard", found)
+
+with tempfile.TemporaryDirectory() as name:
+    write_scenes(Path(name), 14)
+    conduct(Request([Path(name)], Path(name, ".study"), ["convergence"], "smoke"))
+    passing = shutil.ignore_patterns(".lock", "*.svg", "*.csv", "*.html")
+    shutil.copytree(Path(name, ".study"), target / "study", ignore=passing)

@@ -1,19 +1,28 @@
-"""What a released consortium or watch stored must open in every later fedfire."""
+"""What a released consortium, watch, console or study stored must open in every later fedfire."""
 
 import shutil
 from pathlib import Path
 
 import pytest
 
+from fedfire.console.incidents import Incidents
+from fedfire.console.login import Password
+from fedfire.console.marks import Marks
 from fedfire.consortium import dealing, papers
 from fedfire.consortium.coordinator_home import CoordinatorHome
 from fedfire.consortium.home_scores import HomeScores
 from fedfire.consortium.member_home import MemberHome
 from fedfire.consortium.planning import plan_anew
 from fedfire.consortium.settings import coordinator_settings, site_settings
+from fedfire.data.dataset import load_dataset
 from fedfire.detector.model import Model
 from fedfire.network import credentials
-from fedfire.watch import calibration
+from fedfire.storage.records import load_record
+from fedfire.study.conducting import Setup
+from fedfire.study.findings import Findings
+from fedfire.study.lab import Trial
+from fedfire.watch import calibration, drawn_masks
+from fedfire.watch.shelf import Shelf
 from fedfire.watch.store import Store
 
 
@@ -50,3 +59,26 @@ def test_a_watch_still_owes_its_alarm_and_has_its_calibration(stored):
     ((destination, event),) = store.owed()
     assert (destination, event.sentence(), store.left_open()) == ("log", "yard: SMOKE.", [event])
     assert calibration.load(stored / "watch").cameras["yard"].sensitivity == -1
+
+
+def test_a_console_keeps_its_marks_masks_password_and_model(stored):
+    state = stored / "watch"
+    (incident,) = Incidents(state).unacknowledged()
+    assert (incident.mark, Incidents(state).steps(incident.id)[0][1].threshold) == ("neutral", 0.5)
+    assert [mark.incident for mark in Marks(state).all()] == [incident.id]
+    assert [(p.label, p.split) for p in load_dataset([state]).pictures] == [
+        ("neutral", "train")
+    ] * 24
+    assert Password.stored(state).is_given_by("a throwaway")
+    assert drawn_masks.load(state) == {"yard": (((0, 0), (0.5, 0), (0, 0.5)),)}
+    shelf = Shelf(state)
+    assert Model.load(shelf.folder / shelf.choice().model).card.recipe == "solve"
+    assert shelf.loaded().current == shelf.choice().model
+
+
+def test_a_study_keeps_its_findings_and_runs(stored):
+    study = stored / "study"
+    assert load_record(Setup, study / "study.json", "").scale == "smoke"
+    assert len(load_record(Findings, study / "work/convergence/findings.json", "").claims) == 3
+    kept = [load_record(Trial, file, "") for file in study.glob("work/kept/*.json")]
+    assert [len(trial.rounds) for trial in kept] == [2] * 4

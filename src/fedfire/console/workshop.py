@@ -163,7 +163,7 @@ class Workshop:
                 errors="replace",
             )
             if hasattr(os, "setpriority"):
-                os.setpriority(os.PRIO_PROCESS, process.pid, 19)
+                os.setpriority(os.PRIO_PROCESS, process.pid, os.nice(0) + 5)
             said = process.communicate()[1].strip()
             if process.returncode:
                 raise RunError(said.rpartition("\n")[2].removeprefix("Error: "))

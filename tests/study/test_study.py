@@ -1,0 +1,95 @@
+"""Whole studies at the smoke scale, on the tiny backbone."""
+
+import csv
+import json
+import shutil
+from dataclasses import replace
+
+import pytest
+
+from fedfire.errors import FedfireError
+from fedfire.learning.fedavg import Fedavg
+from fedfire.study.conducting import PARTS, Request, conduct
+from tests.support import layouts
+from tests.support.runs import run_cli
+
+
+@pytest.fixture(scope="module")
+def durham(scenes, tmp_path_factory):
+    files = [*sorted(scenes.glob("*/fire/*")), *sorted(scenes.glob("*/neutral/*"))]
+    splits = ("train", "val", "test")
+    samples = [layouts.Sample(f, f.parent.name, splits[n % 3], ()) for n, f in enumerate(files)]
+    layouts.durham(samples, root := tmp_path_factory.mktemp("durham"))
+    return root
+
+
+def rows_of(file):
+    return list(csv.DictReader(file.read_text("utf-8-sig").splitlines()))
+
+
+def test_every_part_runs_on_the_corpus_and_its_clips(corpus, backbone, tmp_path):
+    how = ("--scale", "Smoke", "--backbone", backbone, "--json")
+    done = run_cli("study", "--data", corpus, "--out", tmp_path, *how, OMP_NUM_THREADS="1")
+    assert done.returncode == 0, done.stderr
+    claims = json.loads(done.stdout)["claims"]
+    assert {claim["part"] for claim in claims} == set(PARTS)
+    assert [row["Verdict"] for row in rows_of(tmp_path / "claims.csv")] == [
+        c["verdict"] for c in claims
+    ]
+    assert [c["verdict"] for c in claims if c["says"] == "Protection costs no accuracy"] == [
+        "holds"
+    ]
+    everything = next(row for row in rows_of(tmp_path / "data.csv") if row["Pictures"] == "all")
+    assert sum(int(everything[split]) for split in layouts.SPLITS) == len(rows_of(corpus))
+    central = [
+        r for r in rows_of(tmp_path / "convergence-rounds.csv") if r["Training"] == "central, K = 2"
+    ]
+    assert [row["Pictures"] for row in central] == ["48", "96"]
+    assert len(rows_of(tmp_path / "rivals-clips.csv")) == 5
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert page.count('<img src="data:') == len(list(tmp_path.glob("*.svg"))) == 9
+    assert "Not run yet" not in page
+
+
+def test_on_durhams_layout_the_yolo_rival_says_that_it_has_no_boxes(durham, backbone, tmp_path):
+    report, done = conduct(Request([durham], tmp_path, scale="smoke", backbone=backbone))
+    assert list(done) == list(PARTS)
+    assert "no boxes to learn from" in report.read_text("utf-8")
+    assert not any("YOLO" in row["Method"] for row in rows_of(tmp_path / "rivals.csv"))
+
+
+def test_a_study_resumes_and_more_seeds_run_only_what_is_new(durham, tmp_path, monkeypatch):
+    request, steps, update = (
+        Request([durham], tmp_path, ["convergence"], "smoke"),
+        [],
+        Fedavg.update,
+    )
+
+    def counted(recipe, *arguments):
+        steps.append(recipe.plan.seed)
+        if len(steps) == 4:
+            raise KeyboardInterrupt
+        return update(recipe, *arguments)
+
+    monkeypatch.setattr(Fedavg, "update", counted)
+    with pytest.raises(KeyboardInterrupt):
+        conduct(request)
+    conduct(replace(request, scale=None, seeds=2))
+    assert (steps.count(0), steps.count(1)) == (4 * 2 + 1, 4 * 2)
+    assert "ACC deviation between seeds" in rows_of(tmp_path / "convergence.csv")[0]
+
+
+def test_what_would_mix_two_studies_or_cannot_run_is_refused(durham, scenes, tmp_path):
+    request = Request([durham], tmp_path / "out", ["data"], "smoke")
+    conduct(request)
+    shutil.copytree(scenes / "town/fire", tmp_path / "fires/fire")
+    for change, why in (
+        ({"scale": "cpu", "data": [scenes]}, "begun with --scale smoke"),
+        ({"data": [scenes]}, "begun with other pictures"),
+        ({"out": tmp_path}, "no study"),
+        ({"parts": ["rival"]}, "Did you mean rivals"),
+        ({"clips": durham / "none.csv"}, "no CSV of clips"),
+        ({"data": [tmp_path / "fires"]}, "needs both neutral"),
+    ):
+        with pytest.raises(FedfireError, match=why):
+            conduct(replace(request, **change))
