@@ -2,7 +2,6 @@
 
 import argparse
 import csv
-import logging
 import os
 import subprocess
 import sys
@@ -15,24 +14,35 @@ from pathlib import Path
 from unittest.mock import patch
 
 
-def fill_cache(manifest, out):
-    """Train once with made-up answers for the backbone's, which leaves the cache as a run would."""
+def fill_cache(manifest):
+    """With made-up entries of the real size: one picture's tokens, shuffled."""
     import numpy as np
 
-    import fedfire
+    from fedfire.data.dataset import load_dataset
+    from fedfire.data.pictures import in_split
     from fedfire.detector.dinov2 import Dinov2
     from fedfire.detector.known_answer import probe
+    from fedfire.learning import features
+    from fedfire.learning.mosaics import mosaic_fours
+    from fedfire.learning.samples import Sample, take_sample
 
-    def made_up(backbone, image):
+    def shuffled(*_):
         return real[rng.permutation(len(real))]
 
-    rng, real = np.random.default_rng(0), Dinov2().tokens(probe())
-    logging.getLogger("fedfire").setLevel(logging.ERROR)
+    def made_up_sample(picture, *_):
+        return Sample(shuffled()[:3], shuffled()[:30], np.resize(like[picture.label].labels, 30))
+
+    rng, backbone, image = np.random.default_rng(0), Dinov2(), probe()
+    pictures, real = load_dataset([manifest]).pictures, backbone.tokens(image)
+    firsts = {picture.label: picture for picture in pictures}
+    like = {label: take_sample(picture, image, backbone) for label, picture in firsts.items()}
     with (
-        patch.object(Dinov2, "tokens", made_up),
-        patch.object(Dinov2, "self_check", lambda _: None),
+        patch.object(Dinov2, "tokens", shuffled),
+        patch.multiple(features, take_sample=made_up_sample, open_picture=lambda _: image),
     ):
-        fedfire.train(manifest, out=out)
+        cache = features.Features(backbone)
+        cache.prepare(in_split(pictures, "train"), [p for p in pictures if p.split != "train"])
+        cache.prepare_mosaics(mosaic_fours(pictures))
 
 
 def write_copies(corpus, folder, times):
@@ -91,7 +101,7 @@ if __name__ == "__main__":
             os.environ["FEDFIRE_CACHE"] = f"{scratch}/cache"
             data = Path(scratch, "data")
             apart(write_copies, options.corpus, data, times)
-            apart(fill_cache, data / "images.csv", f"{scratch}/first")
+            apart(fill_cache, data / "images.csv")
             for name, command in {
                 "`inspect`, manifest": ["inspect", data / "images.csv"],
                 "`inspect`, YOLO": ["inspect", data / "data.yaml"],

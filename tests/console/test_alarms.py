@@ -34,11 +34,11 @@ def mark(client, event, word):
     return client.post(f"/alarms/{event.incident}/mark", data={"mark": word})
 
 
-def post_status(state, age_s=0, running=True, frame_age_s=0, **camera):
+def post_status(state, age_s=0, running=True, frame_age_s=0, faults=(), **camera):
     now_s = time.time()
     usual = {"name": "yard", "alarm": None, "fault": None, "score": 0, "boxes": ()}
     one = CameraStatus(**usual | camera, frame_utc_s=now_s - frame_age_s, masks=(), drawn=())
-    status = WatchStatus(utc_s=now_s - age_s, running=running, cameras=(one,))
+    status = WatchStatus(utc_s=now_s - age_s, running=running, cameras=(one,), faults=dict(faults))
     store_record(Board(state).status_file, status)
 
 
@@ -51,7 +51,9 @@ def test_only_a_running_watch_with_fresh_frames_is_all_clear(state, client):
     assert (level(), level(alarm="fire")) == ("clear", "alarm")
     for how in ({"running": False}, {"age_s": 60}, {"age_s": -600}, {"frame_age_s": 10}):
         assert level(**how) == "fault", how
-    assert level(fault="frozen") == "fault"
+    assert level(fault="frozen") == level(faults={"storage": "the disk is full"}) == "fault"
+    post_status(state, alarm="fire", faults={"storage": "the disk is full"})
+    assert client.get("/live").json()["rings"]
     post_status(state)
     Board(state).status_file.write_text("{")
     assert client.get("/live").json()["level"] == "fault"
@@ -103,20 +105,42 @@ def test_no_name_of_a_group_sends_a_mark_to_validation(tmp_path, scenes):
     assert Counter(picture.split for picture in load_dataset([manifest]).pictures) == {"train": 60}
 
 
+def flames_in(state):
+    pictures = load_dataset([state]).pictures
+    return {bool((np.asarray(open_picture(p)) @ [1, -1, -1] > 150).any()) for p in pictures}
+
+
 def test_smoke_that_turned_to_flame_teaches_the_stage_that_it_is_marked_as(state, client):
     event = watch_a_fire(state, "yard", lambda t: [(FIRE if t > 4 else SMOKE, 0.3, 0.3, 0.3)], 9)
-    mark(client, event, "smoke")
-    for picture in load_dataset([state]).pictures:
-        assert not (np.asarray(open_picture(picture)) @ [1, -1, -1] > 150).any()
+    for word in ("smoke", "fire"):
+        mark(client, event, word)
+        assert flames_in(state) == {word == "fire"}
+
+
+def test_a_fire_that_came_after_the_page_is_neither_learnt_as_false_nor_silenced(state, client):
+    def blobs_at(t):
+        return [(SMOKE, 0, 0, 0.25), *[(FIRE, 0.7, 0.7, 0.25)] * (t > 4)]
+
+    event = watch_a_fire(state, "yard", blobs_at, 9)
+    client.post(f"/alarms/{event.id}/mark", data={"mark": "neutral", "news": 1})
+    assert (flames_in(state), client.get("/live").json()["rings"]) == ({False}, True)
+    shown = re.findall(r'<img class="still" src=".+/(.+?)"', client.get(f"/alarms/{event.id}").text)
+    assert shown[1:] == [Path(event.snapshot).name]
+    assert shown[0] in client.get("/alarms").text
+    mark(client, event, "fire")
+    assert flames_in(state) == {True}
+    assert {b.label for p in load_dataset([state]).pictures for b in p.boxes} == {"fire", "smoke"}
 
 
 def test_a_marked_event_outlives_the_quota(state, client):
     kept, lost = watch_a_fire(state), watch_a_fire(state)
     mark(client, kept, "smoke")
     shutil.rmtree(state / "media")
+    for _ in range(2):
+        watch_a_fire(state)
     assert "cannot be marked" in mark(client, lost, "fire").text
     store = Store(state, 1)
-    for number in range(4):
+    for number in range(8):
         store.add(kept.model_copy(update={"id": str(number), "incident": str(number)}), [])
     assert client.get(f"/alarms/{lost.id}").status_code == 404
     page = client.get(f"/alarms/{kept.id}").text
@@ -143,6 +167,11 @@ def test_a_missed_fire_is_marked_from_a_fresh_frame_only(state, client):
     pictures = load_dataset([state]).pictures
     assert [(p.label, len(p.boxes)) for p in pictures] == [("smoke", 1)] * WEIGHT
     assert "Missed: " in client.get("/alarms?show=missed").text
+    held = client.post(f"/cameras/{key}/hold").text
+    Board(state).frame_file(key).write_bytes(b"a later frame")
+    page = client.post(f"/cameras/{key}/missed", data={"mark": "fire", "held": held})
+    kept = client.get(f"{page.headers['location']}/files/seen.jpg")
+    assert kept.content == (state / event.snapshot).read_bytes()
 
 
 def test_names_and_notes_stay_text_in_the_pages_and_the_csv(state, client):
@@ -206,7 +235,7 @@ def test_no_query_takes_more_steps_with_more_events(tmp_path, monkeypatch):
         ):
             incidents.page(selection, None, 25)
         incidents.steps(incidents.unacknowledged()[0].id)
-        assert (len(incidents.cameras()), incidents.open_faults()) == (7, [])
+        assert len(incidents.cameras()) == 7
     assert 0 < steps["5000"] < 1.1 * steps["1000"]
 
 

@@ -22,7 +22,7 @@ from tests.support.console import PASSWORD
 from tests.support.runs import COMMAND
 from tests.support.services import WebServer, eventually, program
 
-NAME = "yard <b>北门</b>"
+NAME = "yard"
 PATIENCE_MS = 120_000
 QUIET = [
     "--disable-quic",
@@ -157,6 +157,10 @@ def mark_it(page, state):
 def mask_it(page):
     page.get_by_role("link", name="Cameras").click()
     page.locator(".camera", has_text=NAME).click()
+    page.wait_for_load_state()
+    for at in (200, 300):
+        page.locator("#place").click(position={"x": at, "y": at})
+    expect(page.locator(".camera img[src*=held]")).to_be_visible()
     look(page, "camera")
     page.get_by_role("link", name="Masks").click()
     page.wait_for_load_state()

@@ -100,3 +100,12 @@ def test_a_watch_follows_its_files_and_keeps_what_works(state, models, backbone,
 def test_a_file_that_is_no_picture_is_named_as_such(client):
     answer = client.post("/try", content=b"a letter")
     assert (answer.status_code, "not a JPEG" in answer.text) == (400, True)
+
+
+def test_a_choice_that_a_new_file_has_overtaken_does_not_come_back(state):
+    shelf = Shelf(state)
+    first, local, second = (shelf.put(content, False) for content in (b"1", b"2", b"3"))
+    shelf.choose(local, first)
+    assert (shelf.wanted(first), shelf.wanted(second)) == (local, second)
+    shelf.note(second, second, None)
+    assert shelf.wanted(first) == first

@@ -44,6 +44,13 @@ def test_a_lead_holds_fails_or_cannot_be_told():
     )
 
 
+def test_two_methods_that_always_alarm_are_not_shown_to_be_equally_good():
+    always = Showing(PICTURES, np.ones((1, len(PICTURES))))
+    assert (
+        Lead.of(always, always).is_near == Lead.of(always, always).is_no_worse == "cannot be told"
+    )
+
+
 def test_the_frames_of_one_video_are_one_piece_of_evidence():
     filmed = [made_up(n, LABELS[n % 3], "test", "film" if n < 40 else None) for n in range(300)]
     right = np.where(TRUTH, 1.0, -1.0)[None]

@@ -206,11 +206,11 @@ def test_a_full_disk_stops_recording_and_not_alarms(tmp_path, monkeypatch):
 
 
 def test_ninety_days_with_a_jumping_clock_stay_within_the_quota(tmp_path):
-    chance, now_s, quota_bytes, sizes = random.Random(0), [1.8e9], 500_000, []
+    chance, now_s, quota_bytes, sizes = random.Random(0), [1.8e9], 1_000_000, []
     shown = []
     clerk = Clerk(shown.append, Archive(tmp_path, quota_bytes), utc_s=lambda: now_s[0])
-    for _ in range(90 * 3):
-        now_s[0] += 8 * 3600 + chance.choice([0] * 8 + [-3e8, 3e8]) * (now_s[0] > 1e9)
+    for _ in range(90 * 6):
+        now_s[0] += 4 * 3600 + chance.choice([0] * 8 + [-3e8, 3e8]) * (now_s[0] > 1e9)
         clerk.file(report("alarm_start", image=IMAGE))
         clerk.file(report("alarm_end"))
         sizes.append(sum(file.stat().st_size for file in tmp_path.rglob("*.*")))

@@ -54,7 +54,7 @@ def test_a_frozen_picture_that_its_encoder_keeps_polishing_is_frozen():
     def pixels_at(t, n):
         pixels = view(seed=0)
         pixels[::8, n % 160] += 3
-        return view((SMOKE, 0.5, 0.5, 0.02), seed=0) if t > 25 else pixels
+        return view((SMOKE, 0.5, 0.5, 0.05), seed=0) if t > 25 else pixels
 
     assert kinds(play(pixels_at, 30)) == [("fault_start", "frozen"), ("fault_end", "frozen")]
 

@@ -157,7 +157,7 @@ class Watcher:
                 for happening in self.outfit.happenings(live.now_s()):
                     clerk.report(Report(None, happening))
                 if poster:
-                    poster.show(live.sentries, live.now_s())
+                    poster.show(live.sentries, dict(clerk.troubles), live.now_s())
                 statuses = {s.camera.name: Status(s.state.label, s.fault) for s in live.sentries}
                 for courier in clerk.couriers:
                     courier.destination.show(statuses)

@@ -14,6 +14,7 @@ MISSED = "missed"
 MOST_COUNTED = 100
 _MOST_EVENTS = 50
 _BATCH = 500
+_LAST = 2**62
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Incident:
     snapshot: str | None
     ended_utc: str | None
     end_reason: str | None
+    latest: int | None
     news: int | None
     mark: str
     note: str
@@ -87,11 +89,6 @@ class Incidents:
     def unacknowledged(self) -> list[Incident]:
         return self._select("WHERE news IS NOT NULL ORDER BY news DESC LIMIT ?", MOST_COUNTED)
 
-    def open_faults(self) -> list[Event]:
-        with self._database.transaction(writes=False) as db:
-            events = [Event.model_validate_json(t) for (t,) in db.execute("SELECT json FROM open")]
-        return [event for event in events if not event.is_alarm]
-
     def cameras(self) -> list[str]:
         """Hops from name to name in the index."""
         with self._database.transaction(writes=False) as db:
@@ -103,15 +100,20 @@ class Incidents:
                     names.add(name)
             return sorted(names)
 
-    def steps(self, id: str) -> list[Step]:
+    def steps(self, id: str, up_to: int = _LAST) -> list[Step]:
         """Its first events and its last, in order."""
-        some = "SELECT number FROM events WHERE incident = :id ORDER BY number {} LIMIT :most"
+        some = (
+            "SELECT number FROM events WHERE incident = :id AND number <= :up_to"
+            " ORDER BY number {} LIMIT :most"
+        )
         query = (
             f"SELECT json, detail FROM events WHERE number IN ({some.format('')})"
             f" OR number IN ({some.format('DESC')}) ORDER BY number"
         )
         with self._database.transaction(writes=False) as db:
-            rows = db.execute(query, {"id": id, "most": _MOST_EVENTS // 2}).fetchall()
+            rows = db.execute(
+                query, {"id": id, "up_to": up_to, "most": _MOST_EVENTS // 2}
+            ).fetchall()
         return [
             (
                 Event.model_validate_json(event),
@@ -120,7 +122,7 @@ class Incidents:
             for event, detail in rows
         ]
 
-    def acknowledge(self, news: int, id: str | None) -> None:
+    def acknowledge(self, news: int, id: str | None = None) -> None:
         """One incident or all, but only as far as the news that the person was shown."""
         self._change("news = NULL WHERE news <= ? AND id = coalesce(?, id)", news, id)
 
@@ -150,7 +152,7 @@ class Incidents:
 
 def _numbers(db: sqlite3.Connection, selection: Selection) -> tuple[int, int]:
     """The first incident of the period and its last. Incidents are numbered as they arrive."""
-    low, high = 0, 2**62
+    low, high = 0, _LAST
     if selection.from_utc:
         query = "SELECT number FROM incidents WHERE utc >= ? ORDER BY utc, number LIMIT 1"
         (low,) = db.execute(query, [selection.from_utc]).fetchone() or [high]

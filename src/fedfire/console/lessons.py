@@ -1,7 +1,7 @@
 """The training pictures that one marked event becomes."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from PIL import Image
@@ -22,7 +22,7 @@ _ROOM = 1.15
 @dataclass(frozen=True)
 class Sight:
     image: Image.Image
-    places: tuple[Window, ...]
+    places: tuple[Box, ...]
     """Where the alarm was, or where a person says that the fire is."""
 
 
@@ -32,22 +32,29 @@ def lessons_of(sights: Sequence[Sight], label: Label) -> Iterator[tuple[Image.Im
     for number in range(WEIGHT):
         turn, side = number // len(_SIDES), _SIDES[number % len(_SIDES)]
         sight = sights[turn * len(sights) * len(_SIDES) // WEIGHT]
-        if sight.places and side < 1:
-            place = sight.places[turn % len(sight.places)]
+        places = _as_marked(sight.places, label)
+        if (own := [place for place in places if place.label == label]) and side < 1:
+            place = own[turn % len(own)]
             # Any part of a false alarm is neutral too, but a part of a fire's box may hold no fire.
             window = _around(_point_in(place, rng) if label == "neutral" else place, side, rng)
         else:
             window = _around(WHOLE, 1, rng)
-        inside = filter(None, (_within(place, window, label) for place in sight.places))
-        yield window.of(sight.image), list(inside)
+        yield window.of(sight.image), list(filter(None, (_within(p, window) for p in places)))
 
 
-def _point_in(place: Window, rng: np.random.Generator) -> Window:
+def _as_marked(places: Sequence[Box], label: Label) -> Sequence[Box]:
+    """The person's word holds, except that smoke beside a flame stays smoke."""
+    if label == "fire" and any(place.label == "fire" for place in places):
+        return places
+    return [replace(place, label=label) for place in places]
+
+
+def _point_in(place: Box, rng: np.random.Generator) -> Window:
     x, y = rng.uniform((place.x0, place.y0), (place.x1, place.y1)).tolist()
     return Window(x, y, x, y)
 
 
-def _around(place: Window, side: float, rng: np.random.Generator) -> Window:
+def _around(place: Box | Window, side: float, rng: np.random.Generator) -> Window:
     """A window of at least that side with the place in it. No two are quite the same."""
     low, high = np.array([[place.x0, place.y0], [place.x1, place.y1]])
     extent = min(1, max(side, _ROOM * (high - low).max())) * rng.uniform(1 - _JITTER, 1, 2)
@@ -55,8 +62,8 @@ def _around(place: Window, side: float, rng: np.random.Generator) -> Window:
     return Window(*corner.tolist(), *(corner + extent).tolist())
 
 
-def _within(place: Window, window: Window, label: Label) -> Box | None:
+def _within(place: Box, window: Window) -> Box | None:
     corner, extent = (window.x0, window.y0), (window.x1 - window.x0, window.y1 - window.y0)
     corners = (np.array([[place.x0, place.y0], [place.x1, place.y1]]) - corner) / extent
     (x0, y0), (x1, y1) = corners.clip(0, 1).round(4).tolist()
-    return Box(label, x0, y0, x1, y1) if x1 > x0 and y1 > y0 else None
+    return Box(place.label, x0, y0, x1, y1) if x1 > x0 and y1 > y0 else None

@@ -18,12 +18,12 @@ from fedfire.data.labels import Label
 from fedfire.data.layouts.manifest import ALWAYS_TRAIN, MARKS
 from fedfire.data.pictures import Box
 from fedfire.detector.annotation import as_jpeg
-from fedfire.detector.tiles import Window
 from fedfire.errors import DataError
 from fedfire.storage.atomic import PRIVATE, write_atomically
 from fedfire.storage.records import Record, load_record, store_record
 from fedfire.storage.spreadsheet import csv_lines
 from fedfire.watch import media
+from fedfire.watch.alarm import LOOKS_OF_FLAME
 from fedfire.watch.events import Detail, Event
 
 FOLDER = "marked"
@@ -39,7 +39,7 @@ class Gone(DataError):
 
 class Source(Record):
     file: str
-    places: tuple[Window, ...]
+    places: tuple[Box, ...]
 
 
 class Mark(Record):
@@ -96,7 +96,7 @@ class Marks:
             self._teach(incident, steps, sources, label)
 
     def keep_missed(
-        self, incident: Incident, frame: bytes, place: Window | None, label: Label
+        self, incident: Incident, frame: bytes, place: Box | None, label: Label
     ) -> None:
         with self._lock:
             self._write(incident.id, SEEN, frame)
@@ -154,18 +154,12 @@ class Marks:
     def _write_manifest(self) -> None:
         """It holds no text of a user's, so it is as safe in a spreadsheet as it is exact."""
         header = ("path", "label", "split", "group", "x0", "y0", "x1", "y1")
-        rows = [
-            (
-                f"{FOLDER}/{mark.incident}/{_lesson(number)}",
-                mark.label,
-                ALWAYS_TRAIN,
-                mark.incident,
-                *corners,
-            )
-            for mark in self.all()
-            for number, boxes in enumerate(mark.boxes)
-            for corners in [astuple(box)[1:] for box in boxes] or [("",) * 4]
-        ]
+        rows = []
+        for mark in self.all():
+            for number, boxes in enumerate(mark.boxes):
+                path = f"{FOLDER}/{mark.incident}/{_lesson(number)}"
+                for label, *corners in map(astuple, boxes) if boxes else [(mark.label, *[""] * 4)]:
+                    rows.append((path, label, ALWAYS_TRAIN, mark.incident, *corners))
         if rows:
             write_atomically(self._state / MARKS, csv_lines([header, *rows]).encode(), PRIVATE)
         else:
@@ -184,8 +178,13 @@ def _steps(mark: Mark | None) -> Sequence[Step]:
 
 
 def _sources(steps: Sequence[Step], label: Label) -> Iterator[Source]:
-    """Smoke that turned to flame teaches only the stage that it was marked as."""
+    """Smoke that turned to flame teaches only the stage that it was marked as. Only the last
+    frames of a stage are sure to show it."""
     filmed = [(event, detail) for event, detail in steps if detail and detail.frames]
     for event, detail in [step for step in filmed if step[0].label == label] or filmed:
-        places = tuple(Window(box.x0, box.y0, box.x1, box.y1) for box in event.boxes)
-        yield from (Source(file=PurePosixPath(name).name, places=places) for name in detail.frames)
+        places = tuple(
+            Box("fire" if b.label == "fire" else "smoke", b.x0, b.y0, b.x1, b.y1)
+            for b in event.boxes
+        )
+        for name in detail.frames[0 if label == "neutral" else -LOOKS_OF_FLAME :]:
+            yield Source(file=PurePosixPath(name).name, places=places)

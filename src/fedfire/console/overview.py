@@ -6,7 +6,6 @@ from typing import Literal, Self
 from fedfire.console.incidents import Incident, Incidents
 from fedfire.errors import ModelError
 from fedfire.watch.board import Board, CameraStatus, key_of
-from fedfire.watch.events import Event
 
 Level = Literal["alarm", "fault", "clear"]
 
@@ -38,24 +37,23 @@ class Overview:
     views: list[View]
     news: list[Incident]
     """Alarms that nobody has acknowledged, whether or not they are over."""
-    faults: list[Event]
+    faults: dict[str, str]
     """Of the watch as a whole."""
     trouble: str | None
 
     @classmethod
     def at(cls, utc_s: float, board: Board, incidents: Incidents) -> Self:
-        status, news, faults, trouble = None, [], [], None
+        status, news, trouble = None, [], None
         try:
             status = board.status()
             news = incidents.unacknowledged()
-            faults = [event for event in incidents.open_faults() if event.camera is None]
         except (ModelError, OSError) as error:
             trouble = str(error)
         is_watched = bool(status and status.is_current(utc_s))
         views = [
             _view(each, is_watched, utc_s, board) for each in (status.cameras if status else ())
         ]
-        return cls(is_watched, views, news, faults if is_watched else [], trouble)
+        return cls(is_watched, views, news, status.faults if status and is_watched else {}, trouble)
 
     @property
     def level(self) -> Level:
@@ -64,6 +62,12 @@ class Overview:
             return "alarm"
         is_faulty = self.faults or self.trouble or "fault" in levels
         return "fault" if is_faulty or not self.is_watched else "clear"
+
+    @property
+    def rings(self) -> bool:
+        """An alarm that could not be stored cannot be acknowledged, and rings while it lasts."""
+        is_unstored = bool(self.trouble) or "storage" in self.faults
+        return bool(self.news) or (is_unstored and any(view.alarm for view in self.views))
 
     def view(self, key: str) -> View | None:
         return next((view for view in self.views if view.key == key), None)

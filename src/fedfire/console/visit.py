@@ -1,7 +1,7 @@
 """What a route gets: the state folder's parts, the person's language, and a way to answer."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
@@ -45,6 +45,8 @@ class Desk:
     incidents: Incidents
     marks: Marks
     workshop: Workshop
+    held: dict[str, tuple[str, bytes]] = field(default_factory=dict)
+    """For each camera, the frame on which a person last began to draw, with a name for it."""
 
 
 class Visitor:

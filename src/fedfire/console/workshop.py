@@ -142,8 +142,8 @@ class Workshop:
         offer.stage, offer.card, old = "comparing", new.card, None
         with suppress(FedfireError):  # A damaged model must not stand in the way of its successor.
             old = self._open(offer.against)
-            origins = self.origin(offer.against, old.card), self.origin(name, new.card)
-            offer.replaces_a_consortiums = origins[0] == "a consortium's" != origins[1]
+        was_joint = not old or self.origin(offer.against, old.card) == "a consortium's"
+        offer.replaces_a_consortiums = was_joint and self.origin(name, new.card) != "a consortium's"
         for mark in self._marks.all()[::-1][:MOST_COMPARED]:
             if file := self._marks.file(mark.incident, mark.sources[-1].file):
                 content = file.read_bytes()

@@ -29,6 +29,7 @@ class Setup(Record):
     version: Literal[1] = 1
     scale: str
     data_fingerprint: str
+    device: str = "cpu"
 
 
 @dataclass(frozen=True)
@@ -56,13 +57,16 @@ def conduct(request: Request) -> tuple[Path, dict[str, Findings]]:
         raise RunError(f"{out} holds something that is no study. Give --out a new or empty folder.")
     scale = _choice(request.scale or (before.scale if before else "cpu"), list(SCALES), "scale")
     with needs_extra("study"):
+        import_module("timm")
         modules = {part: import_module(f"fedfire.study.parts.{part}") for part in parts}
         if "overhead" in parts:
             import_module("phe")
     lab = _open_lab(request, scale, work / "kept")
-    setup = Setup(scale=scale, data_fingerprint=fingerprint(lab.everything))
+    setup = Setup(scale=scale, data_fingerprint=fingerprint(lab.everything), device=lab.device)
     if before and before != setup:
-        other = f"--scale {before.scale}" if before.scale != scale else "other pictures or labels"
+        other = "other pictures or labels"
+        if (before.scale, before.device) != (scale, lab.device):
+            other = f"--scale {before.scale} and --device {before.device}"
         raise RunError(f"The study in {out} was begun with {other}. Choose another --out.")
     out.mkdir(parents=True, exist_ok=True)
     store_record(setup_file, setup)
@@ -91,7 +95,9 @@ def _choice(word: str, known: Sequence[str], what: str) -> str:
 
 
 def _open_lab(request: Request, scale: str, folder: Path) -> Lab:
-    device = _choice(request.device, ("auto", "cpu", "cuda"), "device")
+    from fedfire.detector.network import pick_device
+
+    device = pick_device(_choice(request.device, ("auto", "cpu", "cuda"), "device")).type
     clips = _clips(request)
     if not SCALES[scale].all_clips:
         clips = list({clip.onset_s is None: clip for clip in clips}.values())

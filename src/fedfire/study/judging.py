@@ -85,6 +85,8 @@ class Lead:
     points: float
     low: float
     high: float
+    is_moot: bool
+    """The other method does no better than always saying the same, so it is no yardstick."""
 
     @classmethod
     def of(cls, one: Showing, other: Showing, rate: Rate = "acc") -> Self:
@@ -105,7 +107,12 @@ class Lead:
             whole.append(right.mean(axis=0).sum() / len(truth))
             drawn.append((by_draw * draws).sum(axis=1) / (draws @ sizes))
         low, high = 100 * np.quantile(drawn[0] - drawn[1], [0.025, 0.975])
-        return cls(100 * float(whole[0] - whole[1]), float(low), float(high))
+        return cls(
+            100 * float(whole[0] - whole[1]),
+            float(low),
+            float(high),
+            bool(whole[1] <= max(truth.mean(), 1 - truth.mean())),
+        )
 
     @property
     def is_better(self) -> Verdict:
@@ -113,9 +120,12 @@ class Lead:
 
     @property
     def is_near(self) -> Verdict:
-        return verdict(
-            self.low >= -NEAR and self.high <= NEAR, self.low > NEAR or self.high < -NEAR
-        )
+        within = self.low >= -NEAR and self.high <= NEAR and not self.is_moot
+        return verdict(within, self.low > NEAR or self.high < -NEAR)
+
+    @property
+    def is_no_worse(self) -> Verdict:
+        return verdict(self.low >= -NEAR and not self.is_moot, self.high < -NEAR)
 
     def __str__(self) -> str:
         return f"{self.points:+.1f} points ({self.low:+.1f} to {self.high:+.1f})"

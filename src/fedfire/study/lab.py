@@ -65,6 +65,15 @@ class Lab:
     def test(self) -> list[Picture]:
         return in_split(self.pictures, "test")
 
+    @cached_property
+    def clips_id(self) -> list[tuple[object, ...]]:
+        """It changes with the clips, and not when they move."""
+        files = (Path(clip.path) for clip in self.clips)
+        return [
+            (f.name, f.stat().st_size, c.label, c.onset_s)
+            for f, c in zip(files, self.clips, strict=True)
+        ]
+
     def fedavg(self, **changes: Any) -> dict[str, Any]:
         """The paper's system at this scale."""
         return self.scale.settings | changes
@@ -80,6 +89,8 @@ class Lab:
         self, name: str, pictures: Sequence[Picture], given: dict[str, Any], scored: bool = True
     ) -> Trial:
         def run(place: Path) -> Trial:
+            if not scored:  # It is run for its times, and a resumed round would have only some.
+                shutil.rmtree(place)
             folder = RunFolder(place / "run")
             try:
                 rounds = self.train(pictures, folder, given)
@@ -123,12 +134,16 @@ class Lab:
         return leads
 
     def showing(self, trials: Sequence[Trial]) -> Showing:
-        """At the likeliest class."""
-        return Showing(self.test, np.array([t.margins for t in trials if t.margins]))
+        """At the likeliest class, of those in which a round succeeded."""
+        trained = [trial for trial in trials if any(record.ok for record in trial.rounds)]
+        return Showing(self.test, np.array([trial.margins for trial in trained]))
+
+    def place_for(self, inputs: object) -> Path:
+        return self.folder / hashlib.sha256(ascii(inputs).encode()).hexdigest()[:16]
 
     def once(self, name: str, inputs: object, form: type[R], compute: Callable[[Path], R]) -> R:
         """The kept result for these inputs. `compute` gets a folder that outlasts a crash."""
-        place = self.folder / hashlib.sha256(ascii(inputs).encode()).hexdigest()[:16]
+        place = self.place_for(inputs)
         file = place.with_suffix(".json")
         if not file.exists():
             log.info("%s", name)

@@ -10,13 +10,13 @@ from fedfire.storage.tensor_file import Arrays
 
 
 class Cost(Record):
-    """Of a round that succeeded, in CPU seconds."""
+    """Of a round that succeeded. The seconds are the main thread's CPU time, which is what would
+    pass on an idle machine, however many threads or GPUs help with the training."""
 
     sites_s: list[float]
     """Each site's training."""
     rest_s: float
-    """All else, from making the task to the new model. It runs on one thread and is timed there,
-    apart from PyTorch's idling ones."""
+    """All else, from making the task to the new model."""
 
 
 class Costs(Record):
@@ -43,16 +43,16 @@ class Metered:
         return self._recipe.broadcast(state)
 
     def contribute(self, work: Work) -> Arrays:
-        thread_s, process_s = time.thread_time(), time.process_time()
+        began_s = time.thread_time()
         arrays = self._recipe.contribute(work)
         self._step = work.step
-        self._sites_s.append(time.process_time() - process_s)
-        self._began_s += time.thread_time() - thread_s
+        self._sites_s.append(time.thread_time() - began_s)
         return arrays
 
     def update(self, state: Arrays, total: Sum) -> Update:
         update = self._recipe.update(state, total)
-        cost = Cost(sites_s=self._sites_s, rest_s=time.thread_time() - self._began_s)
+        rest_s = time.thread_time() - self._began_s - sum(self._sites_s)
+        cost = Cost(sites_s=self._sites_s, rest_s=rest_s)
         if self._sites_s:  # A resumed round may have all its uploads already.
             store_record(self._file, Costs(rounds=costs_in(self._file) | {self._step: cost}))
         return update

@@ -18,7 +18,7 @@ _SAME_PLACE = 0.25
 """The share of the smaller box that two boxes have in common."""
 _REACH = 0.05
 """Flames flicker and smoke drifts, so an open place takes in what lies this near."""
-_LOOKS_OF_FLAME = 2
+LOOKS_OF_FLAME = 2
 
 
 @dataclass(frozen=True)
@@ -129,7 +129,7 @@ def _advance(
 ) -> Track | None:
     hot = [spot for spot in spots if spot.margin >= 0]
     flames = track.flames + 1 if any(spot.label == "fire" for spot in hot) else 0
-    label: Label = "fire" if flames >= _LOOKS_OF_FLAME else track.label
+    label: Label = "fire" if flames >= LOOKS_OF_FLAME else track.label
     track = replace(track, flames=flames, label=label)
     if spots:
         # The whole frame is looked at anyway, so a tile is followed only if it sees more.

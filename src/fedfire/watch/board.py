@@ -49,6 +49,8 @@ class WatchStatus(Record):
     utc_s: float
     running: bool
     cameras: tuple[CameraStatus, ...]
+    faults: dict[str, str] = {}  # noqa: RUF012
+    """Of the watch as a whole. They are told here, since the stored events may be what failed."""
 
     def is_current(self, utc_s: float) -> bool:
         return self.running and abs(utc_s - self.utc_s) < STALE_S
@@ -90,12 +92,15 @@ class Poster:
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
 
-    def show(self, sentries: Sequence[Sentry], now_s: float) -> None:
+    def show(self, sentries: Sequence[Sentry], faults: dict[str, str], now_s: float) -> None:
         utc_s, frames = time.time(), {s.camera.name: s.newest for s in sentries if s.newest}
         cameras = tuple(
             _status_of(s, utc_s - now_s, self._configured[s.camera.name]) for s in sentries
         )
-        self._latest = WatchStatus(utc_s=utc_s, running=True, cameras=cameras), frames
+        self._latest = (
+            WatchStatus(utc_s=utc_s, running=True, cameras=cameras, faults=faults),
+            frames,
+        )
 
     def close(self) -> None:
         self._stopped.set()

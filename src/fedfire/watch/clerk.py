@@ -32,6 +32,8 @@ class Clerk:
         self._reports: queue.SimpleQueue[Report | None] = queue.SimpleQueue()
         self._open: dict[tuple[str | None, str], str] = {}
         """The incident of each open alarm and fault, by camera and what it is."""
+        self.troubles: dict[str, str] = {}
+        """The open faults of the watch as a whole, with their reasons."""
         self.couriers = [Courier(each, self._live, self._settle) for each in destinations]
         self._faults = {c: Fault(_DELIVERY + c.destination.name) for c in self.couriers}
         self._storage = Fault("storage")
@@ -84,6 +86,10 @@ class Clerk:
         incident = self._open.setdefault(key, id)
         if happening.kind.endswith("_end"):
             del self._open[key]
+        if report.camera is None and happening.kind == "fault_start":
+            self.troubles[happening.label] = happening.reason or ""
+        elif report.camera is None:
+            self.troubles.pop(happening.label, None)
         names, detail = self._archive.pictures_of(report) if self._archive else ({}, None)
         event = Event(
             event=happening.kind,

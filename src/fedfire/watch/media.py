@@ -1,5 +1,6 @@
 """Snapshots and clips under the state folder. When the quota is full, the oldest go."""
 
+import secrets
 import threading
 from collections import deque
 from itertools import count
@@ -24,7 +25,8 @@ class Media:
         self._numbers = count(_number(self._files[-1][0]) + 1 if self._files else 1)
 
     def next_stem(self) -> str:
-        return f"{FOLDER}/{next(self._numbers):08}"
+        """Numbers start again in an emptied folder, and old events must not get new pictures."""
+        return f"{FOLDER}/{next(self._numbers):08}_{secrets.token_hex(4)}"
 
     def write(self, name: str, content: bytes) -> None:
         with self._lock:
@@ -40,5 +42,5 @@ class Media:
 
 def _number(file: Path) -> int:
     """0 for a file that is not ours."""
-    digits = file.name.partition(".")[0]
+    digits = file.name.partition("_")[0]
     return int(digits) if digits.isdecimal() else 0

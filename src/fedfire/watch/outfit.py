@@ -64,6 +64,7 @@ class Outfit:
         files = [self._file]
         if self._shelf and (state := self._config.state):
             files += [self._shelf.choice_file, state / drawn_masks.FILE_NAME]
+            files.append(state / calibration.FILE_NAME)
         return list(map(_stamp, files))
 
     def shelve(self) -> None:

@@ -106,6 +106,8 @@ class Shelf:
         place = backbone and backbone.resolve()
         loaded = Loaded(current=current, previous=previous, configured=configured, backbone=place)
         store_record(self._loaded_file, loaded, PRIVATE)
+        if current == configured and (choice := self.choice()) and choice.instead_of != configured:
+            self.choice_file.unlink()  # Or it would come back with the file that it once replaced.
         named = {current, previous, configured, self.wanted(configured)}
         for file in (*self.folder.glob("*.safetensors"), *self.folder.glob(f"*{SUFFIX}")):
             if file.name not in named and time.time() - file.stat().st_mtime > _SPARED_S:

@@ -19,14 +19,14 @@ CREATE INDEX events_by_incident ON events (incident);
 CREATE TABLE incidents (
     number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, kind TEXT NOT NULL, utc TEXT NOT NULL,
     camera TEXT, label TEXT NOT NULL, score REAL, snapshot TEXT, ended_utc TEXT, end_reason TEXT,
-    news INTEGER, mark TEXT NOT NULL DEFAULT '', note TEXT NOT NULL DEFAULT '');
+    latest INTEGER, news INTEGER, mark TEXT NOT NULL DEFAULT '', note TEXT NOT NULL DEFAULT '');
 CREATE INDEX incidents_by_utc ON incidents (utc);
 CREATE INDEX incidents_by_news ON incidents (news) WHERE news IS NOT NULL;
 CREATE TABLE open (incident TEXT PRIMARY KEY, json TEXT NOT NULL) WITHOUT ROWID;
 CREATE TABLE owed (
     id TEXT, destination TEXT, refused TEXT, PRIMARY KEY (id, destination)) WITHOUT ROWID"""
-"""An incident is an alarm or a fault from start to end. Its `news` is the number of its last event
-that calls for attention, until somebody acknowledges that."""
+"""An incident is an alarm or a fault from start to end. `latest` is the number of its last event
+that calls for attention, and so is `news` until somebody acknowledges that."""
 FILTERS = ("camera", "label", "mark")
 _DELIVERED = "id NOT IN (SELECT id FROM owed WHERE refused IS NULL)"
 
@@ -123,5 +123,6 @@ def insert_event(db: sqlite3.Connection, event: Event, detail: Detail | None) ->
     else:
         db.execute("INSERT OR REPLACE INTO open VALUES (:incident, :json)", row)
         is_news = event.is_alarm and event.reason != "repeat"
-        change = "label = :label" + ", news = :number" * is_news
+        shown = ", latest = :number, news = :number, snapshot = coalesce(:snapshot, snapshot)"
+        change = "label = :label" + shown * is_news
     db.execute(f"UPDATE incidents SET {change} WHERE id = :incident", row)

@@ -92,6 +92,7 @@ def alarm(visit: Visit, id: str) -> Response:
         "alarm",
         incident=incident,
         events=[event for event, _ in steps],
+        filmed=[e for e, _ in steps[::-1] if e.snapshot and e.reason != "repeat"],
         has=lambda name: bool(name and desk.marks.file(id, name)),
         timeline=Timeline.of(steps),
         older=next(iter(desk.incidents.page(Selection(incident.kind), incident.number, 1)), None),
@@ -116,11 +117,13 @@ def mark(visit: Visit, id: str) -> Response:
     if incident.kind != "alarm" or not (label or word == ""):
         raise Refused(400, "bad request")
     if label:
+        # What came after the page was drawn may be a real fire, and was not judged.
+        shown = _shown(visit) or incident.latest or 0
         try:
-            desk.marks.keep(incident, desk.incidents.steps(id), label)
+            desk.marks.keep(incident, desk.incidents.steps(id, shown), label)
         except Gone as error:
             raise Refused(409, "pictures gone") from error
-        _acknowledge(visit, id)
+        desk.incidents.acknowledge(shown, id)
         later = threading.Timer(2 * AFTER_S + 2, desk.marks.complete, [id])
         later.daemon = True
         later.start()
@@ -141,13 +144,14 @@ def note(visit: Visit, id: str) -> Response:
 
 @routes.post("/acknowledge")
 def acknowledge(visit: Visit) -> Response:
-    _acknowledge(visit, visit.form.get("id") or None)
+    visit.desk.incidents.acknowledge(_shown(visit))
     return Response(status_code=204)  # The page stays as it is, and its next poll shows the change.
 
 
-def _acknowledge(visit: Visitor, id: str | None) -> None:
-    if re.fullmatch(r"[0-9]{1,18}", news := visit.form.get("news", "")):
-        visit.desk.incidents.acknowledge(int(news), id)
+def _shown(visit: Visitor) -> int:
+    """The number of the last event that the form's page knew of."""
+    news = visit.form.get("news", "")
+    return int(news) if re.fullmatch(r"[0-9]{1,18}", news) else 0
 
 
 def _incident(visit: Visitor, id: str) -> Incident:

@@ -1,15 +1,16 @@
 """The live view, a missed fire, and masks."""
 
+import secrets
 import time
 
 from fastapi import APIRouter, Response
-from fastapi.responses import JSONResponse
+from fastapi.responses import JSONResponse, PlainTextResponse
 
 from fedfire.console.marks import SEEN
 from fedfire.console.overview import View
 from fedfire.console.visit import Refused, Visit, Visitor, go_to
-from fedfire.data.labels import label_named
-from fedfire.detector.tiles import Window
+from fedfire.data.labels import Label, label_named
+from fedfire.data.pictures import Box
 from fedfire.watch import drawn_masks
 from fedfire.watch.clerk import utc_text
 from fedfire.watch.masks import Polygon, polygons
@@ -41,7 +42,7 @@ def live(visit: Visit, frames: bool = False) -> Response:
         }
         for view in overview.views
     }
-    state = {"level": overview.level, "rings": bool(overview.news), "cameras": views}
+    state = {"level": overview.level, "rings": overview.rings, "cameras": views}
     return JSONResponse(state | {"banner": visit.text("banner")})
 
 
@@ -52,22 +53,28 @@ def camera(visit: Visit, key: str) -> Response:
 
 
 @routes.get("/cameras/{key}/frame.jpg")
-def frame(visit: Visit, key: str) -> Response:
+def frame(visit: Visit, key: str, held: str = "") -> Response:
     """It is read whole, since the watch may replace it at any moment."""
     file = visit.desk.board.frame_file(key) if key.isalnum() else None
     if not (file and file.exists()):
         raise Refused(404, "no frame")
-    return Response(file.read_bytes(), media_type="image/jpeg")
+    return Response(_held(visit, key, held) if held else file.read_bytes(), media_type="image/jpeg")
+
+
+@routes.post("/cameras/{key}/hold")
+def hold(visit: Visit, key: str) -> Response:
+    """Sets the latest frame aside while a person draws on it."""
+    visit.desk.held[key] = (name := secrets.token_hex(8)), _fresh(visit, key)
+    return PlainTextResponse(name)
 
 
 @routes.post("/cameras/{key}/missed")
 def missed(visit: Visit, key: str) -> Response:
     view, desk, label = _view(visit, key), visit.desk, label_named(visit.form.get("mark", ""))
-    if label not in ("fire", "smoke"):
+    if label is None or label == "neutral":
         raise Refused(400, "bad request")
-    if view.age_s is None or view.age_s > _FRESH_S:
-        raise Refused(409, "old frame")
-    place, content = _place(visit.form.get("corners", "")), desk.board.frame_file(key).read_bytes()
+    place, held = _place(visit.form.get("corners", ""), label), visit.form.get("held")
+    content = _held(visit, key, held) if held else _fresh(visit, key)
     incident = desk.incidents.add_missed(view.status.name, utc_text(time.time()), SEEN)
     desk.marks.keep_missed(incident, content, place, label)
     desk.incidents.set_mark(incident.id, label)
@@ -101,7 +108,20 @@ def _view(visit: Visitor, key: str) -> View:
     return view
 
 
-def _place(corners: str) -> Window | None:
+def _fresh(visit: Visitor, key: str) -> bytes:
+    if (age_s := _view(visit, key).age_s) is None or age_s > _FRESH_S:
+        raise Refused(409, "old frame")
+    return visit.desk.board.frame_file(key).read_bytes()
+
+
+def _held(visit: Visitor, key: str, name: str) -> bytes:
+    own, content = visit.desk.held.get(key, ("", b""))
+    if own != name:
+        raise Refused(409, "bad request")
+    return content
+
+
+def _place(corners: str, label: Label) -> Box | None:
     if not corners.strip():
         return None
     try:
@@ -110,4 +130,4 @@ def _place(corners: str) -> Window | None:
         raise Refused(400, "bad box") from error
     if not all(0 <= edge <= 1 for edge in (x0, y0, x1, y1)) or x0 == x1 or y0 == y1:
         raise Refused(400, "bad box")
-    return Window(min(x0, x1), min(y0, y1), max(x0, x1), max(y0, y1))
+    return Box(label, min(x0, x1), min(y0, y1), max(x0, x1), max(y0, y1))

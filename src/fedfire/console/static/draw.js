@@ -33,7 +33,21 @@ function render() {
   canvas.querySelector(".sketch").replaceChildren(...drawn, dot(cursor, "cursor"));
 }
 
+// The box must be drawn on the very frame that is kept.
+async function hold() {
+  const card = canvas.closest(".camera");
+  const held = document.getElementById("held");
+  if (!held || card.dataset.held) return;
+  card.dataset.held = held.dataset.words;
+  const headers = { "x-csrf": document.body.dataset.csrf };
+  const answer = await fetch(`${location.pathname}/hold`, { method: "POST", headers });
+  if (!answer.ok) return delete card.dataset.held;
+  held.value = await answer.text();
+  card.querySelector("img").src = `${location.pathname}/frame.jpg?held=${held.value}`;
+}
+
 function add(corner) {
+  hold();
   const shapes = isBox && !isOpen ? [] : read();
   if (!isOpen || !shapes.length) shapes.push([]);
   shapes.at(-1).push(corner);

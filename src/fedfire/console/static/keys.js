@@ -16,6 +16,6 @@ addEventListener("keydown", (event) => {
   } else {
     const buttons = [...document.querySelectorAll("[data-key]")].filter((b) => b.dataset.key === key);
     const elsewhere = (button) => !button.closest("#incidents");
-    (buttons.find(elsewhere) ?? buttons.find((button) => row?.contains(button)))?.click();
+    (buttons.find((button) => row?.contains(button)) ?? buttons.find(elsewhere))?.click();
   }
 });

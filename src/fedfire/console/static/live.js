@@ -18,7 +18,8 @@ export function shape(name, attributes) {
 function showCamera(card, view) {
   card.dataset.level = view.level;
   card.querySelector(".state").textContent = view.state;
-  card.querySelector(".age").textContent = view.age;
+  card.querySelector(".age").textContent = card.dataset.held ?? view.age;
+  if (card.dataset.held) return;
   const image = card.querySelector("img");
   const address = `/cameras/${card.dataset.camera}/frame.jpg?${view.frame}`;
   // A frame that is still on its way is left to arrive, or a slow link would never show one.

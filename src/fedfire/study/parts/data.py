@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Sequence
 
 from fedfire.data.labels import CLASSES, SPLITS, Split
-from fedfire.data.layouts.public_sets import origin_of
 from fedfire.data.pictures import Picture, by_site
 from fedfire.study.findings import Cell, Claim, Findings, Table, verdict
 from fedfire.study.lab import Lab
@@ -33,7 +32,7 @@ def run(lab: Lab) -> Findings:
     claim = Claim(
         says="Table 1: 37,802 pictures to train on, 4,536 for validation and 4,659 for test",
         found=", ".join(f"{splits[split]:,} {split}" for split in SPLITS),
-        verdict=verdict(splits == _PAPERS, fails=False),
+        verdict=verdict(is_the_papers(pictures), fails=False),
     )
     return Findings(
         title="The data",
@@ -48,9 +47,8 @@ def run(lab: Lab) -> Findings:
 
 
 def is_the_papers(pictures: Sequence[Picture]) -> bool:
-    """The paper names no files, so Durham's set at about its size counts as the same."""
-    durhams = sum(origin_of(picture.path) == "Durham" for picture in pictures)
-    return durhams == len(pictures) >= sum(_PAPERS.values()) / 2
+    """The paper names no files. Durham's public set is smaller than the one that it describes."""
+    return Counter(picture.split for picture in pictures) == _PAPERS
 
 
 def _counts(pictures: Sequence[Picture]) -> dict[str, Cell]:

@@ -75,7 +75,7 @@ def run(lab: Lab) -> Findings:
     wrong = sum(record.ok != (len(record.sites) >= record.quorum) for record in rounds)
     survived = sum(record.ok and bool(record.absent) for record in rounds)
     mild = series[len(series) // 2][0]
-    lead = Lead.of(mild.showing, steady.showing)
+    lead = Lead.of(mild.showing, steady.showing) if mild.has_model else None
     claims = [
         Claim(
             says="A round succeeds with t sites or more, and otherwise the next begins",
@@ -85,8 +85,9 @@ def run(lab: Lab) -> Findings:
         ),
         Claim(
             says="Training survives dropouts",
-            found=f"At {mild.dropout:.0%} dropout and t = {mild.quorum}, ACC moves by {lead}",
-            verdict=lead.is_near,
+            found=f"At {mild.dropout:.0%} dropout and t = {mild.quorum}, "
+            + (f"ACC moves by {lead}" if lead else "no round succeeded"),
+            verdict=lead.is_no_worse if lead else "fails",
         ),
     ]
     # With no dropout t changes nothing, so every line of fedavg starts from the same run.

@@ -51,8 +51,8 @@ class Round:
             "Scheme": scheme,
             "Keys": f"RSA-{given['rsa_bits']}{keys}",
             "MB up a site": round(self.upload_mb, 3),
-            "CPU s training": round(self.training_s, 1),
-            "CPU s all else": round(self.own.costs[0].rest_s, 2),
+            "Training, s": round(self.training_s, 1),
+            "All else, s": round(self.own.costs[0].rest_s, 2),
             "Overhead %": round(100 * self.share, 2),
             "Same model as plain": "yes" if self.is_exact else "no",
         }
@@ -87,7 +87,7 @@ def run(lab: Lab) -> Findings:
     }
     return Findings(
         title="The cost of protection",
-        method="One round for each row, with all parties' CPU time added up. Overhead is the"
+        method="One round for each row, with the parties taking turns. Overhead is the"
         " paper's 1 − time unprotected ÷ time protected, where `plain` is the unprotected round; it"
         " still signs, stores and sends everything. Keys are made, and tickets dealt, beforehand."
         " Paillier's time for a whole network is worked out from its time for the last layer.",
@@ -126,15 +126,15 @@ def _claims(papers: Round, every: Sequence[Round], paillier_s: float) -> list[Cl
             says="Tables 2 and 3: protection takes at most 1% of the time",
             found=f"{papers.share:.2%} with the paper's network, K and keys, and {min(shares):.2f}"
             f" to {max(shares):.2f}% over all rows, at {pictures:,.0f} pictures a site. Its cost is"
-            f" fixed, so the first is within 1% from about {max(1, needed):,.0f} pictures a site;"
-            " the paper has 3,780",
+            f" fixed, so the first is within 1% from about {max(1, needed):,.0f} pictures a site"
+            " at this machine's speed of training. The paper has 3,780, and a GPU",
             verdict=verdict(
                 max(shares) <= 100 * _LIMIT, papers.share > _LIMIT and pictures > _NEARLY_THE_PAPERS
             ),
         ),
         Claim(
             says="Figure 8: Paillier costs far more",
-            found=f"About {whole_s:,.0f} CPU s a round at 1,024 bits, against {papers.added_s:.2f}",
+            found=f"About {whole_s:,.0f} s a round at 1,024 bits, against {papers.added_s:.2f}",
             verdict=verdict(whole_s > _FAR_MORE * abs(papers.added_s), whole_s < papers.added_s),
         ),
         Claim(
@@ -167,7 +167,7 @@ def _charts(networks: Sequence[Round], epochs: Sequence[Round], paillier_s: floa
             name="overhead-networks",
             title="Figure 8",
             x_label="Model, MB",
-            y_label="CPU s a round",
+            y_label="Seconds a round",
             lines=[Line(label=label, points=points) for label, points in times.items()],
             log_y=True,
         ),

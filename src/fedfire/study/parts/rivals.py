@@ -1,6 +1,6 @@
 """Table 4: both recipes against the three rivals, on pictures and on clips."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from fedfire.api.clip_evaluation import ClipScore, summed_up
 from fedfire.data.pictures import Picture, in_split
 from fedfire.detector.scores import Floats
-from fedfire.study.findings import Cell, Claim, Findings, Table, all_of, verdict
+from fedfire.study.findings import Cell, Claim, Findings, Table, Verdict, all_of, verdict
 from fedfire.study.judging import Lead, Showing, best_threshold
 from fedfire.study.lab import Lab
 from fedfire.study.parts.data import is_the_papers
@@ -35,6 +35,8 @@ class Method:
     """Both are by task."""
     watched: list[tuple[list[ClipScore], float]] = field(default_factory=list)
     """The clips and their CPU seconds, for each seed."""
+    growths: list[float] = field(default_factory=list)
+    """For each clip, if the method follows regions: the most that one grew in a second."""
     is_colour: bool = False
 
 
@@ -65,8 +67,9 @@ def run(lab: Lab) -> Findings:
         method="The rivals' own texts and thresholds are unknown, so each is built in its style."
         " On pictures every method gets the settings and threshold with the best validation ACC for"
         " that table; `as trained` keeps the threshold that `fedfire train` sets. On clips all go"
-        " through the product's alarm rule. Ours keep their trained thresholds there, and the"
-        " motion rivals get, for each clip, the area that suits all the other clips best.",
+        " through the product's alarm rule. There the three that learn have the threshold that"
+        " `train` would set, and the motion rivals get, for each clip, the area that suits all the"
+        " other clips best.",
         tables=[*(_on_pictures(methods, task) for task in tasks), *tables],
         claims=_claims(lab, {method.name: method.showings for method in methods}),
         notes=notes,
@@ -115,11 +118,13 @@ def _colour(lab: Lab, tasks: Mapping[str, Task], name: str, rules: Sequence[Colo
     if lab.clips:
         timelines = lab.once(
             f"Motion {name}",
-            (rule, lab.clips),
+            (rule, lab.clips_id),
             tuning.Timelines,
             lambda _: tuning.follow_clips(rule, lab.clips),
         ).each
         method.watched = [(tuning.left_out_in_turn(timelines), sum(t.cpu_s for t in timelines))]
+        if name == _KHALIL:
+            method.growths = [round(max(frame[2] for frame in t.frames), 1) for t in timelines]
     return method
 
 
@@ -127,16 +132,17 @@ def _learnt(
     lab: Lab,
     tasks: Mapping[str, Task],
     name: str,
-    runs: Sequence[entrants.Entrant],
+    entered: Sequence[entrants.Entrant],
     tuned: bool = True,
 ) -> Method:
+    runs = [entrant.scored for entrant in entered]
     method = Method(name, round(float(np.mean([run.frame_ms for run in runs])), 1))
     for key, task in tasks.items():
         cuts = [_tune(lab, task, np.array(r.val))[0] if tuned else r.threshold for r in runs]
         margins = np.array([run.test for run in runs]) - np.array(cuts)[:, None]
         method.showings[key] = Showing(lab.test, margins).among(task)
     if name == _YOLO or not tuned:
-        method.watched = [(run.clips, run.clips_cpu_s) for run in runs]
+        method.watched = [(each.watched.clips, each.watched.cpu_s) for each in entered]
     return method
 
 
@@ -157,7 +163,7 @@ def _on_pictures(methods: Sequence[Method], task: str) -> Table:
 def _precisions(runs: Sequence[entrants.Entrant]) -> Table:
     rows: list[dict[str, Cell]] = []
     for seed, each in enumerate(runs):
-        known = {kind: ap for kind, ap in each.precisions.items() if ap is not None}
+        known = {kind: ap for kind, ap in each.scored.precisions.items() if ap is not None}
         mean = round(sum(known.values()) / len(known), 3) if known else None
         rows.append(
             {"Seed": seed, "mAP": mean, **{f"AP {k}": round(v, 3) for k, v in known.items()}}
@@ -193,6 +199,7 @@ def _on_clips(methods: Sequence[Method]) -> list[Table]:
                     "Label": c.label,
                     "False alarms": c.false_alarms,
                     "Delay, s": c.delay_s and round(c.delay_s, 2),
+                    "Growth": method.growths[at - 1] if method.growths else None,
                 }
                 for at, c in enumerate(clips, 1)
             ]
@@ -203,14 +210,22 @@ def _on_clips(methods: Sequence[Method]) -> list[Table]:
 
 
 def _claims(lab: Lab, showings: Mapping[str, Mapping[str, Showing]]) -> list[Claim]:
-    own, told = showings["fedavg"][_ALL], is_the_papers(lab.everything)
-    _, high = own.interval("acc")
+    own = showings["fedavg"][_ALL]
+    told = is_the_papers(lab.everything) and lab.scale.name == "paper"
+    # With the sign of FPR turned, more is better in all three.
+    reached = [
+        verdict(
+            sign * own.percent(rate) >= sign * round(goal, 1),
+            all(sign * end < sign * goal for end in own.interval(rate)),
+        )
+        for rate, goal, sign in (("acc", 90.21, 1), ("tpr", 88.72, 1), ("fpr", 3.41, -1))
+    ]
     claims = [
         Claim(
             says="Table 4: ACC 90.21%, TPR 88.72% and FPR 3.41%",
             found="`fedavg` has {}, {} and {}".format(*map(own.percent, ("acc", "tpr", "fpr")))
-            + ", on other pictures" * (not told),
-            verdict=verdict(told and own.percent("acc") >= 90.2, told and high < 90.21),
+            + ", but not on the paper's pictures at its scale" * (not told),
+            verdict=all_of(*reached) if told else "cannot be told",
         )
     ]
     for rival in (_HAN, _KHALIL):
@@ -228,13 +243,26 @@ def _claims(lab: Lab, showings: Mapping[str, Mapping[str, Showing]]) -> list[Cla
         )
     near, better = "Table 4: near YOLOv3 in ACC", "Table 4: better than YOLOv3 in TPR and in FPR"
     if _YOLO in showings:
-        acc, tpr, fpr = (Lead.of(own, showings[_YOLO][_ALL], r) for r in ("acc", "tpr", "fpr"))
+        # It learns events only where there are boxes, so a verdict must hold there as well.
+        both = {"On all": _ALL, "on the sites with boxes": _BOXED}
+        acc, tpr, fpr = (
+            {
+                where: Lead.of(showings["fedavg"][task], showings[_YOLO][task], rate)
+                for where, task in both.items()
+                if task in showings[_YOLO]
+            }
+            for rate in ("acc", "tpr", "fpr")
+        )
         claims += [
-            Claim(says=near, found=f"`fedavg` leads by {acc}", verdict=acc.is_near),
+            Claim(
+                says=near,
+                found="; ".join(f"{where}, it leads by {lead}" for where, lead in acc.items()),
+                verdict=_agreed(lead.is_near for lead in acc.values()),
+            ),
             Claim(
                 says=better,
-                found=f"It leads by {tpr} in TPR, and by {fpr} in FPR",
-                verdict=all_of(tpr.is_better, fpr.is_better),
+                found="; ".join(f"{at}, {tpr[at]} in TPR and {fpr[at]} in FPR" for at in tpr),
+                verdict=_agreed(all_of(tpr[at].is_better, fpr[at].is_better) for at in tpr),
             ),
         ]
     else:
@@ -244,3 +272,8 @@ def _claims(lab: Lab, showings: Mapping[str, Mapping[str, Showing]]) -> list[Cla
     lead = Lead.of(showings["solve"][_ALL], own)
     says = "fedfire's own claim: `solve` is more accurate than `fedavg`"
     return [*claims, Claim(says=says, found=f"It leads by {lead}", verdict=lead.is_better)]
+
+
+def _agreed(verdicts: Iterable[Verdict]) -> Verdict:
+    given = set(verdicts)
+    return given.pop() if len(given) == 1 else "cannot be told"

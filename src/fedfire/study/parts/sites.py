@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from statistics import mean
 
 import numpy as np
 
@@ -25,15 +26,16 @@ class Federation:
     showing: Showing
 
     def row(self) -> dict[str, Cell]:
-        rounds = [cost.sites_s for trial in self.trials for cost in trial.costs] or [[0.0]]
+        timed = (cost.sites_s for trial in self.trials for cost in trial.costs)
+        rounds = [each for each in timed if len(each) == self.sites]  # A resumed one lacks some.
         return {
             "Sites are": self.kind,
             "Recipe": self.recipe,
             "Sites": self.sites,
             "Pictures": self.pictures,
             **self.showing.cells(),
-            "CPU s a round, mean site": round(float(np.mean(rounds)), 1),
-            "CPU s a round, slowest site": round(float(np.max(rounds, axis=1).mean()), 1),
+            "Mean site, s a round": round(float(np.mean(rounds)), 1) if rounds else None,
+            "Slowest site, s a round": round(mean(map(max, rounds)), 1) if rounds else None,
         }
 
 
@@ -63,8 +65,8 @@ def run(lab: Lab) -> Findings:
     waiting = Claim(
         says="Figure 7: a round lasts as long as its slowest site",
         found="Sites take turns on one machine, so no round was timed as a whole. The slowest"
-        f" trains for {slowest['CPU s a round, slowest site']} CPU s, and the mean site for"
-        f" {slowest['CPU s a round, mean site']}",
+        f" trains for {slowest['Slowest site, s a round']} s, and the mean site for"
+        f" {slowest['Mean site, s a round']}",
         verdict="cannot be told",
     )
     return Findings(

@@ -1,7 +1,10 @@
 """The methods that learn: trained, and then scored on pictures and on clips."""
 
+import shutil
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -10,96 +13,130 @@ from PIL import Image
 
 from fedfire.api.clip_evaluation import ClipScore, watch_clip
 from fedfire.api.run_folder import RunFolder
+from fedfire.api.settings import Settings
 from fedfire.data.decoding import open_picture
 from fedfire.data.labels import CLASSES
 from fedfire.data.pictures import Picture, in_split
 from fedfire.detector import network
-from fedfire.detector.model import Backbone, Card
+from fedfire.detector.model import Backbone, Card, Model
 from fedfire.detector.preprocessing import Preprocessing
 from fedfire.detector.scanner import Scanner
 from fedfire.detector.scores import logit, sigmoid
 from fedfire.detector.weights import find_weights
+from fedfire.learning.evaluation import Evaluation
+from fedfire.learning.tally import GRID, Tally
 from fedfire.progress import track
 from fedfire.storage.records import Record
-from fedfire.study.judging import best_threshold
 from fedfire.study.lab import Lab
 from fedfire.study.rivals.precision import average_precision
-from fedfire.study.rivals.yolo import KINDS
+from fedfire.study.rivals.yolo import KINDS, YoloScorer
 from fedfire.study.rivals.yolo_training import train_yolo
 
 _TIMED = 40
 
 
-class Entrant(Record):
+class Scored(Record):
     val: list[float]
     test: list[float]
     """The logit of each picture's score."""
     threshold: float
-    """As a logit. The clips are watched at it."""
+    """As a logit, set as `fedfire train` sets it. The clips are watched at it."""
     frame_ms: float
-    clips: list[ClipScore]
-    clips_cpu_s: float
     precisions: dict[str, float | None] = {}  # noqa: RUF012
 
 
-def ours(lab: Lab, given: dict[str, Any]) -> Entrant:
-    def compute(place: Path) -> Entrant:
-        folder = RunFolder(place / "run")
-        lab.train(lab.pictures, folder, given)
-        val, test = (lab.margins(folder.model, in_split(lab.pictures, s)) for s in ("val", "test"))
-        scanner = Scanner.open(folder.model, lab.backbone)
-        return _entrant(lab, scanner, val.tolist(), test.tolist())
+class Watched(Record):
+    clips: list[ClipScore]
+    cpu_s: float
 
-    inputs = ("entrant", sorted(given.items()), lab.clips)
-    return lab.once(f"{given['recipe']} on all the pictures", inputs, Entrant, compute)
+
+@dataclass(frozen=True)
+class Entrant:
+    scored: Scored
+    watched: Watched
+
+
+def ours(lab: Lab, given: dict[str, Any]) -> Entrant:
+    inputs = sorted(given.items())
+    file = lab.place_for(inputs).with_suffix(".safetensors")
+
+    def scanner() -> Scanner:
+        if given["recipe"] == "solve":
+            return Scanner.open(file, lab.backbone)
+        return Scanner((model := Model.load(file)).card, network.NetworkScorer(model, "cpu"))
+
+    def score(place: Path) -> Scored:
+        lab.train(lab.pictures, folder := RunFolder(place / "run"), given)
+        shutil.copy(folder.model, file)
+        val, test = (lab.margins(file, in_split(lab.pictures, s)).tolist() for s in ("val", "test"))
+        own = scanner()
+        threshold, timed = logit(own.card.threshold), frame_ms(own.sight, lab.test)
+        return Scored(val=val, test=test, threshold=threshold, frame_ms=timed)
+
+    scored = lab.once(f"{given['recipe']} on all the pictures", inputs, Scored, score)
+    return Entrant(scored, _watched(lab, inputs, scanner))
 
 
 def yolo(lab: Lab, seed: int) -> Entrant:
-    system, plan = lab.fedavg(), lab.scale.yolo
-    name = system["network"]
+    inputs = (lab.scale.yolo, lab.fedavg()["network"], seed)
+    trained = cache(
+        lambda: _trained_yolo(lab, seed, lab.place_for(inputs).with_suffix(".safetensors"))
+    )
 
-    def compute(place: Path) -> Entrant:
-        card = Card(
-            recipe="fedavg",
-            classes=CLASSES,
-            preprocessing=Preprocessing(size_px=plan.size_px),
-            backbone=Backbone(name=name, sha256=None),
-        )
-        weights = None
-        if system.get("pretrained", True):
-            weights = find_weights(network.published(name), lab.network_weights).path
-        training, device = in_split(lab.pictures, "train"), network.pick_device(lab.device)
-        scorer = train_yolo(training, card, weights, plan, seed, device, place / "yolo.safetensors")
-        validation = in_split(lab.pictures, "val")
+    def score(_: Path) -> Scored:
+        scorer, validation = trained(), in_split(lab.pictures, "val")
         val, test = (
-            [
-                float(scorer.look(open_picture(p)).logits[:-1].max())
-                for p in track(held, "Scoring", len(held))
-            ]
+            np.array(
+                [scorer.look(open_picture(p)).logits for p in track(held, "Scoring", len(held))]
+            )
             for held in (validation, lab.test)
         )
         # An event with no boxes has no truth to be held to.
         known = [picture for picture in lab.test if picture.boxes or picture.label == "neutral"]
         truth, found = [p.boxes for p in known], [scorer.boxes(open_picture(p)) for p in known]
-        threshold = sigmoid(np.array([best_threshold(validation, np.array(val))[0]]))[0]
-        scanner = Scanner(card.model_copy(update={"threshold": float(threshold)}), scorer)
-        precisions = {kind: average_precision(truth, found, kind) for kind in KINDS}
-        return _entrant(lab, scanner, val, test).model_copy(update={"precisions": precisions})
+        tally = Tally.of(validation, val, CLASSES, GRID)
+        return Scored(
+            val=val[:, :-1].max(axis=1).tolist(),
+            test=test[:, :-1].max(axis=1).tolist(),
+            threshold=logit(Evaluation(False, None).threshold(tally, Settings().target_fpr)[0]),
+            frame_ms=frame_ms(scorer.look, lab.test),
+            precisions={kind: average_precision(truth, found, kind) for kind in KINDS},
+        )
 
-    return lab.once("The YOLO-style rival", (plan, name, seed, lab.clips), Entrant, compute)
+    def scanner() -> Scanner:
+        threshold = float(sigmoid(np.array(scored.threshold)))
+        return Scanner(trained().card.model_copy(update={"threshold": threshold}), trained())
+
+    scored = lab.once("The YOLO-style rival", inputs, Scored, score)
+    return Entrant(scored, _watched(lab, inputs, scanner))
 
 
-def _entrant(lab: Lab, scanner: Scanner, val: list[float], test: list[float]) -> Entrant:
-    began_s = time.process_time()
-    clips = [watch_clip(clip, scanner) for clip in track(lab.clips, "Watching", len(lab.clips))]
-    return Entrant(
-        val=val,
-        test=test,
-        threshold=logit(scanner.card.threshold),
-        clips=clips,
-        clips_cpu_s=time.process_time() - began_s,
-        frame_ms=frame_ms(scanner.sight, lab.test),
+def _trained_yolo(lab: Lab, seed: int, file: Path) -> YoloScorer:
+    """Wherever it trains, it is scored and timed on the CPU."""
+    system, plan, weights = lab.fedavg(), lab.scale.yolo, None
+    card = Card(
+        recipe="fedavg",
+        classes=CLASSES,
+        preprocessing=Preprocessing(size_px=plan.size_px),
+        backbone=Backbone(name=system["network"], sha256=None),
     )
+    if system.get("pretrained", True):
+        weights = find_weights(network.published(system["network"]), lab.network_weights).path
+    training, device = in_split(lab.pictures, "train"), network.pick_device(lab.device)
+    scorer = train_yolo(training, card, weights, plan, seed, device, file)
+    scorer.network.cpu()
+    return scorer
+
+
+def _watched(lab: Lab, inputs: object, scanner: Callable[[], Scanner]) -> Watched:
+    def watch(_: Path) -> Watched:
+        own, began_s = scanner(), time.process_time()
+        clips = [watch_clip(clip, own) for clip in track(lab.clips, "Watching", len(lab.clips))]
+        return Watched(clips=clips, cpu_s=time.process_time() - began_s)
+
+    if not lab.clips:
+        return Watched(clips=[], cpu_s=0)
+    return lab.once("The same on the clips", (inputs, lab.clips_id), Watched, watch)
 
 
 def frame_ms(look: Callable[[Image.Image], object], pictures: Sequence[Picture]) -> float:
