@@ -12,9 +12,9 @@ from fedfire.api.settings import Settings
 from fedfire.detector import model
 from fedfire.errors import RunError
 from fedfire.federation import ledger
-from fedfire.storage.atomic import PARTIAL_SUFFIX, write_atomically
+from fedfire.storage.atomic import PARTIAL_SUFFIX
 from fedfire.storage.lock import LOCK, alone_in
-from fedfire.storage.records import Record, first_fault
+from fedfire.storage.records import Record, first_fault, store_record
 
 
 class Setup(Record):
@@ -83,7 +83,7 @@ class RunFolder:
 
     def start(self, setup: Setup) -> None:
         self._clear_outputs()
-        write_atomically(self.settings, setup.model_dump_json(indent=1).encode())
+        store_record(self.settings, setup)
 
     def abandon(self) -> None:
         self._clear_outputs()

@@ -23,7 +23,7 @@ from fedfire.progress import log
 from fedfire.report.run_record import RunRecord
 from fedfire.report.wording import cautions, summary_of
 from fedfire.storage.atomic import write_atomically
-from fedfire.storage.records import Record
+from fedfire.storage.records import Record, store_record
 
 Sites = Mapping[str, Sequence[Picture]]
 
@@ -161,7 +161,7 @@ def with_card(
 
 
 def save_record(folder: RunFolder, record: RunRecord) -> None:
-    write_atomically(folder.record, record.model_dump_json(indent=1).encode())
+    store_record(folder.record, record)
     if record.test:
         from fedfire.report.page import render
 

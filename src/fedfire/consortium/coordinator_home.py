@@ -15,6 +15,7 @@ from fedfire.privacy.keys import Keys
 from fedfire.privacy.roster import COORDINATOR, Party
 from fedfire.progress import log
 from fedfire.storage.atomic import PRIVATE, write_atomically
+from fedfire.storage.records import store_record
 
 
 class CoordinatorHome(Home):
@@ -57,7 +58,7 @@ def found(path: Path, address: str, listen: str | None, scheme: NetworkScheme) -
     invitation = Invitation(
         address=str(dialled), scheme=scheme, authority=authority.public_pem, coordinator=keys.public
     )
-    papers.write(home.invitation_file, invitation)
+    store_record(home.invitation_file, invitation)
     write_atomically(home.authority_file, authority.to_pem(), PRIVATE)
     home.roster_file.unlink(missing_ok=True)
     home.store(keys)

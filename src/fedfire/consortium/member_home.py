@@ -17,7 +17,7 @@ from fedfire.network.address import Address
 from fedfire.privacy.keys import Keys
 from fedfire.privacy.roster import COORDINATOR, DEALER, Party, Roster
 from fedfire.storage.atomic import write_atomically
-from fedfire.storage.records import Record
+from fedfire.storage.records import Record, store_record
 
 
 class Membership(Record):
@@ -48,7 +48,7 @@ class MemberHome(Home):
 
     def note(self, **changes: object) -> None:
         self.membership = self.membership.model_copy(update=changes)
-        papers.write(self.membership_file, self.membership)
+        store_record(self.membership_file, self.membership)
 
     def check_ledger(self) -> None:
         if self.membership.role == "site" and not self.ledger.exists():
@@ -164,8 +164,8 @@ def enrol(path: Path, invitation_file: Path, name: str, dealer: bool, fedavg: bo
         home.journal.unlink(missing_ok=True)
         for file in (home.ledger, home.journal):
             file.touch(0o600)
-    papers.write(home.invitation_file, invitation)
-    papers.write(home.membership_file, Membership(name=name, role=role))
-    papers.write(request_file := path / f"{name}.request.json", request)
+    store_record(home.invitation_file, invitation)
+    store_record(home.membership_file, Membership(name=name, role=role))
+    store_record(request_file := path / f"{name}.request.json", request)
     home.store(keys)
     return request_file

@@ -12,7 +12,6 @@ from fedfire.network.certificates import trusting
 from fedfire.privacy.keys import PublicKeys
 from fedfire.privacy.refusals import WrongRoster
 from fedfire.privacy.roster import LinkKey, Roster
-from fedfire.storage.atomic import write_atomically
 from fedfire.storage.records import Record, first_fault
 
 MAX_BYTES = 8 * 2**20
@@ -76,10 +75,6 @@ def read(file: Path, kind: type[R], advice: str) -> R:
             f"{file} is no {what}, or is damaged or from a later fedfire ({first_fault(error)})."
             f" {advice}"
         ) from error
-
-
-def write(file: Path, record: Record) -> None:
-    write_atomically(file, record.model_dump_json(indent=1).encode())
 
 
 def read_roster(file: Path) -> Roster:

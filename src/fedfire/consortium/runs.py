@@ -12,7 +12,7 @@ from fedfire.federation.checkpoint import Checkpoint
 from fedfire.federation.coordinator import has_sent_a_task
 from fedfire.federation.spool import clear_spool
 from fedfire.privacy.roster import Roster
-from fedfire.storage.records import Record
+from fedfire.storage.records import Record, store_record
 
 _FILE_NAME = "run.json"
 
@@ -56,7 +56,7 @@ class Run:
 
     def note(self, **changes: object) -> None:
         self.state = self.state.model_copy(update=changes)
-        papers.write(self.folder.path / _FILE_NAME, self.state)
+        store_record(self.folder.path / _FILE_NAME, self.state)
 
     def erase(self) -> None:
         (self.folder.path / _FILE_NAME).unlink()

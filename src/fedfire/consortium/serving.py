@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from fedfire.consortium import papers
 from fedfire.consortium.delegate import Delegate
 from fedfire.consortium.home_scores import HomeScores, score_at_home
 from fedfire.consortium.member_home import MemberHome
@@ -23,6 +22,7 @@ from fedfire.network.line import Line, Restarted
 from fedfire.privacy.wire import Buffer
 from fedfire.progress import log
 from fedfire.storage.lock import alone_in
+from fedfire.storage.records import store_record
 
 _BETWEEN_RUNS_S = 10
 _STALE_S = 60
@@ -84,7 +84,7 @@ def _one_run(
         raise delegate.ending
     assert delegate.ending is not None
     scores = score_at_home(delegate.ending, home.model, delegate.site.holdings.pictures)
-    papers.write(home.scores, scores)
+    store_record(home.scores, scores)
     return scores
 
 

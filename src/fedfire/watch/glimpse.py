@@ -51,4 +51,5 @@ def fingerprint(frame: VideoFrame) -> NDArray[np.uint8]:
     if plane.line_size <= 0:  # Stored bottom up.
         return np.array(frame.to_ndarray(format="gray")[::8], np.uint8)
     rows = np.frombuffer(plane, np.uint8).reshape(plane.height, plane.line_size)  # type: ignore[call-overload]
-    return np.array(rows[::8, : plane.width])
+    # A pixel may take several bytes, and a row ends in padding that holds anything.
+    return np.array(rows[::8, : plane.line_size - plane.line_size % plane.width])

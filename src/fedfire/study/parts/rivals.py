@@ -1,6 +1,6 @@
 """Table 4: both recipes against the three rivals, on pictures and on clips."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,19 +8,17 @@ import numpy as np
 from fedfire.api.clip_evaluation import ClipScore, summed_up
 from fedfire.data.pictures import Picture, in_split
 from fedfire.detector.scores import Floats
-from fedfire.study.findings import Cell, Claim, Findings, Table, Verdict, all_of, verdict
-from fedfire.study.judging import Lead, Showing, best_threshold
+from fedfire.study.findings import Cell, Findings, Table
+from fedfire.study.judging import Showing, best_threshold
 from fedfire.study.lab import Lab
-from fedfire.study.parts.data import is_the_papers
 from fedfire.study.rivals import entrants, tuning
+from fedfire.study.rivals.claims import ALL, BOXED, FLAME, HAN, KHALIL, YOLO, claims_on
 from fedfire.study.rivals.colour import HAN_RULES, KHALIL_RULES, ColourRule, reduced, still_score
 
-_HAN, _KHALIL, _YOLO = "in the style of Han", "in the style of Khalil", "in the style of YOLOv3"
-_ALL, _FLAME, _BOXED = "rivals", "rivals-flame", "rivals-boxed"
 _TITLES = {
-    _ALL: "Fire or smoke against neutral (table 4)",
-    _FLAME: "Flame against neutral",
-    _BOXED: "Only the sites that have boxes, from which the YOLO-style rival learns its events",
+    ALL: "Fire or smoke against neutral (table 4)",
+    FLAME: "Flame against neutral",
+    BOXED: "Only the sites that have boxes, from which the YOLO-style rival learns its events",
 }
 
 Task = Callable[[Picture], bool]
@@ -42,10 +40,10 @@ class Method:
 
 def run(lab: Lab) -> Findings:
     tasks, notes, tables = _tasks(lab), [], []
-    methods = [_colour(lab, tasks, _HAN, HAN_RULES), _colour(lab, tasks, _KHALIL, KHALIL_RULES)]
+    methods = [_colour(lab, tasks, HAN, HAN_RULES), _colour(lab, tasks, KHALIL, KHALIL_RULES)]
     if any(picture.boxes for picture in in_split(lab.pictures, "train")):
         yolos = [entrants.yolo(lab, seed) for seed in lab.seeds]
-        methods.append(_learnt(lab, tasks, _YOLO, yolos))
+        methods.append(_learnt(lab, tasks, YOLO, yolos))
         tables.append(_precisions(yolos))
     else:
         notes.append("The YOLO-style rival has no boxes to learn from, and is left out.")
@@ -71,7 +69,7 @@ def run(lab: Lab) -> Findings:
         " `train` would set, and the motion rivals get, for each clip, the area that suits all the"
         " other clips best.",
         tables=[*(_on_pictures(methods, task) for task in tasks), *tables],
-        claims=_claims(lab, {method.name: method.showings for method in methods}),
+        claims=claims_on(lab, {method.name: method.showings for method in methods}),
         notes=notes,
     )
 
@@ -80,11 +78,11 @@ def _tasks(lab: Lab) -> dict[str, Task]:
     """Those that leave pictures of both kinds, and are not simply all the pictures again."""
     boxed = {picture.site for picture in lab.pictures if picture.boxes}
     narrow: dict[str, Task] = {
-        _FLAME: lambda picture: picture.label != "smoke",
-        _BOXED: lambda picture: picture.site in boxed,
+        FLAME: lambda picture: picture.label != "smoke",
+        BOXED: lambda picture: picture.site in boxed,
     }
     held_out = [picture for picture in lab.pictures if picture.split != "train"]
-    return {_ALL: lambda picture: True} | {
+    return {ALL: lambda picture: True} | {
         name: task
         for name, task in narrow.items()
         if not all(map(task, held_out))
@@ -113,7 +111,7 @@ def _colour(lab: Lab, tasks: Mapping[str, Task], name: str, rules: Sequence[Colo
         method.showings[key] = Showing(lab.test, stills("test", [rules[best]]) - area).among(task)
         values = ", ".join(f"{k.replace('_', ' ')} {v}" for k, v in vars(rules[best]).items())
         method.settings[key] = f"{values}, area {area:.3%}"
-    rule = chosen.get(_FLAME, chosen[_ALL])
+    rule = chosen.get(FLAME, chosen[ALL])
     method.frame_ms = entrants.frame_ms(lambda image: still_score(rule, reduced(image)), lab.test)
     if lab.clips:
         timelines = lab.once(
@@ -123,7 +121,7 @@ def _colour(lab: Lab, tasks: Mapping[str, Task], name: str, rules: Sequence[Colo
             lambda _: tuning.follow_clips(rule, lab.clips),
         ).each
         method.watched = [(tuning.left_out_in_turn(timelines), sum(t.cpu_s for t in timelines))]
-        if name == _KHALIL:
+        if name == KHALIL:
             method.growths = [round(max(frame[2] for frame in t.frames), 1) for t in timelines]
     return method
 
@@ -141,7 +139,7 @@ def _learnt(
         cuts = [_tune(lab, task, np.array(r.val))[0] if tuned else r.threshold for r in runs]
         margins = np.array([run.test for run in runs]) - np.array(cuts)[:, None]
         method.showings[key] = Showing(lab.test, margins).among(task)
-    if name == _YOLO or not tuned:
+    if name == YOLO or not tuned:
         method.watched = [(each.watched.clips, each.watched.cpu_s) for each in entered]
     return method
 
@@ -207,73 +205,3 @@ def _on_clips(methods: Sequence[Method]) -> list[Table]:
         Table(name="rivals-clips", title="On clips. The times include decoding", rows=rows),
         Table(name="rivals-each-clip", title="By clip", rows=each_clip, shown=False),
     ]
-
-
-def _claims(lab: Lab, showings: Mapping[str, Mapping[str, Showing]]) -> list[Claim]:
-    own = showings["fedavg"][_ALL]
-    told = is_the_papers(lab.everything) and lab.scale.name == "paper"
-    # With the sign of FPR turned, more is better in all three.
-    reached = [
-        verdict(
-            sign * own.percent(rate) >= sign * round(goal, 1),
-            all(sign * end < sign * goal for end in own.interval(rate)),
-        )
-        for rate, goal, sign in (("acc", 90.21, 1), ("tpr", 88.72, 1), ("fpr", 3.41, -1))
-    ]
-    claims = [
-        Claim(
-            says="Table 4: ACC 90.21%, TPR 88.72% and FPR 3.41%",
-            found="`fedavg` has {}, {} and {}".format(*map(own.percent, ("acc", "tpr", "fpr")))
-            + ", but not on the paper's pictures at its scale" * (not told),
-            verdict=all_of(*reached) if told else "cannot be told",
-        )
-    ]
-    for rival in (_HAN, _KHALIL):
-        leads = {
-            where: Lead.of(showings["fedavg"][task], showings[rival][task])
-            for task, where in ((_ALL, "With smoke"), (_FLAME, "on flame alone"))
-            if task in showings[rival]
-        }
-        claims.append(
-            Claim(
-                says=f"Table 4: more accurate than the method {rival}",
-                found="; ".join(f"{where}, {lead}" for where, lead in leads.items()),
-                verdict=all_of(*(lead.is_better for lead in leads.values())),
-            )
-        )
-    near, better = "Table 4: near YOLOv3 in ACC", "Table 4: better than YOLOv3 in TPR and in FPR"
-    if _YOLO in showings:
-        # It learns events only where there are boxes, so a verdict must hold there as well.
-        both = {"On all": _ALL, "on the sites with boxes": _BOXED}
-        acc, tpr, fpr = (
-            {
-                where: Lead.of(showings["fedavg"][task], showings[_YOLO][task], rate)
-                for where, task in both.items()
-                if task in showings[_YOLO]
-            }
-            for rate in ("acc", "tpr", "fpr")
-        )
-        claims += [
-            Claim(
-                says=near,
-                found="; ".join(f"{where}, it leads by {lead}" for where, lead in acc.items()),
-                verdict=_agreed(lead.is_near for lead in acc.values()),
-            ),
-            Claim(
-                says=better,
-                found="; ".join(f"{at}, {tpr[at]} in TPR and {fpr[at]} in FPR" for at in tpr),
-                verdict=_agreed(all_of(tpr[at].is_better, fpr[at].is_better) for at in tpr),
-            ),
-        ]
-    else:
-        claims += [
-            Claim(says=s, found="No boxes", verdict="cannot be told") for s in (near, better)
-        ]
-    lead = Lead.of(showings["solve"][_ALL], own)
-    says = "fedfire's own claim: `solve` is more accurate than `fedavg`"
-    return [*claims, Claim(says=says, found=f"It leads by {lead}", verdict=lead.is_better)]
-
-
-def _agreed(verdicts: Iterable[Verdict]) -> Verdict:
-    given = set(verdicts)
-    return given.pop() if len(given) == 1 else "cannot be told"
