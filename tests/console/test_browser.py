@@ -191,7 +191,7 @@ def learn_from_it(page, state):
 
 
 def try_a_picture(page, folder):
-    scene("forest", "fire").save(folder / "picture.png")
+    scene("town", "fire").save(folder / "picture.png")
     page.get_by_role("link", name="Try a picture").click()
     page.wait_for_load_state()
     page.locator("input[type=file]").set_input_files(folder / "picture.png")

@@ -13,6 +13,7 @@ import typer
 from fedfire.cli.options import Backbone
 from fedfire.cli.terminal import end_on_signals, say, show_messages
 from fedfire.errors import UsageError, needs_extra
+from fedfire.progress import log
 
 if TYPE_CHECKING:
     from fedfire.console.login import Password
@@ -44,8 +45,9 @@ def console(
     show_messages()
     with needs_extra("console"):
         from fedfire.console import app
-    if not state.is_dir():
-        raise UsageError(f"There is no folder {state}. Name the one that fedfire watch keeps.")
+    if not state.is_dir():  # A watch that was started along with it may not have come so far.
+        log.warning("No watch has kept anything in %s yet. If one runs, check --state.", state)
+        state.mkdir(mode=0o700, parents=True, exist_ok=True)
     password, address = _password(state, new_password), Address(listen.strip("[] "), port)
     end_on_signals()
     with (

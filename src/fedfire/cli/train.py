@@ -95,7 +95,8 @@ def print_result(result: "TrainResult", as_json: bool) -> None:
         print(json.dumps(result.model_dump(mode="json")))
     else:
         say()
-        print_scores(result.test, "test picture")
+        if result.test.pictures:
+            print_scores(result.test, "test picture")
         say(f"Model:  {result.model}")
         say(f"Report: {result.report}")
     if not any(round.ok for round in result.rounds):

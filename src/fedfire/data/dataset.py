@@ -66,7 +66,7 @@ def load_dataset(sources: Sequence[Path], class_map: str | None = None) -> Datas
             " A number counts only where no file names the classes."
         )
     pictures, disputed, reasons = _without_disputed(pictures)
-    given = any(entry.split for listing in listings for entry in listing.entries)
+    given = any(e.split or e.always_trains for listing in listings for e in listing.entries)
     readings = [listing.reading for listing in listings]
     return Dataset(pictures, skipped + reasons, notes + _leaks(pictures), given, readings, disputed)
 

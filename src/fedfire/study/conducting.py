@@ -1,7 +1,7 @@
 """`fedfire study`: running the parts that are asked for, and reporting on all that are done."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
 from typing import Literal
@@ -101,7 +101,9 @@ def _open_lab(request: Request, scale: str, folder: Path) -> Lab:
     clips = _clips(request)
     if not SCALES[scale].all_clips:
         clips = list({clip.onset_s is None: clip for clip in clips}.values())
-    pictures = load(request.data, request.class_map).pictures
+    read = load(request.data, request.class_map).pictures
+    # The box of a marked false alarm is nothing for a rival to find.
+    pictures = [replace(p, boxes=()) if p.label == "neutral" else p for p in read]
     lab = Lab(
         folder,
         SCALES[scale],
