@@ -36,7 +36,7 @@ def mark(client, event, word):
 
 def post_status(state, age_s=0, running=True, frame_age_s=0, faults=(), **camera):
     now_s = time.time()
-    usual = {"name": "yard", "alarm": None, "fault": None, "score": 0, "boxes": ()}
+    usual = {"name": "yard", "alarm": None, "fault": None, "boxes": ()}
     one = CameraStatus(**usual | camera, frame_utc_s=now_s - frame_age_s, masks=(), drawn=())
     status = WatchStatus(utc_s=now_s - age_s, running=running, cameras=(one,), faults=dict(faults))
     store_record(Board(state).status_file, status)

@@ -32,7 +32,7 @@ with needs_extra("paillier"):
 
 DECRYPT = "decrypt"
 MAX_ENCODED_BYTES = 2**23
-"""Enough for a `solve`, and about ten minutes' encryption at 2048 bits."""
+"""Enough for a `solve`. A whole network is several times that."""
 
 
 def generate_key(bits: int) -> tuple[str, bytes]:

@@ -34,7 +34,6 @@ class CameraStatus(Record):
     name: str
     alarm: str | None
     fault: str | None
-    score: float | None
     boxes: tuple[Area, ...]
     frame_utc_s: float | None
     """When its newest frame came."""
@@ -138,12 +137,11 @@ class Poster:
 
 
 def _status_of(sentry: Sentry, began_utc_s: float, configured: int) -> CameraStatus:
-    state, score = sentry.state, sentry.scores[-1][1] if sentry.scores else None
+    state = sentry.state
     return CameraStatus(
         name=sentry.camera.name,
         alarm=state.label,
         fault=sentry.fault,
-        score=score,
         boxes=tuple(map(Area.of, boxes_of(state, 0))),
         frame_utc_s=began_utc_s + sentry.newest[0] if sentry.newest else None,
         masks=sentry.camera.masks[:configured],
