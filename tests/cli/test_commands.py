@@ -103,7 +103,7 @@ def test_an_unreachable_hub(scenes, tmp_path):
             "HF_HUB_CACHE": str(tmp_path),
         }
         assert_short_error(
-            run_cli("train", scenes, "--out", tmp_path / "run", **hub), 1, "--backbone DIR"
+            run_cli("train", scenes, "--out", tmp_path / "run", **hub), 1, "as --backbone"
         )
 
 

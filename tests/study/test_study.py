@@ -10,7 +10,10 @@ import pytest
 from fedfire.errors import FedfireError
 from fedfire.learning.fedavg import Fedavg
 from fedfire.study.conducting import PARTS, Request, conduct
+from fedfire.study.lab import Lab
+from fedfire.study.scales import SCALES
 from tests.support import layouts
+from tests.support.backbone import write_tiny_dinov2
 from tests.support.runs import run_cli
 
 
@@ -93,3 +96,14 @@ def test_what_would_mix_two_studies_or_cannot_run_is_refused(durham, scenes, tmp
     ):
         with pytest.raises(FedfireError, match=why):
             conduct(replace(request, **change))
+
+
+def test_a_kept_run_serves_the_same_weights_anywhere_and_no_others(backbone, tmp_path):
+    def place(folder):
+        lab = Lab(tmp_path, SCALES["smoke"], [], [], range(1), "cpu", folder, tmp_path)
+        with pytest.raises(FedfireError, match="--network-weights takes a folder"):
+            lab.identity(lab.fedavg(network="resnet18", pretrained=True))
+        return lab.place_for(lab.identity(lab.solve()))
+
+    assert place(backbone) == place(shutil.copytree(backbone, tmp_path / "moved"))
+    assert place(backbone) != place(write_tiny_dinov2(tmp_path / "other", seed=1))

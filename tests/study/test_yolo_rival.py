@@ -17,6 +17,7 @@ from fedfire.study.rivals import yolo_training
 from fedfire.study.rivals.precision import average_precision, iou
 from fedfire.study.rivals.yolo import assign, fit_anchors
 from fedfire.study.scales import YoloPlan
+from tests.learning.test_cuda import pytestmark as needs_cuda
 
 CARD = Card(
     recipe="fedavg",
@@ -45,28 +46,38 @@ def squares(tmp_path_factory):
     return [replace(p, boxes=(boxes[int(p.path.stem)],)) for p in pictures]
 
 
-def train(pictures, epochs, file):
+def train(pictures, epochs, file, device="cpu"):
     plan = YoloPlan(64, epochs, lr=0.005, batch_size=8)
-    return yolo_training.train_yolo(pictures, CARD, None, plan, 0, torch.device("cpu"), file)
+    return yolo_training.train_yolo(pictures, CARD, None, plan, 0, torch.device(device), file)
 
 
-def test_it_learns_where_a_square_is(squares, tmp_path):
-    scorer = train(in_split(squares, "train"), 20, tmp_path / "yolo")
+def cut_off(monkeypatch, *how):
+    """Trains for one epoch."""
+    save = yolo_training._save
+
+    def save_and_die(*arguments):
+        save(*arguments)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(yolo_training, "_save", save_and_die)
+    with pytest.raises(KeyboardInterrupt):
+        train(*how)
+    monkeypatch.undo()
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
+def test_it_learns_where_a_square_is(squares, tmp_path, monkeypatch, device):
+    training, file = in_split(squares, "train"), tmp_path / "yolo"
+    cut_off(monkeypatch, training, 20, file, device)
+    scorer = train(training, 20, file, device)
     unseen = [picture for picture in squares if picture.split != "train"]
     found = [scorer.boxes(open_picture(picture)) for picture in unseen]
     assert average_precision([picture.boxes for picture in unseen], found, "fire") > 0.7
 
 
 def test_a_training_that_is_cut_off_goes_on_to_the_same_network(squares, tmp_path, monkeypatch):
-    whole, save = train(squares[:8], 2, tmp_path / "whole"), yolo_training._save
-
-    def save_and_die(*arguments):
-        save(*arguments)
-        raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
-        patch.setattr(yolo_training, "_save", save_and_die)
-        train(squares[:8], 2, tmp_path / "cut")
+    whole = train(squares[:8], 2, tmp_path / "whole")
+    cut_off(monkeypatch, squares[:8], 2, tmp_path / "cut")
     resumed = arrays_of(train(squares[:8], 2, tmp_path / "cut").network)
     np.testing.assert_equal(resumed, arrays_of(whole.network))
 

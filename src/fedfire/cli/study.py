@@ -21,7 +21,7 @@ def study(
     parts: Annotated[list[str] | None, typer.Argument(metavar="[PART]...", help=_PARTS)] = None,
     scale: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="smoke (a minute), cpu (two hours; default) or paper."),
+        typer.Option(metavar="NAME", help="smoke (a check), cpu (hours; default) or paper (GPU)."),
     ] = None,
     seeds: Annotated[
         int, typer.Option(metavar="N", min=1, max=100, help="Repeat each training N times.")

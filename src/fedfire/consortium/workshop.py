@@ -82,4 +82,6 @@ class Workshop:
 
         if not network.describe(name).hf_hub_id:
             return None
-        return find_weights(network.published(name), self._settings.network_weights)
+        return find_weights(
+            network.published(name), self._settings.network_weights, "network_weights"
+        )

@@ -25,11 +25,12 @@ class Weights:
     sha256: str
 
 
-def find_weights(published: Published, folder: Path | None) -> Weights:
-    path = _from_hub(published) if folder is None else folder / FILE_NAME
+def find_weights(published: Published, folder: Path | None, flag: str = "--backbone") -> Weights:
+    """`flag` is how the user gives the folder."""
+    path = _from_hub(published, flag) if folder is None else folder / FILE_NAME
     if not path.is_file():
         raise ModelError(
-            f"There is no {FILE_NAME} in {folder}. --backbone takes a folder that holds that file"
+            f"There is no {FILE_NAME} in {folder}. {flag} takes a folder that holds that file"
             f" from https://huggingface.co/{published.repository}."
         )
     with path.open("rb") as file:
@@ -39,7 +40,7 @@ def find_weights(published: Published, folder: Path | None) -> Weights:
     return Weights(path, sha256)
 
 
-def _from_hub(published: Published) -> Path:
+def _from_hub(published: Published, flag: str) -> Path:
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     name, revision = published.repository, published.revision
@@ -53,5 +54,5 @@ def _from_hub(published: Published) -> Path:
         raise ModelError(
             f"Cannot download {name} from the model hub ({type(error).__name__}). Check the"
             f" connection, or fetch {FILE_NAME} from https://huggingface.co/{name} on another"
-            " machine and pass its folder as --backbone DIR."
+            f" machine and give its folder as {flag}."
         ) from error

@@ -18,8 +18,10 @@ from fedfire.api.training import train_on
 from fedfire.data.dataset import fingerprint
 from fedfire.data.labels import SPLITS
 from fedfire.data.pictures import Picture, in_split
+from fedfire.detector.dinov2 import DINOV2_SMALL
 from fedfire.detector.model import Model
 from fedfire.detector.scores import Floats
+from fedfire.detector.weights import Weights, find_weights
 from fedfire.errors import RunError
 from fedfire.federation.checkpoint import Checkpoint, RoundRecord
 from fedfire.learning.recipe import Recipe
@@ -82,6 +84,21 @@ class Lab:
         """The product's default, with the paper's keys, which are quicker to make."""
         return {"recipe": "solve", "rsa_bits": 1024, "insecure_paper_parameters": True} | changes
 
+    def weights(self, given: dict[str, Any]) -> Weights | None:
+        """The published weights that a run with these settings starts from."""
+        if given["recipe"] == "solve":
+            return find_weights(DINOV2_SMALL, self.backbone)
+        if not given.get("pretrained", True):
+            return None
+        from fedfire.detector.network import published
+
+        return find_weights(published(given["network"]), self.network_weights, "--network-weights")
+
+    def identity(self, given: dict[str, Any]) -> object:
+        """It changes with the settings and with the weights, and not when the weights move."""
+        weights = self.weights(given)
+        return sorted(given.items()), weights and weights.sha256
+
     def trials(self, name: str, pictures: Sequence[Picture], given: dict[str, Any]) -> list[Trial]:
         return [self.trial(name, pictures, given | {"seed": seed}) for seed in self.seeds]
 
@@ -111,14 +128,14 @@ class Lab:
 
         seed = f", seed {given['seed']}" if len(self.seeds) > 1 and "seed" in given else ""
         return self.once(
-            name + seed, (fingerprint(pictures), sorted(given.items()), scored), Trial, run
+            name + seed, (fingerprint(pictures), self.identity(given), scored), Trial, run
         )
 
     def train(
         self, pictures: Sequence[Picture], folder: RunFolder, given: dict[str, Any]
     ) -> tuple[RoundRecord, ...]:
         def metered(recipe: Recipe) -> Recipe:
-            return cast(Recipe, Metered(recipe, folder.path.with_name("costs.json")))
+            return cast(Recipe, Metered(recipe, folder.path.with_name("costs.json"), self.device))
 
         here: dict[str, Any] = {"backbone": self.backbone}
         if given["recipe"] == "fedavg":

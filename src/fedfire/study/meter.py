@@ -10,8 +10,7 @@ from fedfire.storage.tensor_file import Arrays
 
 
 class Cost(Record):
-    """Of a round that succeeded. The seconds are the main thread's CPU time, which is what would
-    pass on an idle machine, however many threads or GPUs help with the training."""
+    """Of a round that succeeded."""
 
     sites_s: list[float]
     """Each site's training."""
@@ -28,10 +27,15 @@ def costs_in(file: Path) -> dict[int, Cost]:
 
 
 class Metered:
-    """Stands in for a recipe. A round begins with `broadcast` and ends with `update`."""
+    """Stands in for a recipe. A round begins with `broadcast` and ends with `update`.
 
-    def __init__(self, recipe: Recipe, file: Path) -> None:
+    On a CPU it counts the main thread's time, which is what would pass on an idle machine however
+    many threads share the training. That thread sleeps while a GPU works, so there it counts all.
+    """
+
+    def __init__(self, recipe: Recipe, file: Path, device: str) -> None:
         self._recipe, self._file = recipe, file
+        self._clock = time.thread_time if device == "cpu" else time.perf_counter
         self._step, self._began_s = 0, 0.0
         self._sites_s: list[float] = []
 
@@ -39,19 +43,19 @@ class Metered:
         return getattr(self._recipe, name)
 
     def broadcast(self, state: Arrays) -> Arrays:
-        self._began_s, self._sites_s = time.thread_time(), []
+        self._began_s, self._sites_s = self._clock(), []
         return self._recipe.broadcast(state)
 
     def contribute(self, work: Work) -> Arrays:
-        began_s = time.thread_time()
+        began_s = self._clock()
         arrays = self._recipe.contribute(work)
         self._step = work.step
-        self._sites_s.append(time.thread_time() - began_s)
+        self._sites_s.append(self._clock() - began_s)
         return arrays
 
     def update(self, state: Arrays, total: Sum) -> Update:
         update = self._recipe.update(state, total)
-        rest_s = time.thread_time() - self._began_s - sum(self._sites_s)
+        rest_s = self._clock() - self._began_s - sum(self._sites_s)
         cost = Cost(sites_s=self._sites_s, rest_s=rest_s)
         if self._sites_s:  # A resumed round may have all its uploads already.
             store_record(self._file, Costs(rounds=costs_in(self._file) | {self._step: cost}))

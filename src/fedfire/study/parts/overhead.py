@@ -119,8 +119,13 @@ def _claims(papers: Round, every: Sequence[Round], paillier_s: float) -> list[Cl
     pictures = (record.pictures or 0) / len(record.sites)
     needed = pictures * (papers.added_s / _LIMIT - costs.rest_s) / papers.training_s
     whole_s = paillier_s * papers.upload_mb
-    protected = [each for each in every if each.settings["scheme"] != "plain"]
-    exact = sum(each.is_exact for each in protected)
+    # One round may be a row of several tables.
+    protected = {
+        ascii(sorted(each.settings.items())): each.is_exact
+        for each in every
+        if each.settings["scheme"] != "plain"
+    }
+    exact = sum(protected.values())
     return [
         Claim(
             says="Tables 2 and 3: protection takes at most 1% of the time",

@@ -33,7 +33,7 @@ def claims_on(lab: Lab, showings: Mapping[str, Mapping[str, Showing]]) -> list[C
     for rival in (HAN, KHALIL):
         leads = {
             where: Lead.of(showings["fedavg"][task], showings[rival][task])
-            for task, where in ((ALL, "With smoke"), (FLAME, "on flame alone"))
+            for task, where in ((ALL, "On all"), (FLAME, "on flame alone"))
             if task in showings[rival]
         }
         claims.append(

@@ -13,8 +13,9 @@ Pixels = NDArray[Any]
 
 LONG_SIDE_PX = 320
 _SPECK = np.ones((3, 3), np.uint8)
-_REDS = (115, 135, 170, 200, 230)
+_REDS = (115, 135, 170, 200, 220, 230, 240, 250)
 """Published values run from 115 to 135. Higher ones are tried too, since they may score better."""
+_LEADS = (-10, 0, 10, 20, 30, 45)
 
 
 def reduced(image: Image.Image) -> Pixels:
@@ -74,7 +75,7 @@ class KhalilColour:
 
 ColourRule = HanColour | KhalilColour
 HAN_RULES = [HanColour(*values) for values in product(_REDS, (20, 40, 60, 80, 100))]
-KHALIL_RULES = [KhalilColour(*values) for values in product((0, *_REDS[1:]), (0, 10, 20, 30, 45))]
+KHALIL_RULES = [KhalilColour(*values) for values in product((0, *_REDS[1:]), _LEADS)]
 
 
 @dataclass(frozen=True)

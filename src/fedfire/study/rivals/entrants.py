@@ -22,7 +22,6 @@ from fedfire.detector.model import Backbone, Card, Model
 from fedfire.detector.preprocessing import Preprocessing
 from fedfire.detector.scanner import Scanner
 from fedfire.detector.scores import logit, sigmoid
-from fedfire.detector.weights import find_weights
 from fedfire.learning.evaluation import Evaluation
 from fedfire.learning.tally import GRID, Tally
 from fedfire.progress import track
@@ -57,7 +56,7 @@ class Entrant:
 
 
 def ours(lab: Lab, given: dict[str, Any]) -> Entrant:
-    inputs = sorted(given.items())
+    inputs = lab.identity(given)
     file = lab.place_for(inputs).with_suffix(".safetensors")
 
     def scanner() -> Scanner:
@@ -70,7 +69,7 @@ def ours(lab: Lab, given: dict[str, Any]) -> Entrant:
         shutil.copy(folder.model, file)
         val, test = (lab.margins(file, in_split(lab.pictures, s)).tolist() for s in ("val", "test"))
         own = scanner()
-        threshold, timed = logit(own.card.threshold), frame_ms(own.sight, lab.test)
+        threshold, timed = logit(own.card.threshold), frame_ms(own.scan, lab.test)
         return Scored(val=val, test=test, threshold=threshold, frame_ms=timed)
 
     scored = lab.once(f"{given['recipe']} on all the pictures", inputs, Scored, score)
@@ -78,10 +77,7 @@ def ours(lab: Lab, given: dict[str, Any]) -> Entrant:
 
 
 def yolo(lab: Lab, seed: int) -> Entrant:
-    inputs = (lab.scale.yolo, lab.fedavg()["network"], seed)
-    trained = cache(
-        lambda: _trained_yolo(lab, seed, lab.place_for(inputs).with_suffix(".safetensors"))
-    )
+    inputs, trained = _yolo_inputs(lab, seed), cache(lambda: trained_yolo(lab, seed))
 
     def score(_: Path) -> Scored:
         scorer, validation = trained(), in_split(lab.pictures, "val")
@@ -91,16 +87,13 @@ def yolo(lab: Lab, seed: int) -> Entrant:
             )
             for held in (validation, lab.test)
         )
-        # An event with no boxes has no truth to be held to.
-        known = [picture for picture in lab.test if picture.boxes or picture.label == "neutral"]
-        truth, found = [p.boxes for p in known], [scorer.boxes(open_picture(p)) for p in known]
         tally = Tally.of(validation, val, CLASSES, GRID)
         return Scored(
             val=val[:, :-1].max(axis=1).tolist(),
             test=test[:, :-1].max(axis=1).tolist(),
             threshold=logit(Evaluation(False, None).threshold(tally, Settings().target_fpr)[0]),
             frame_ms=frame_ms(scorer.look, lab.test),
-            precisions={kind: average_precision(truth, found, kind) for kind in KINDS},
+            precisions=precisions(scorer, lab.test),
         )
 
     def scanner() -> Scanner:
@@ -111,21 +104,33 @@ def yolo(lab: Lab, seed: int) -> Entrant:
     return Entrant(scored, _watched(lab, inputs, scanner))
 
 
-def _trained_yolo(lab: Lab, seed: int, file: Path) -> YoloScorer:
+def _yolo_inputs(lab: Lab, seed: int) -> object:
+    weights = lab.weights(system := lab.fedavg())
+    return lab.scale.yolo, system["network"], weights and weights.sha256, seed
+
+
+def trained_yolo(lab: Lab, seed: int) -> YoloScorer:
     """Wherever it trains, it is scored and timed on the CPU."""
-    system, plan, weights = lab.fedavg(), lab.scale.yolo, None
+    system, plan = lab.fedavg(), lab.scale.yolo
     card = Card(
         recipe="fedavg",
         classes=CLASSES,
         preprocessing=Preprocessing(size_px=plan.size_px),
         backbone=Backbone(name=system["network"], sha256=None),
     )
-    if system.get("pretrained", True):
-        weights = find_weights(network.published(system["network"]), lab.network_weights).path
+    weights = found.path if (found := lab.weights(system)) else None
     training, device = in_split(lab.pictures, "train"), network.pick_device(lab.device)
+    file = lab.place_for(_yolo_inputs(lab, seed)).with_suffix(".safetensors")
     scorer = train_yolo(training, card, weights, plan, seed, device, file)
     scorer.network.cpu()
     return scorer
+
+
+def precisions(scorer: YoloScorer, pictures: Sequence[Picture]) -> dict[str, float | None]:
+    """An event with no boxes has no truth to be held to, and is left out."""
+    known = [picture for picture in pictures if picture.boxes or picture.label == "neutral"]
+    truth, found = [p.boxes for p in known], [scorer.boxes(open_picture(p)) for p in known]
+    return {kind: average_precision(truth, found, kind) for kind in KINDS}
 
 
 def _watched(lab: Lab, inputs: object, scanner: Callable[[], Scanner]) -> Watched:
@@ -140,7 +145,7 @@ def _watched(lab: Lab, inputs: object, scanner: Callable[[], Scanner]) -> Watche
 
 
 def frame_ms(look: Callable[[Image.Image], object], pictures: Sequence[Picture]) -> float:
-    """The median CPU time from a decoded picture to its score, one picture a call."""
+    """The median CPU time from a decoded picture to its score, with any tiles."""
     times = []
     for picture in pictures[:: max(1, len(pictures) // _TIMED)]:
         image, began_s = open_picture(picture), time.process_time()
