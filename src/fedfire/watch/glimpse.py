@@ -45,7 +45,7 @@ class Glimpse:
         return bool(np.count_nonzero(moved) >= _CHANGED_CELLS)
 
 
-def fingerprint(frame: VideoFrame) -> NDArray[np.uint8]:
+def sampled_rows(frame: VideoFrame) -> NDArray[np.uint8]:
     """Every eighth row, as decoded."""
     plane = frame.planes[0]
     if plane.line_size <= 0:  # Stored bottom up.

@@ -20,7 +20,7 @@ from fedfire.watch import alarm
 from fedfire.watch.alarm import Observation, Rule, State
 from fedfire.watch.config import Camera
 from fedfire.watch.events import Detail
-from fedfire.watch.glimpse import Glimpse, fingerprint
+from fedfire.watch.glimpse import Glimpse, sampled_rows
 from fedfire.watch.happening import Happening
 from fedfire.watch.health import Health
 from fedfire.watch.looking import observe
@@ -96,7 +96,7 @@ class Sentry:
     def see(self, frame: VideoFrame, time_s: float) -> list[Report]:
         """Every decoded frame passes here, and only the newest is kept for a look."""
         self.newest, self._is_fresh = (time_s, frame), True
-        said = self.health.frame(fingerprint(frame), time_s)
+        said = self.health.frame(sampled_rows(frame), time_s)
         if time_s - self._glimpsed_s >= _GLIMPSE_S:
             self._glimpse, self._glimpsed_s = Glimpse.of(frame, self._scaler), time_s
             self._changed |= self._looked_at is None or self._glimpse.differs_from(self._looked_at)
