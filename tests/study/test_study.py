@@ -52,6 +52,8 @@ def test_every_part_runs_on_the_corpus_and_its_clips(corpus, backbone, tmp_path)
     page = (tmp_path / "report.html").read_text("utf-8")
     assert page.count('<img src="data:') == len(list(tmp_path.glob("*.svg"))) == 9
     assert "Not run yet" not in page
+    assert "verdicts mean nothing" in page
+    assert "verdicts mean nothing" in done.stderr
 
 
 def test_on_durhams_layout_the_yolo_rival_says_that_it_has_no_boxes(durham, backbone, tmp_path):

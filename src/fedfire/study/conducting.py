@@ -84,6 +84,8 @@ def conduct(request: Request) -> tuple[Path, dict[str, Findings]]:
             if (file := work / name / "findings.json").exists()
         }
         report = write_report(out, lab.scale, done, [name for name in PARTS if name not in done])
+    if lab.scale.caution:
+        log.warning("%s", lab.scale.caution)
     return report, done
 
 

@@ -42,6 +42,7 @@ class Scale:
     yolo: YoloPlan
     all_clips: bool = True
     """Or else one of an event and one neutral."""
+    caution: str = ""
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -121,5 +122,6 @@ _SMOKE = Scale(
     table_4={},
     yolo=YoloPlan(size_px=64, epochs=1),
     all_clips=False,
+    caution="This scale only shows that everything runs. Its figures and verdicts mean nothing.",
 )
 SCALES = {scale.name: scale for scale in (_SMOKE, _CPU, _PAPER)}

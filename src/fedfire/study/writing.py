@@ -1,6 +1,7 @@
 """A study's findings as CSV files, SVG charts and one page."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from itertools import cycle
 from pathlib import Path
 
@@ -28,12 +29,13 @@ def write_report(
     tables = [table for findings in done.values() for table in findings.tables]
     for table in (Table(name="claims", title="", rows=claims), *tables):
         write_atomically(out / f"{table.name}.csv", _as_csv(table))
-    drawn = {chart.name: _draw(chart) for findings in done.values() for chart in findings.charts}
+    charts = [chart for findings in done.values() for chart in findings.charts]
+    drawn = {chart.name: _draw(chart.model_dump_json()) for chart in charts}
     for name, svg in drawn.items():
         write_atomically(out / f"{name}.svg", svg)
     page = fill(
         "study/study.html",
-        scale=scale.name,
+        scale=scale,
         changes=_changes(scale),
         done=done,
         missing=missing,
@@ -68,7 +70,10 @@ def _as_csv(table: Table) -> bytes:
     return (BYTE_ORDER_MARK + csv_lines(rows)).encode()
 
 
-def _draw(chart: Chart) -> bytes:
+@lru_cache(32)
+def _draw(as_json: str) -> bytes:
+    """The report is written again after every part, and drawing is most of that work."""
+    chart = Chart.model_validate_json(as_json)
     axes = new_axes(chart.x_label, chart.y_label)
     for line, colour, marker in zip(chart.lines, cycle(_COLOURS), cycle(_MARKERS)):
         x, y = ([point[at] for point in line.points] for at in (0, 1))
