@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 SOURCE := $(if $(DATA),"$(DATA)")
 
-.PHONY: demo paper test
+.PHONY: demo paper test lint pytest
 
 demo: .venv/has-fedfire
 	$(BIN)/fedfire demo $(SOURCE)
@@ -11,11 +11,15 @@ demo: .venv/has-fedfire
 paper: .venv/has-torch
 	$(BIN)/fedfire demo $(SOURCE) --preset paper --verbose
 
-test: .venv/has-dev
+test: lint pytest
+
+lint: .venv/has-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+pytest: .venv/has-dev
 	PYTHONDONTWRITEBYTECODE= OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 3 --dist worksteal
 
 $(BIN)/python:

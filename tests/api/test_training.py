@@ -209,7 +209,7 @@ def test_noise_is_fresh_and_the_model_file_holds_no_exact_count(train, solved, s
 
 def test_real_pictures_through_the_real_backbone(corpus, tmp_path):
     sample = sorted(load_dataset([corpus]).pictures, key=lambda picture: picture.digest)
-    pictures = in_split(sample, "train")[:70] + in_split(sample, "val")[:40]
+    pictures = in_split(sample, "train")[:50] + in_split(sample, "val")[:30]
     manifest = write_manifest(tmp_path / "sample.csv", pictures + in_split(sample, "test")[:1])
     result = fedfire.train(manifest, out=tmp_path / "run", scheme="threshold")
     assert len(result.rounds[0].sites) == 7

@@ -23,7 +23,8 @@ from tests.support.runs import COMMAND
 from tests.support.services import WebServer, eventually, program
 
 NAME = "yard"
-PATIENCE_MS = 120_000
+PATIENCE_MS = 400_000
+"""The console trains at a low priority, so it gives way to the other tests too."""
 QUIET = [
     "--disable-quic",
     "--disable-gpu",
