@@ -1,11 +1,11 @@
 """CPU time and upload from raw pictures to the paper's ACC, on ten even sites.
 
-    python benchmarks/time_to_target.py DATA DIR [solve] [fedavg] [loop] [round]
+    python benchmarks/time_to_target.py DATA DIR [solve] [fedavg] [loop] [round] [--every N]
 
 Each way starts in a new process with nothing cached but the published weights. Its model is scored
 on the test split after each round, off the clock, and it stops on arrival or after ten rounds.
 `round` times one round of the paper's recipe in fedfire, under `masked`, and in the plain loop.
-DIR keeps each finished way, and each round of the loop, so a rerun goes on from there.
+DIR keeps each finished way, and each round of the loop, so a rerun goes on. It serves one DATA.
 """
 
 import argparse
@@ -71,15 +71,14 @@ class Scored:
         return float(np.mean((said == NEUTRAL) == [p.label == "neutral" for p in self.test]))
 
 
-def split(data, every):
-    """Only every so many training pictures, and then no test pictures."""
+def split(data, every, scored):
     pictures = load_dataset([data]).pictures
-    return in_split(pictures, "train")[::every], in_split(pictures, "test") * (every == 1)
+    return in_split(pictures, "train")[::every], in_split(pictures, "test") * scored
 
 
-def ours(data, way, every=1):
+def ours(data, every, way):
     logging.getLogger("fedfire").setLevel(logging.ERROR)
-    (training, test), rounds = split(data, every), []
+    (training, test), rounds = split(data, every, way != "papers"), []
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["FEDFIRE_CACHE"], folder = f"{scratch}/cache", RunFolder(Path(scratch, "run"))
         with suppress(Arrived):
@@ -89,10 +88,11 @@ def ours(data, way, every=1):
     return [own | {"bytes": record.bytes_up} for own, record in zip(rounds, records, strict=True)]
 
 
-def loop(data, file, every=1, most=MOST_ROUNDS):
+def loop(data, every, file=None):
+    """With no file to keep its rounds in, one round that is not scored."""
     from plain_loop import PlainLoop
 
-    training, test = split(data, every)
+    training, test = split(data, every, bool(file))
     plain, rounds = PlainLoop(list(by_site(deal_out(training, SITES, 0)).values()), SIZE_PX), []
     cpu_s = time.process_time()
     if file and file.exists():
@@ -100,31 +100,29 @@ def loop(data, file, every=1, most=MOST_ROUNDS):
             rounds = json.loads(str(kept["rounds"]))
             plain.arrays = [kept[f"arr_{at}"] for at in range(len(plain.arrays))]
         cpu_s = rounds[-1]["cpu_s"]
-    while len(rounds) < most and not (rounds and rounds[-1]["acc"] >= TARGET):
+    while len(rounds) < MOST_ROUNDS and not (rounds and rounds[-1]["acc"] >= TARGET):
         watch = Stopwatch()
         uploaded = watch.wrap(plain.round)(len(rounds) + 1)
         cpu_s += watch.seconds
-        acc = plain.accuracy(test) if test else 0
-        rounds.append({"cpu_s": cpu_s, "round_s": watch.seconds, "acc": acc, "bytes": uploaded})
-        if file:
-            np.savez(
-                partial := file.with_suffix(".new.npz"), *plain.arrays, rounds=json.dumps(rounds)
-            )
-            partial.replace(file)
-            print(f"The loop's round {len(rounds)}: ACC {acc:.1%}, {cpu_s:.0f} CPU s", flush=True)
+        rounds.append({"cpu_s": cpu_s, "round_s": watch.seconds, "bytes": uploaded})
+        if not file:
+            break
+        rounds[-1]["acc"] = acc = plain.accuracy(test)
+        np.savez(partial := file.with_suffix(".new.npz"), *plain.arrays, rounds=json.dumps(rounds))
+        partial.replace(file)
+        print(f"The loop's round {len(rounds)}: ACC {acc:.1%}, {cpu_s:.0f} CPU s", flush=True)
     return rounds
 
 
 def one_round(data, every, turns):
-    """In turns, since this machine's speed drifts."""
+    """In turns, since a shared machine's speed drifts."""
+    ratios = []
     for _ in range(turns):
-        (own,) = in_new_process(ours, data, "papers", every)
-        (plain,) = in_new_process(loop, data, None, every, 1)
-        print(
-            f"A round on one picture in {every}: fedfire {own['round_s']:.1f} CPU s, the loop"
-            f" {plain['round_s']:.1f}, ratio {own['round_s'] / plain['round_s']:.2f}",
-            flush=True,
-        )
+        (own,) = in_new_process(ours, data, every, "papers")
+        (plain,) = in_new_process(loop, data, every)
+        ratios.append(own["round_s"] / plain["round_s"])
+        print(f"fedfire {own['round_s']:.1f} CPU s, the loop {plain['round_s']:.1f}", flush=True)
+    print(f"round: a ratio of {np.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})")
 
 
 if __name__ == "__main__":
@@ -132,20 +130,19 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path)
     parser.add_argument("folder", type=Path)
     parser.add_argument("ways", nargs="*", default=["solve", "fedavg", "loop", "round"])
-    parser.add_argument("--every", type=int, default=5, help="For `round`. Protection is fixed.")
-    parser.add_argument("--turns", type=int, default=2)
+    parser.add_argument("--every", type=int, default=1, help="Train on one picture in so many.")
+    parser.add_argument("--turns", type=int, default=3, help="Of `round`.")
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)
+    pictures = (options.data, options.every)
     for way in options.ways:
-        file = options.folder / f"{way}.json"
+        file = options.folder / f"{way}-{options.every}.json"
         if way == "round":
-            one_round(options.data, options.every, options.turns)
+            one_round(*pictures, options.turns)
             continue
         if not file.exists():
-            job = (loop, options.data, file.with_suffix(".npz"))
-            file.write_text(
-                json.dumps(in_new_process(*job if way == "loop" else (ours, options.data, way)))
-            )
+            job, last = (loop, file.with_suffix(".npz")) if way == "loop" else (ours, way)
+            file.write_text(json.dumps(in_new_process(job, *pictures, last)))
         rounds = json.loads(file.read_text())
         over = "over " * (rounds[-1]["acc"] < TARGET)
         print(

@@ -59,7 +59,8 @@ def _optimiser(network: Network, plan: FedavgPlan, lr: float) -> torch.optim.Opt
     trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
     if plan.optimiser == "adamw":
         return torch.optim.AdamW(trained, lr, fused=True)
-    return torch.optim.SGD(trained, lr, momentum=0.9 if plan.optimiser == "momentum" else 0.0)
+    momentum = 0.9 if plan.optimiser == "momentum" else 0.0
+    return torch.optim.SGD(trained, lr, momentum, fused=True)
 
 
 def mixed_precision(device: torch.device) -> torch.autocast:
