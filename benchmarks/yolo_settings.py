@@ -1,9 +1,9 @@
 """The YOLO-style rival at the `cpu` scale under other settings, on the validation split alone.
 
-    python benchmarks/yolo_settings.py DATA DIR lr=0.0003 lr=0.003,epochs=10 ...
+    python benchmarks/yolo_settings.py DATA DIR "" lr=0.0003 lr=0.003,epochs=10 ...
 
-Each setting changes the plan in `study/scales.py`. DIR keeps each epoch, so a rerun goes on.
-It serves one DATA.
+Each setting changes the plan in `study/scales.py`, and the empty one leaves it as it is. DIR keeps
+each epoch, so a rerun goes on. It serves one DATA.
 """
 
 import argparse
@@ -38,13 +38,17 @@ if __name__ == "__main__":
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)
     pictures, where = load_dataset([options.data]).pictures, (options.device, None)
+    if not any(picture.boxes for picture in in_split(pictures, "train")):
+        parser.error(f"{options.data} has no boxes to learn from.")
     for changed in options.settings:
         scale = replace(SCALES["cpu"], yolo=replace(SCALES["cpu"].yolo, **changed))
         lab = Lab(options.folder, scale, pictures, [], range(1), *where, options.network_weights)
         scorer, held = trained_yolo(lab, 0), in_split(lab.pictures, "val")
         scores = np.array([scorer.look(open_picture(p)).logits[:-1].max() for p in held])
+        found = precisions(scorer, held).items()
         print(
-            f"{changed}: ACC {best_threshold(held, scores)[1]:.1%},"
-            f" mAP {np.mean(list(precisions(scorer, held).values())):.3f}",
+            f"{changed}: ACC {best_threshold(held, scores)[1]:.1%}",
+            *(f"AP of {kind} {ap:.3f}" for kind, ap in found if ap is not None),
+            sep=", ",
             flush=True,
         )
