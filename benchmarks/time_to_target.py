@@ -71,7 +71,7 @@ class Scored:
         return float(np.mean((said == NEUTRAL) == [p.label == "neutral" for p in self.test]))
 
 
-def split(data, every, scored):
+def split(data, every, scored=True):
     pictures = load_dataset([data]).pictures
     return in_split(pictures, "train")[::every], in_split(pictures, "test") * scored
 
@@ -88,14 +88,17 @@ def ours(data, every, way):
     return [own | {"bytes": record.bytes_up} for own, record in zip(rounds, records, strict=True)]
 
 
-def loop(data, every, file=None):
-    """With no file to keep its rounds in, one round that is not scored."""
+def plain_loop_on(training):
     from plain_loop import PlainLoop
 
-    training, test = split(data, every, bool(file))
-    plain, rounds = PlainLoop(list(by_site(deal_out(training, SITES, 0)).values()), SIZE_PX), []
+    return PlainLoop(list(by_site(deal_out(training, SITES, 0)).values()), SIZE_PX)
+
+
+def loop(data, every, file):
+    training, test = split(data, every)
+    plain, rounds = plain_loop_on(training), []
     cpu_s = time.process_time()
-    if file and file.exists():
+    if file.exists():
         with np.load(file) as kept:
             rounds = json.loads(str(kept["rounds"]))
             plain.arrays = [kept[f"arr_{at}"] for at in range(len(plain.arrays))]
@@ -104,14 +107,19 @@ def loop(data, every, file=None):
         watch = Stopwatch()
         uploaded = watch.wrap(plain.round)(len(rounds) + 1)
         cpu_s += watch.seconds
-        rounds.append({"cpu_s": cpu_s, "round_s": watch.seconds, "bytes": uploaded})
-        if not file:
-            break
-        rounds[-1]["acc"] = acc = plain.accuracy(test)
+        acc = plain.accuracy(test)
+        rounds.append({"cpu_s": cpu_s, "round_s": watch.seconds, "acc": acc, "bytes": uploaded})
         np.savez(partial := file.with_suffix(".new.npz"), *plain.arrays, rounds=json.dumps(rounds))
         partial.replace(file)
         print(f"The loop's round {len(rounds)}: ACC {acc:.1%}, {cpu_s:.0f} CPU s", flush=True)
     return rounds
+
+
+def loop_round_s(data, every):
+    training, _ = split(data, every)
+    plain, watch = plain_loop_on(training), Stopwatch()
+    watch.wrap(plain.round)(1)
+    return watch.seconds
 
 
 def one_round(data, every, turns):
@@ -119,9 +127,9 @@ def one_round(data, every, turns):
     ratios = []
     for _ in range(turns):
         (own,) = in_new_process(ours, data, every, "papers")
-        (plain,) = in_new_process(loop, data, every)
-        ratios.append(own["round_s"] / plain["round_s"])
-        print(f"fedfire {own['round_s']:.1f} CPU s, the loop {plain['round_s']:.1f}", flush=True)
+        plain_s = in_new_process(loop_round_s, data, every)
+        ratios.append(own["round_s"] / plain_s)
+        print(f"fedfire {own['round_s']:.1f} CPU s, the loop {plain_s:.1f}", flush=True)
     print(f"round: a ratio of {np.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})")
 
 
