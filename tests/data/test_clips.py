@@ -42,6 +42,12 @@ def test_a_clip_gives_a_frame_a_second_in_one_group(data, name):
         assert np.abs(np.asarray(image, int) - view(second)).mean() < 6
 
 
+def test_a_clip_whose_title_is_not_utf8_is_read(data):
+    file = write_clip(data / "fire/a.mkv", changing(2), format="matroska")
+    file.write_bytes(file.read_bytes().replace(b"Lavf", b"Caf\xe9"))
+    assert seconds_of(data) == [0, 1]
+
+
 def test_quiet_footage_is_thinned_to_what_happens_in_it(data):
     rng = np.random.default_rng(0)
     frames = [(view(0) + rng.integers(-5, 6, (72, 128, 1))).astype(np.uint8) for _ in range(60)]

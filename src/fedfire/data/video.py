@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from PIL import Image
 
@@ -25,6 +25,15 @@ _OPTIONS = {
 }
 
 
+def open_input(source: Any, **how: Any) -> "InputContainer":
+    """Recorders write titles in any encoding. PyAV 19 bears that, and 18 must be told to."""
+    import av
+
+    if int(av.__version__.partition(".")[0]) < 19:
+        how["metadata_errors"] = "replace"
+    return av.open(source, "r", **how)
+
+
 @contextmanager
 def opened(clip: Path) -> Iterator["InputContainer"]:
     import av
@@ -33,7 +42,7 @@ def opened(clip: Path) -> Iterator["InputContainer"]:
     with reading(clip):
         file = clip.open("rb")
     try:
-        with file, av.open(file, "r", options=_OPTIONS, metadata_errors="replace") as container:
+        with file, open_input(file, options=_OPTIONS) as container:
             yield container
     except (av.FFmpegError, OSError) as error:
         raise PictureError("it is damaged or cut short, or not a clip of a known kind") from error

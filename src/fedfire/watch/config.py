@@ -61,6 +61,8 @@ class Camera(Record):
     clear_s: float = Field(default=15, ge=1, le=3600)
     repeat_s: float = Field(default=300, ge=5)
     frozen_s: float = Field(default=18, ge=5)
+    moves: bool = False
+    """The camera pans, tilts or patrols, so a changed view is no fault."""
     ca_file: FilePath | None = None
 
 

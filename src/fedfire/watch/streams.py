@@ -10,7 +10,7 @@ import av
 import certifi
 from av import VideoFrame
 
-from fedfire.data.video import MAX_FRAME_PIXELS, timed
+from fedfire.data.video import MAX_FRAME_PIXELS, open_input, timed
 from fedfire.errors import DataError
 from fedfire.watch.config import Camera
 from fedfire.watch.source import DEVICE_FORMAT
@@ -41,9 +41,7 @@ def frames_from(camera: Camera) -> Iterator[tuple[VideoFrame, float]]:
     """One connection's frames, each with how far it lags. A snapshot address gives just one."""
     source, least_s = camera.source, float("inf")
     try:
-        with av.open(
-            source.target, "r", timeout=TIMEOUT_S, metadata_errors="replace", **_how(camera)
-        ) as container:
+        with open_input(source.target, timeout=TIMEOUT_S, **_how(camera)) as container:
             for time_ms, frame in timed(container):
                 offset_s = time.monotonic() - time_ms / 1000
                 # Only RTSP has true timestamps. The slack allows for a camera's slow clock.
