@@ -10,6 +10,12 @@ from fedfire.watch.happening import Kind
 _ENDS = {
     "clear": "is over",
     "camera blind": "is UNKNOWN, since the camera has gone blind",
+    "camera moved": "is UNKNOWN, since the camera has been turned away",
+    "camera removed": "is UNKNOWN, since the camera is no longer watched",
+    "masked": "is UNKNOWN, since a mask now covers its place",
+    "model changed": "is UNKNOWN, since the model was changed and the new one does not see it",
+    "settings changed": "is UNKNOWN, since the camera's sensitivity was lowered",
+    "new view": "is closed, since the camera has kept its new view. The OLD VIEW IS NOT WATCHED",
     "watch stopped": "is UNKNOWN, since fedfire has stopped",
     "watch restarted": "is UNKNOWN, since fedfire was restarted",
     "end of file": "lasts to the end of the file",
@@ -75,9 +81,15 @@ class Event(Record):
         if reason == "test":
             return "TEST of fedfire's alarm. There is no fire."
         if self.event == "alarm_end":
-            return f"{where}: the {self.label} alarm {_ENDS[reason]}."
+            return f"{where}: the {self.label} alarm {_ending(reason)}."
         if self.is_alarm:
-            return f"{where}: {self.label.upper()}{f' ({_UPDATES[reason]})' if reason else ''}."
+            news = f" ({_UPDATES.get(reason, reason)})" if reason else ""
+            return f"{where}: {self.label.upper()}{news}."
         if self.event == "fault_start":
             return f"{where}: FAULT ({self.label}): {reason}."
-        return f"{where}: the fault ({self.label}) {_ENDS[reason or 'clear']}."
+        return f"{where}: the fault ({self.label}) {_ending(reason or 'clear')}."
+
+
+def _ending(reason: str) -> str:
+    """A stored event may come from a later release, with a reason that this one does not know."""
+    return _ENDS.get(reason, f"is UNKNOWN ({reason or 'no reason was given'})")

@@ -30,7 +30,7 @@ class Health:
         self.lost, self.frozen = Fault("lost"), Fault("frozen", over_s=_WELL_S)
         self.black = Fault("black", _DARK_S, _WELL_S)
         self.covered = Fault("covered", _DARK_S, _WELL_S)
-        self.unscored = Fault("unscored")
+        self.damaged, self.unscored = Fault("damaged"), Fault("unscored")
         self.is_night = False
         self.is_obscured = False
         """Black or covered just now, even if not for long enough to be a fault."""
@@ -43,7 +43,7 @@ class Health:
 
     @property
     def fault(self) -> str | None:
-        faults = (self.lost, self.frozen, self.black, self.covered, self.unscored)
+        faults = (self.lost, self.frozen, self.damaged, self.black, self.covered, self.unscored)
         return next((fault.label for fault in faults if fault.is_open), None)
 
     @property
@@ -89,7 +89,9 @@ class Health:
             *self.covered.note(covered, time_s, "it is covered, fogged or far out of focus"),
         ]
 
-    def tick(self, time_s: float, cause: str | None) -> list[Happening]:
+    def tick(self, time_s: float, cause: str | None, refused: bool) -> list[Happening]:
+        if refused:
+            return self.lost.note(True, time_s, cause or "it refuses the login")
         if time_s - self._frame_s < LOST_S:
             return []
         return self.lost.note(True, time_s, cause or f"it has sent no frame for {LOST_S} s")

@@ -19,6 +19,7 @@ from fedfire.detector.tiles import WHOLE, Window
 from fedfire.watch import alarm
 from fedfire.watch.alarm import Observation, Rule, State
 from fedfire.watch.config import Camera
+from fedfire.watch.damage import DamageMeter
 from fedfire.watch.events import Detail
 from fedfire.watch.glimpse import Glimpse, sampled_rows
 from fedfire.watch.happening import Happening
@@ -82,6 +83,7 @@ class Sentry:
         self._glimpsed_s = float("-inf")
         self._concluded_s = started_s
         self._turn = 0
+        self._damage = DamageMeter()
 
     def retune(self, camera: Camera, scanner: Scanner) -> None:
         """An alarm that is open stays so, for as long as the new settings see it."""
@@ -93,10 +95,13 @@ class Sentry:
         """A camera that has not been scored yet is not known to be clear."""
         return self.health.fault or (None if self.scores else "starting")
 
-    def see(self, frame: VideoFrame, time_s: float) -> list[Report]:
+    def see(self, frame: VideoFrame, time_s: float, damaged: bool = False) -> list[Report]:
         """Every decoded frame passes here, and only the newest is kept for a look."""
         self.newest, self._is_fresh = (time_s, frame), True
         said = self.health.frame(sampled_rows(frame), time_s)
+        self._damage.update(frame, time_s, damaged or frame.is_corrupt)
+        reason = "many of its frames arrive damaged; check its network link"
+        said += self.health.damaged.note(self._damage.is_damaged, time_s, reason)
         if time_s - self._glimpsed_s >= _GLIMPSE_S:
             self._glimpse, self._glimpsed_s = Glimpse.of(frame, self._scaler), time_s
             self._changed |= self._looked_at is None or self._glimpse.differs_from(self._looked_at)
@@ -104,8 +109,9 @@ class Sentry:
             said += self.health.glimpse(self._glimpse, time_s)
         return self._of_health(said, time_s)
 
-    def tick(self, time_s: float, cause: str | None) -> list[Report]:
-        said = self.health.tick(time_s, cause)
+    def tick(self, time_s: float, cause: str | None, refused: bool = False) -> list[Report]:
+        """`refused` says that the camera refuses the login, which no waiting will mend."""
+        said = self.health.tick(time_s, cause, refused)
         if self.health.has_no_new_frames:
             self._concluded_s = time_s
         stuck = time_s - self._concluded_s > _UNSCORED_S
@@ -157,7 +163,8 @@ class Sentry:
             self._evidence.clear()
         elif any(spot.margin + self._rule.shift(seen.night) >= 0 for spot in seen.spots):
             self._evidence.append(image)
-        if self.health.is_obscured:  # The fire itself may be what hides the view.
+        # The fire itself may be what hides the view.
+        if self.health.is_obscured or self.health.damaged.is_open:
             said = [replace(h, reason="camera blind") if h.reason == "clear" else h for h in said]
         return [self._report(happening, image) for happening in said]
 

@@ -1,0 +1,35 @@
+"""Frames that the decoder could not rebuild whole."""
+
+import pytest
+
+from fedfire.watch.sentry import Sentry
+from tests.support.views import camera, colour_scanner, frame, view
+
+FRAMES = [frame(view(seed=n)) for n in range(70)]
+
+
+def faults(is_damaged, seconds, fps=5):
+    sentry = Sentry(camera(), colour_scanner())
+    return [
+        (report.happening.kind, report.happening.label, n / fps)
+        for n in range(round(seconds * fps))
+        for report in sentry.see(FRAMES[n % 70], n / fps, is_damaged(n / fps, n))
+    ]
+
+
+@pytest.mark.parametrize(("fps", "within_s"), [(5, 15), (0.5, 22)])
+def test_damaged_frames_are_a_fault_until_they_come_whole(fps, within_s):
+    start, end = faults(lambda t, n: 10 <= t < 40 and n % 2, 70, fps)
+    assert (start[:2], end[:2]) == (("fault_start", "damaged"), ("fault_end", "damaged"))
+    assert 10 < start[2] <= 10 + within_s
+    assert 40 < end[2] <= 40 + within_s
+
+
+def test_a_glitch_now_and_then_is_no_fault():
+    assert faults(lambda t, n: t % 20 < 1.5, 50) == []
+    assert faults(lambda t, n: n % 12 == 11, 50) == []
+
+
+def test_damage_in_bursts_does_not_flap():
+    kinds = [kind for kind, *_ in faults(lambda t, n: t % 25 < 5, 200, fps=2)]
+    assert kinds == ["fault_start", "fault_end", "fault_start"]
