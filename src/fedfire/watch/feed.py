@@ -8,7 +8,7 @@ from av import VideoFrame
 
 from fedfire.progress import log
 from fedfire.watch.config import Camera
-from fedfire.watch.streams import StreamFault, frames_from
+from fedfire.watch.streams import LoginRefused, StreamFault, frames_from
 
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.5, 5
 
@@ -18,6 +18,8 @@ class Feed:
         """`on_frame` also gets the seconds by which the frame is late."""
         self.cause: str | None = None
         """Why the last connection failed, until a frame comes."""
+        self.refused = False
+        """The camera refuses the login."""
         self._camera = camera
         self._on_frame = on_frame
 
@@ -27,13 +29,13 @@ class Feed:
             began_s, frames = time.monotonic(), 0
             try:
                 for frame, lag_s in frames_from(self._camera):
-                    self.cause, frames = None, frames + 1
+                    self.cause, self.refused, frames = None, False, frames + 1
                     self._on_frame(frame, lag_s)
                     if stopped.is_set():
                         return
                 cause = "it closed the connection" if frames else "it sends no video"
             except StreamFault as fault:
-                cause = str(fault)
+                cause, self.refused = str(fault), isinstance(fault, LoginRefused)
             except Exception as error:  # One odd camera must not end the others' watch.
                 cause = f"its frames cannot be used ({type(error).__name__})"
             if frames == 1 and self._camera.source.kind == "http":  # A snapshot address.

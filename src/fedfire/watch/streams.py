@@ -37,6 +37,10 @@ class StreamFault(DataError):
     """The text completes 'Camera X is lost: ...'."""
 
 
+class LoginRefused(StreamFault):
+    """Cameras count these, and lock the address out after a few."""
+
+
 def frames_from(camera: Camera) -> Iterator[tuple[VideoFrame, float]]:
     """One connection's frames, each with how far it lags. A snapshot address gives just one."""
     source, least_s = camera.source, float("inf")
@@ -51,7 +55,8 @@ def frames_from(camera: Camera) -> Iterator[tuple[VideoFrame, float]]:
                 yield frame, offset_s - least_s
     except (av.FFmpegError, OSError) as error:
         # FFmpeg's own text holds the address, password and all.
-        raise StreamFault(_cause(camera, error)) from None
+        refused = isinstance(error, av.error.HTTPUnauthorizedError | av.error.HTTPForbiddenError)
+        raise (LoginRefused if refused else StreamFault)(_cause(camera, error)) from None
 
 
 def _how(camera: Camera) -> dict[str, Any]:
