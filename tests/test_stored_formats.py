@@ -43,6 +43,13 @@ def test_the_export_gives_its_models_score(stored, backbone):
     assert exported.detect(picture).score == pytest.approx(model.detect(picture).score, abs=1e-4)
 
 
+def test_the_export_with_a_checksum_gives_the_same_score(stored):
+    picture, later = "data/town/test/fire/0.png", Path(__file__).parent / "fixtures" / "export-v2"
+    assert fedfire.Detector(later / "solve.onnx").detect(picture).score == pytest.approx(
+        fedfire.Detector("solve.onnx").detect(picture).score, abs=1e-4
+    )
+
+
 def test_the_record_opens(stored):
     record = RunRecord.model_validate_json(Path("finished/record.json").read_bytes())
     assert record.history.rounds[0].sites == ("forest", "harbour")

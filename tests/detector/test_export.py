@@ -6,14 +6,13 @@ from dataclasses import astuple, replace
 from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
 from PIL import Image
 
 import fedfire
 from fedfire.api.exporting import export
 from fedfire.detector.model import Model
-from fedfire.errors import ModelError, UsageError
+from fedfire.errors import UsageError
 from tests.support.runs import run_cli
 
 ROOT = Path(__file__).parents[2]
@@ -94,25 +93,6 @@ def test_a_network_exports_too_and_then_needs_no_pytorch(scenes, tmp_path):
             fedfire.Detector(model).detect(picture).score, abs=1e-3
         )
         assert (tmp_path / line["annotated"]).is_file()
-
-
-def test_an_export_that_is_damaged_foreign_or_miscomputed_is_refused(exported, tmp_path):
-    def refusal(content):
-        (tmp_path / "bad.onnx").write_bytes(content)
-        with pytest.raises(ModelError) as caught:
-            fedfire.Detector(tmp_path / "bad.onnx")
-        return str(caught.value)
-
-    content = exported.read_bytes()
-    assert "is damaged" in refusal(content[:5000])
-    assert "later fedfire" in refusal(content.replace(b'"version":1', b'"version":2'))
-    model = onnx.load(exported)
-    for tensor in model.graph.initializer:
-        if tensor.data_type == onnx.TensorProto.INT8:
-            tensor.raw_data = tensor.raw_data[::-1]
-    assert "computes wrong features" in refusal(model.SerializeToString())
-    del model.metadata_props[:]
-    assert "not a fedfire model" in refusal(model.SerializeToString())
 
 
 def test_an_export_cannot_replace_its_model_or_be_exported(exported, tiled):

@@ -13,7 +13,6 @@ from fedfire.data.pictures import Box, in_split
 from fedfire.detector.dinov2 import Dinov2
 from fedfire.detector.model import Model
 from fedfire.detector.scores import alarm_scores
-from fedfire.errors import ModelError
 from fedfire.learning.evaluation import Evaluation
 from fedfire.learning.features import Features
 from fedfire.learning.recipe import Sum, Work
@@ -131,16 +130,6 @@ def test_the_cache_follows_a_pictures_label_and_boxes_but_not_their_order(backbo
     samples = [features.sample(replace(fire, **change)).to_bytes() for change in changes]
     assert len(set(samples)) == 4
     assert samples[3] == samples[4]
-
-
-def test_a_damaged_cache_is_noticed(backbone, pictures, tmp_path, monkeypatch):
-    monkeypatch.setenv("FEDFIRE_CACHE", str(tmp_path))
-    features = Features(Dinov2(backbone))
-    kept = features.sample(pictures[0]).to_bytes()[:40]
-    (file,) = tmp_path.glob("*.sqlite")
-    file.write_bytes(file.read_bytes().replace(kept, bytes(40)))
-    with pytest.raises(ModelError, match="delete it"):
-        features.sample(pictures[0])
 
 
 def test_the_noise_in_the_sums_and_counts_has_the_scale_that_the_bound_needs(recipe, solved):

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import load_file
+from safetensors.numpy import load
 
 from fedfire.detector.known_answer import check_answer, probe
 from fedfire.detector.preprocessing import Preprocessing
@@ -28,12 +28,14 @@ DINOV2_SMALL = Published(
     "facebook/dinov2-small",
     revision="ed25f3a31f01632728cabb09d1542f84ab7b0056",
     sha256="ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
+    size_bytes=88_249_960,
 )
 
 # Stored sums hold rows made in just this way. Any change to the graph, to `rows.py`, or to the
 # views and samples of `learning` needs a new name.
 _METHOD = "v1/dinov2/int8/three-views/picture-and-patches"
-_GRAPH = TensorFormat("graph", 1, Record, "It is only a cache.")
+_GRAPH = TensorFormat("graph", 1, Record, "It is only a cache.", durable=False)
+"""It is checked on reading, so writing it need not wait for the disk."""
 
 
 class Dinov2:
@@ -49,11 +51,11 @@ class Dinov2:
         try:
             with safe_open(self.weights.path, "numpy") as file:
                 kernel = file.get_slice("embeddings.patch_embeddings.projection.weight").get_shape()
-        except SafetensorError as error:
+            self.width: int = kernel[0]
+            self.side: int = p.size_px // kernel[-1]
+            """In patches."""
+        except (SafetensorError, IndexError, ZeroDivisionError) as error:
             raise self._unusable() from error
-        self.width: int = kernel[0]
-        self.side: int = p.size_px // kernel[-1]
-        """In patches."""
         self._int8 = int8
         self._session: Any = None
         self._lock = threading.Lock()
@@ -78,7 +80,7 @@ class Dinov2:
         check_answer(self.answer(), self.known_answer)
 
     def read_weights(self) -> Arrays:
-        return load_file(self.weights.path)
+        return load(self.weights.read())
 
     def _kept(self) -> bytes:
         """Building the graph would take longer than all the rest of `fedfire detect`."""
@@ -98,7 +100,7 @@ class Dinov2:
 
         try:
             return build_graph(self.read_weights(), self.preprocessing, int8)
-        except (KeyError, ValueError) as error:
+        except (SafetensorError, LookupError, ValueError) as error:
             raise self._unusable() from error
 
     def _unusable(self) -> ModelError:

@@ -1,22 +1,51 @@
 """A model as one ONNX file, from a picture's bytes to its alarm."""
 
 import json
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import numpy as np
-from onnx import TensorProto, compose, helper, load_from_string
+from onnx import ModelProto, TensorProto, compose, helper, load_from_string
 
 from fedfire.detector.dinov2 import Dinov2
 from fedfire.detector.dinov2_graph import add_backbone
-from fedfire.detector.exported import METADATA_KEY, Header
-from fedfire.detector.graph import OPSET, Graph, Output
+from fedfire.detector.export_format import METADATA_KEY, Header, with_checksum
+from fedfire.detector.graph import OPSET, Array, Graph, Output
 from fedfire.detector.known_answer import KNOWN_ANSWER, probe
 from fedfire.detector.model import Model
-from fedfire.detector.ridge import GAIN, HOTTEST, PATCH_SHARE, RidgeScorer
+from fedfire.detector.ridge import (
+    GAIN,
+    HOTTEST,
+    PATCH_HEAD,
+    PATCH_LEVEL,
+    PATCH_SHARE,
+    PICTURE_HEAD,
+    RidgeScorer,
+)
 from fedfire.detector.rows import CONSTANT
 from fedfire.detector.scores import Floats
 
 _FLOAT = TensorProto.FLOAT
+
+
+@dataclass(frozen=True)
+class Heads:
+    """A `solve` model's, as the graph holds them."""
+
+    picture: Array
+    picture_bias: Array
+    patch: Array
+    patch_bias: Array
+    patch_level: float
+
+    @classmethod
+    def of(cls, model: Model) -> Self:
+        def parts(name: str) -> tuple[Array, Array]:
+            weights = model.tensors[name].astype(np.float64)
+            return weights[:-1].astype("f"), (CONSTANT * weights[-1]).astype("f")
+
+        return cls(*parts(PICTURE_HEAD), *parts(PATCH_HEAD), float(model.tensors[PATCH_LEVEL][0]))
 
 
 def export_graph(model: Model, backbone: Path | None) -> bytes:
@@ -26,13 +55,7 @@ def export_graph(model: Model, backbone: Path | None) -> bytes:
         if card.recipe == "solve"
         else _add_network(graph, model)
     )
-    logits = outputs["logits"][0]
-    events, neutral = _all_but_last(graph, logits)
-    score = graph.op("Sigmoid", graph.op("Sub", graph.op("ReduceMax", events, keepdims=0), neutral))
-    alarm = graph.op("GreaterOrEqual", score, np.float32(card.threshold))
-    built = graph.model(
-        {"score": (score, _FLOAT, []), "alarm": (alarm, TensorProto.BOOL, []), **outputs}
-    )
+    built = alarm_model(graph, outputs, card.threshold)
     header = Header(card=card, known_answer=answer.tolist())
     helper.set_model_props(
         built,
@@ -42,7 +65,17 @@ def export_graph(model: Model, backbone: Path | None) -> bytes:
             METADATA_KEY: header.model_dump_json(),
         },
     )
-    return bytes(built.SerializeToString())
+    return with_checksum(built.SerializeToString())
+
+
+def alarm_model(graph: Graph, outputs: dict[str, Output], threshold: float) -> ModelProto:
+    """With `score` and `alarm` added to the outputs."""
+    events, neutral = _all_but_last(graph, outputs["logits"][0])
+    score = graph.op("Sigmoid", graph.op("Sub", graph.op("ReduceMax", events, keepdims=0), neutral))
+    alarm = graph.op("GreaterOrEqual", score, np.float32(threshold))
+    return graph.model(
+        {"score": (score, _FLOAT, []), "alarm": (alarm, TensorProto.BOOL, []), **outputs}
+    )
 
 
 def _all_but_last(graph: Graph, vector: str) -> tuple[str, str]:
@@ -52,23 +85,25 @@ def _all_but_last(graph: Graph, vector: str) -> tuple[str, str]:
 
 
 def _add_ridge(graph: Graph, model: Model, backbone: Dinov2) -> tuple[dict[str, Output], Floats]:
-    """What `RidgeScorer.look` does, as operators."""
-    scorer = RidgeScorer(model, backbone)
-    scorer.self_check()
+    RidgeScorer(model, backbone).self_check()
     tokens = add_backbone(graph, backbone.read_weights(), backbone.preprocessing, int8=True)
+    return add_heads(graph, tokens, Heads.of(model), backbone.side), model.tensors[KNOWN_ANSWER]
+
+
+def add_heads(graph: Graph, tokens: str, heads: Heads, side: int) -> dict[str, Output]:
+    """What `RidgeScorer.look_at_tokens` does, as operators. `side` is in patches."""
     tokens = graph.unit(graph.op("Cast", tokens, to=_FLOAT))
     first = graph.op("Gather", graph.op("Gather", tokens, np.int64(0)), np.int64(-1))
-    patches = graph.op("Gather", tokens, np.arange(1, 1 + backbone.side**2))
+    patches = graph.op("Gather", tokens, np.arange(1, 1 + side**2))
 
-    def head(x: str, weights: Floats) -> str:
-        matrix, bias = weights[:-1], CONSTANT * weights[-1]
-        return graph.op("Add", graph.op("MatMul", x, matrix.astype("f")), bias.astype("f"))
+    def head(x: str, matrix: Array, bias: Array) -> str:
+        return graph.op("Add", graph.op("MatMul", x, matrix), bias)
 
-    heat = head(graph.unit(graph.op("Flatten", patches)), scorer.patch_head)
-    events, neutral = _all_but_last(graph, head(first, scorer.picture_head))
+    heat = head(graph.unit(graph.op("Flatten", patches)), heads.patch, heads.patch_bias)
+    events, neutral = _all_but_last(graph, head(first, heads.picture, heads.picture_bias))
     total = graph.op("ReduceSum", heat, np.array([1]), keepdims=0)
     hottest, _ = graph.ops("TopK", 2, total, np.array([HOTTEST]))
-    peak = graph.op("Sub", graph.op("ReduceMean", hottest), np.float32(scorer.patch_level))
+    peak = graph.op("Sub", graph.op("ReduceMean", hottest), np.float32(heads.patch_level))
     lead = graph.op("Sub", graph.op("ReduceMax", events), neutral)
     margin = graph.op(
         "Add",
@@ -77,13 +112,13 @@ def _add_ridge(graph: Graph, model: Model, backbone: Dinov2) -> tuple[dict[str, 
     )
     best = graph.op("Sub", graph.op("ReduceMax", events), margin)
     logits = graph.op("Mul", graph.op("Concat", events, best, axis=0), np.float32(GAIN))
-    shape = [backbone.side, backbone.side, len(model.card.classes) - 1]
-    outputs: dict[str, Output] = {
-        "logits": (logits, _FLOAT, [len(model.card.classes)]),
+    width, classes = heads.picture.shape
+    shape = [side, side, classes - 1]
+    return {
+        "logits": (logits, _FLOAT, [classes]),
         "heat": (graph.op("Reshape", heat, np.array(shape)), _FLOAT, shape),
-        "features": (first, _FLOAT, [backbone.width]),
+        "features": (first, _FLOAT, [width]),
     }
-    return outputs, model.tensors[KNOWN_ANSWER]
 
 
 def _add_network(graph: Graph, model: Model) -> tuple[dict[str, Output], Floats]:

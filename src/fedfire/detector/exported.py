@@ -1,32 +1,26 @@
 """Running a model that was exported as one ONNX file."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING
 
 import numpy as np
 from PIL import Image
 from pydantic import ValidationError
 
 from fedfire.detector.known_answer import check_answer, probe
-from fedfire.detector.model import Card
+from fedfire.detector.model import check_model_size
 from fedfire.detector.runtime import INPUT, open_session
-from fedfire.detector.scores import Look
+from fedfire.detector.scores import Floats, Look
 from fedfire.errors import ModelError
-from fedfire.storage.records import Record, first_fault
+from fedfire.progress import log
+from fedfire.storage.records import first_fault
+
+if TYPE_CHECKING:
+    from fedfire.detector.export_format import Header
 
 SUFFIX = ".onnx"
-METADATA_KEY = "fedfire"
-_MAX_BYTES = 2**31
-"""No ONNX file can be larger."""
 _ADVICE = "Make it again with fedfire export."
-
-
-class Header(Record):
-    format: Literal["export"] = "export"
-    version: Literal[1] = 1
-    card: Card
-    known_answer: list[float]
-    """The output `features` for the probe."""
+_FLOAT_ERROR = 1e-3
 
 
 def is_export(path: Path) -> bool:
@@ -37,47 +31,60 @@ class Exported:
     """It needs no backbone, network or PyTorch."""
 
     def __init__(self, path: Path) -> None:
-        if not path.is_file() or path.stat().st_size > _MAX_BYTES:
+        if not path.is_file():
             raise ModelError(f"There is no model at {path}. Name a file from fedfire export.")
-        import onnx
-
-        graph = path.read_bytes()
+        check_model_size(path)
+        content = path.read_bytes()
         try:
-            if _names_a_file(onnx.load_model_from_string(graph)):
-                raise ModelError(f"{path} refers to other files, as no export does. {_ADVICE}")
-            self._session = open_session(graph)
-            header = _header(path, self._session.get_modelmeta().custom_metadata_map)
-            (answer,) = self._session.run(["features"], {INPUT: np.asarray(probe())})
+            header = _checked_header(path, content)
+            self.card = header.card
+            self._session = open_session(content)
+            self._outputs = ["logits", "heat"] if self.card.recipe == "solve" else ["logits"]
+            self._self_check(np.array(header.known_answer))
         except ModelError:
             raise
+        except ValidationError as error:
+            raise ModelError(
+                f"{path} is damaged, or from a later fedfire ({first_fault(error)}). {_ADVICE}"
+            ) from error
         except Exception as error:  # ONNX Runtime's errors have no base class of their own.
-            raise ModelError(f"{path} is damaged, or is not ONNX. {_ADVICE}") from error
-        check_answer(answer, np.array(header.known_answer))
-        self.card = header.card
-        self._outputs = ["logits", "heat"] if self.card.recipe == "solve" else ["logits"]
+            why = f" ({error})" if type(error) is ValueError else ", or is not ONNX"
+            raise ModelError(f"{path} is damaged{why}. {_ADVICE}") from error
 
     def look(self, image: Image.Image) -> Look:
         outputs = self._session.run(self._outputs, {INPUT: np.asarray(image)})
         return Look(*(output.astype(np.float64) for output in outputs))
 
+    def _self_check(self, known: Floats) -> None:
+        is_int8, side = self.card.recipe == "solve", self.card.preprocessing.size_px
+        # With Pillow's own resizing, a float32 network must give its answer all but exactly.
+        image = probe() if is_int8 else probe().resize((side, side), Image.Resampling.BICUBIC)
+        wanted = ["features", *self._outputs]
+        answer, logits, *_ = self._session.run(wanted, {INPUT: np.asarray(image)})
+        if logits.shape != (len(self.card.classes),) or not np.isfinite(logits).all():
+            raise ValueError("it does not give a number for each class")
+        if is_int8:
+            check_answer(answer, known)
+        elif not np.abs(logits - known).max() <= _FLOAT_ERROR * (1 + np.abs(known).max()):
+            raise ValueError("its answer to the self-check is wrong")
 
-def _names_a_file(message: Any) -> bool:
-    """ONNX Runtime would read a tensor's data from wherever it says, at any depth of the graph."""
-    for field, value in message.ListFields():
-        if field.name == "external_data":
-            return True
-        parts = [value] if hasattr(value, "ListFields") else value
-        if field.message_type and any(map(_names_a_file, parts)):
-            return True
-    return False
 
+def _checked_header(path: Path, content: bytes) -> "Header":
+    """Nothing of the file is run until it has passed."""
+    from fedfire.detector.export_format import METADATA_KEY, Header, has_checksum
+    from fedfire.detector.export_v1 import check_without_checksum
+    from fedfire.detector.onnx_limits import check_computed_sizes, parse_within_limits
 
-def _header(path: Path, metadata: dict[str, str]) -> Header:
+    is_verified = has_checksum(content)
+    model = parse_within_limits(content)
+    metadata = {entry.key: entry.value for entry in model.metadata_props}
     if METADATA_KEY not in metadata:
-        raise ModelError(f"{path} is not a fedfire model. Name a file from fedfire export.")
-    try:
-        return Header.model_validate_json(metadata[METADATA_KEY])
-    except ValidationError as error:
-        raise ModelError(
-            f"{path} is damaged, or from a later fedfire ({first_fault(error)}). {_ADVICE}"
-        ) from error
+        raise ModelError(f"{path} is damaged, or is not a fedfire model. {_ADVICE}")
+    header = Header.model_validate_json(metadata[METADATA_KEY])
+    if not is_verified and header.version != 1:
+        raise ValueError("its checksum is missing")
+    is_verified = is_verified or check_without_checksum(model, header.card)
+    check_computed_sizes(model)
+    if not is_verified:
+        log.warning("%s has no checksum, so slight damage would go unseen. %s", path, _ADVICE)
+    return header

@@ -14,6 +14,8 @@ from fedfire.storage.records import Record
 from fedfire.storage.tensor_file import Arrays, TensorFormat
 
 FILE_NAME = "model.safetensors"
+MOST_BYTES = 10**9
+"""Of a model in any format."""
 LIKELIEST = 0.5
 """The threshold at which a picture alarms just when fire or smoke is its likeliest class."""
 
@@ -71,6 +73,13 @@ def blind_spot(classes: tuple[Label, ...]) -> str | None:
 _FORMAT = TensorFormat("model", 1, Card, "Copy it again from the run folder, or train again.")
 
 
+def check_model_size(file: Path) -> None:
+    if (size := file.stat().st_size) > MOST_BYTES:
+        raise ModelError(
+            f"{file} has {size:,} bytes, and a model has at most {MOST_BYTES:,}. Name another file."
+        )
+
+
 @dataclass(frozen=True)
 class Model:
     card: Card
@@ -87,6 +96,7 @@ class Model:
             raise ModelError(
                 f"There is no model at {file}. Name a model file or the folder of a finished run."
             )
+        check_model_size(file)
         card, tensors = _FORMAT.load(file)
         if not all(np.isfinite(tensor).all() for tensor in tensors.values()):
             raise ModelError(f"{file} holds values that are not numbers. Train again.")

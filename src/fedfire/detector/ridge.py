@@ -26,8 +26,8 @@ class RidgeScorer:
         card, widths = model.card, row_widths(backbone.width)
         if card.backbone.sha256 != backbone.weights.sha256:
             raise ModelError(
-                f"The model was trained on another backbone than {backbone.weights.path}. Pass"
-                f" --backbone DIR with the weights whose SHA-256 is {card.backbone.sha256}."
+                f"{backbone.weights.path} is damaged, or the model was trained on another backbone."
+                f" Pass --backbone DIR with the weights whose SHA-256 is {card.backbone.sha256}."
             )
         if card.feature_id != backbone.feature_id:
             raise ModelError(

@@ -1,13 +1,18 @@
 """Finding a backbone's published weights: in a folder, in the cache, or on the hub."""
 
+import errno
 import hashlib
+import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from fedfire.errors import ModelError
 from fedfire.progress import log
+from fedfire.storage.tensor_file import MOST_HEADER_BYTES
 
 FILE_NAME = "model.safetensors"
+_DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EACCES, errno.ENOTDIR)
 
 
 @dataclass(frozen=True)
@@ -17,6 +22,7 @@ class Published:
     repository: str
     revision: str | None = None
     sha256: str | None = None
+    size_bytes: int | None = None
 
 
 @dataclass(frozen=True)
@@ -24,35 +30,102 @@ class Weights:
     path: Path
     sha256: str
 
+    def read(self) -> bytes:
+        """What is built from them is kept under their hash, so they must still have it."""
+        content = self.path.read_bytes()
+        if hashlib.sha256(content).hexdigest() != self.sha256:
+            raise ModelError(f"{self.path} changed while it was in use. Run this again.")
+        return content
+
 
 def find_weights(published: Published, folder: Path | None, flag: str = "--backbone") -> Weights:
     """`flag` is how the user gives the folder."""
-    path = _from_hub(published, flag) if folder is None else folder / FILE_NAME
+    if folder is not None:
+        return _in_folder(published, folder, flag)
+    cached = in_cache(published)
+    if cached and (weights := _if_sound(published, cached)):
+        return weights
+    path = _download(published, flag, damaged=cached)
+    if not (weights := _if_sound(published, path)):
+        raise ModelError(f"The download {path.resolve()} is damaged. Delete it and run again.")
+    return weights
+
+
+def in_cache(published: Published) -> Path | None:
+    """The hub's cache is asked, and never the hub."""
+    from huggingface_hub import try_to_load_from_cache
+
+    cached = try_to_load_from_cache(published.repository, FILE_NAME, revision=published.revision)
+    return Path(cached) if isinstance(cached, str) else None
+
+
+def _in_folder(published: Published, folder: Path, flag: str) -> Weights:
+    path, source = folder / FILE_NAME, f"https://huggingface.co/{published.repository}"
     if not path.is_file():
         raise ModelError(
             f"There is no {FILE_NAME} in {folder}. {flag} takes a folder that holds that file"
-            f" from https://huggingface.co/{published.repository}."
+            f" from {source}."
         )
     with path.open("rb") as file:
-        sha256 = hashlib.file_digest(file, "sha256").hexdigest()
-    if folder is None and published.sha256 not in (None, sha256):
-        raise ModelError(f"The download {path.resolve()} is damaged. Delete it and run again.")
-    return Weights(path, sha256)
+        if int.from_bytes(file.read(8), "little") > MOST_HEADER_BYTES:
+            raise ModelError(f"{path} is damaged, or is not safetensors. Fetch it from {source}.")
+    weights = _hashed(path)
+    if path.stat().st_size == published.size_bytes and weights.sha256 != published.sha256:
+        log.warning(
+            "%s differs from the published weights. Unless you changed them yourself, it is"
+            " damaged: fetch it again from %s.",
+            path,
+            source,
+        )
+    return weights
 
 
-def _from_hub(published: Published, flag: str) -> Path:
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+def _hashed(path: Path) -> Weights:
+    with path.open("rb") as file:
+        return Weights(path, hashlib.file_digest(file, "sha256").hexdigest())
 
-    name, revision = published.repository, published.revision
-    cached = try_to_load_from_cache(name, FILE_NAME, revision=revision)
-    if isinstance(cached, str):
-        return Path(cached)
-    log.info("Downloading %s from Hugging Face, this once.", name)
-    try:
-        return Path(hf_hub_download(name, FILE_NAME, revision=revision))
-    except Exception as error:  # The hub lets its HTTP library's errors through, whichever it is.
+
+def _if_sound(published: Published, cached: Path) -> Weights | None:
+    """Where it can make links, the hub's cache keeps weights in a file named by their SHA-256."""
+    name = cached.readlink().name if cached.is_symlink() else ""
+    expected = published.sha256 or (name if re.fullmatch("[0-9a-f]{64}", name) else None)
+    weights = _hashed(cached)
+    return weights if expected in (None, weights.sha256) else None
+
+
+def _download(published: Published, flag: str, damaged: Path | None) -> Path:
+    from huggingface_hub import constants, hf_hub_download
+
+    name = published.repository
+    lack = f"The cached {damaged.resolve()} is damaged. " if damaged else ""
+    other_way = (
+        f"fetch {FILE_NAME} from https://huggingface.co/{name} on another machine and give its"
+        f" folder as {flag}."
+    )
+    if constants.HF_HUB_OFFLINE:
+        setting = "HF_HUB_OFFLINE" if os.environ.get("HF_HUB_OFFLINE") else "TRANSFORMERS_OFFLINE"
         raise ModelError(
-            f"Cannot download {name} from the model hub ({type(error).__name__}). Check the"
-            f" connection, or fetch {FILE_NAME} from https://huggingface.co/{name} on another"
-            f" machine and give its folder as {flag}."
+            f"{lack}Cannot download {name}, since {setting} is set. Unset it, or {other_way}"
+        )
+    log.info("%sDownloading %s from Hugging Face, this once.", lack, name)
+    try:
+        again = damaged is not None
+        return Path(
+            hf_hub_download(name, FILE_NAME, revision=published.revision, force_download=again)
+        )
+    except Exception as error:  # The hub lets its HTTP library's errors through, whichever it is.
+        why, remedy = _explained(error)
+        raise ModelError(
+            f"{lack}Cannot download {name} from the model hub ({why}). {remedy}, or {other_way}"
         ) from error
+
+
+def _explained(error: BaseException) -> tuple[str, str]:
+    """The cause, and its remedy."""
+    for cause in (error, error.__cause__):
+        status = getattr(getattr(cause, "response", None), "status_code", None)
+        if status in (429, 503):
+            return f"it answers {status}, and asks for fewer requests", "Try again later"
+        if isinstance(cause, OSError) and cause.errno in _DISK_ERRORS:
+            return f"its cache: {cause.strerror}", "Set HF_HOME to a folder that can be written"
+    return type(error).__name__, "Check the connection"

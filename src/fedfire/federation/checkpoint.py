@@ -72,7 +72,9 @@ class History(Record):
         return own or (standing and max(standing, self.verdict.threshold))
 
 
-_FORMAT = TensorFormat("checkpoint", 1, History, "Restore the run folder, or train again.")
+_FORMAT = TensorFormat(
+    "checkpoint", 1, History, "Restore the run folder, or train again.", most_header_bytes=2**25
+)
 
 
 @dataclass(frozen=True)

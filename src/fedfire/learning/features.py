@@ -1,7 +1,6 @@
 """The backbone's work on pictures, done once and kept by content and feature id."""
 
 import hashlib
-import zlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import astuple, dataclass
 
@@ -13,14 +12,11 @@ from fedfire.data.pictures import Picture, Skipped
 from fedfire.detector.dinov2 import Dinov2
 from fedfire.detector.rows import LAYERS, Tokens
 from fedfire.detector.tiles import TILES, mosaic, tiles_for
-from fedfire.errors import ModelError, PictureError
+from fedfire.errors import PictureError
+from fedfire.learning.feature_cache import FeatureCache
 from fedfire.learning.samples import Sample, take_sample
 from fedfire.parallel import parallel_map
 from fedfire.progress import count, log, track
-from fedfire.storage.cache import cache_folder
-from fedfire.storage.database import Database
-
-_CHECK_BYTES = 4
 
 
 @dataclass(frozen=True)
@@ -34,13 +30,7 @@ class Features:
 
     def __init__(self, backbone: Dinov2) -> None:
         self.backbone = backbone
-        self._cache = Database(
-            cache_folder() / f"features-{backbone.feature_id}.sqlite",
-            version=1,
-            table="CREATE TABLE tokens (key BLOB PRIMARY KEY, content BLOB NOT NULL)",
-            advice="It is only a cache: delete it and run again.",
-            durable=False,
-        )
+        self._cache = FeatureCache(backbone.feature_id)
 
     def prepare(
         self, training: Sequence[Picture] = (), scored: Sequence[Picture] = ()
@@ -95,9 +85,9 @@ class Features:
 
     def _work_through(self, jobs: Sequence[_Job], noun: str) -> dict[bytes, str]:
         """Returns why each job that failed did so."""
-        with self._cache.transaction() as db:
-            query = "SELECT 1 FROM tokens WHERE key = ?"
-            missing = {job.key: job for job in jobs if not db.execute(query, [job.key]).fetchone()}
+        missing = {job.key: job for job in jobs}
+        for key in self._cache.held(list(missing)):
+            del missing[key]
         if missing:
             log.info("Computing features of %s. They are cached.", count(len(missing), noun))
         results = track(parallel_map(self._attempt, missing.values()), "Features", len(missing))
@@ -112,25 +102,12 @@ class Features:
 
     def _compute(self, job: _Job) -> bytes:
         content = job.compute()
-        with self._cache.transaction() as db:
-            stored = [job.key, _check(content) + content]
-            db.execute("INSERT OR IGNORE INTO tokens VALUES (?, ?)", stored)
+        self._cache.put(job.key, content)
         return content
 
     def _fetch(self, job: _Job) -> bytes:
-        with self._cache.transaction() as db:
-            found = db.execute("SELECT content FROM tokens WHERE key = ?", [job.key]).fetchone()
-        if not found:
-            return self._compute(job)
-        content: bytes = found[0][_CHECK_BYTES:]
-        if found[0][:_CHECK_BYTES] != _check(content):
-            raise ModelError(f"{self._cache.path} is damaged. {self._cache.advice}")
-        return content
+        return self._cache.get(job.key) or self._compute(job)
 
 
 def _key(*parts: object) -> bytes:
     return hashlib.sha256(repr(parts).encode()).digest()
-
-
-def _check(content: bytes) -> bytes:
-    return zlib.crc32(content).to_bytes(_CHECK_BYTES)

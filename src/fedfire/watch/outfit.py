@@ -71,7 +71,7 @@ class Outfit:
         """Keep what a rollback needs. Only the holder of the state folder's lock may."""
         if shelf := self._shelf:
             with suppress(OSError, ModelError):  # A full disk is a fault of its own.
-                if not (shelf.folder / self._configured).exists():
+                if not shelf.holds(self._configured):
                     shelf.put_file(self._file)
                 shelf.note(self.model, self._configured, self._config.backbone)
 

@@ -4,7 +4,9 @@ Each file is named by its hash. The watch writes `loaded.json` and the console `
 """
 
 import hashlib
+import re
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -20,7 +22,8 @@ from fedfire.errors import ModelError
 from fedfire.storage.atomic import PRIVATE, write_atomically
 from fedfire.storage.records import Record, load_record, store_record
 
-ModelName = Annotated[str, Field(pattern=r"^[0-9a-f]{32}\.(safetensors|onnx)$")]
+_FOLDER_NAME, _NAME = "models", r"^[0-9a-f]{32}\.(safetensors|onnx)$"
+ModelName = Annotated[str, Field(pattern=_NAME)]
 
 _SPARED_S = 86_400
 """The console may still be weighing up a model that came lately."""
@@ -49,16 +52,25 @@ def file_of(given: Path | None) -> Path:
 
 
 def name_of(content: bytes, exported: bool) -> str:
-    return hashlib.sha256(content).hexdigest()[:32] + (SUFFIX if exported else ".safetensors")
+    return _named(hashlib.sha256(content).hexdigest(), exported)
 
 
 def name_of_file(file: Path) -> str:
-    return name_of(file.read_bytes(), is_export(file))
+    model.check_model_size(file)
+    with file.open("rb") as opened:
+        return _named(hashlib.file_digest(opened, "sha256").hexdigest(), is_export(file))
+
+
+def _named(sha256: str, exported: bool) -> str:
+    return sha256[:32] + (SUFFIX if exported else ".safetensors")
 
 
 def open_checked(file: Path, backbone: Path | None) -> Scanner:
     """For a model that is to take a working one's place."""
     scanner = Scanner.open(file, backbone)
+    is_shelved = file.parent.name == _FOLDER_NAME and re.match(_NAME, file.name)
+    if is_shelved and name_of_file(file) != file.name:
+        raise ModelError(f"{file} is damaged: it has changed since it was stored. Offer it again.")
     if model.UNTRAINED in scanner.card.warnings():
         raise ModelError(model.UNTRAINED)
     if not np.isfinite(scanner.sight(probe()).look.logits).all():
@@ -68,18 +80,25 @@ def open_checked(file: Path, backbone: Path | None) -> Scanner:
 
 class Shelf:
     def __init__(self, state: Path) -> None:
-        self.folder = state / "models"
+        self.folder = state / _FOLDER_NAME
         self.choice_file, self._loaded_file = (
             self.folder / "choice.json",
             self.folder / "loaded.json",
         )
 
     def put(self, content: bytes, exported: bool) -> str:
+        """A watch must not wait for the disk here. The name shows whether the file is whole."""
         self.folder.mkdir(mode=0o700, exist_ok=True)
-        write_atomically(self.folder / (name := name_of(content, exported)), content, PRIVATE)
+        name = name_of(content, exported)
+        write_atomically(self.folder / name, content, PRIVATE, durable=False)
         return name
 
+    def holds(self, name: str) -> bool:
+        """Whether it has an undamaged copy."""
+        return (self.folder / name).is_file() and name_of_file(self.folder / name) == name
+
     def put_file(self, file: Path) -> str:
+        model.check_model_size(file)
         return self.put(file.read_bytes(), is_export(file))
 
     def choice(self) -> Choice | None:
@@ -87,6 +106,8 @@ class Shelf:
         return load_record(Choice, file, "Delete it.") if file.exists() else None
 
     def choose(self, name: str, configured: str) -> None:
+        if (file := self.folder / name).is_file():  # It may be the only copy, and must now last.
+            write_atomically(file, file.read_bytes(), PRIVATE)
         store_record(self.choice_file, Choice(model=name, instead_of=configured), PRIVATE)
 
     def wanted(self, configured: str) -> str:
@@ -99,13 +120,14 @@ class Shelf:
 
     def note(self, current: str, configured: str, backbone: Path | None) -> None:
         """Also removes the models that nothing names any more."""
-        before = self.loaded()
         previous = None
-        if before:
-            previous = before.previous if before.current == current else before.current
+        with suppress(ModelError):  # A power cut can leave it empty, and it is written anew.
+            if before := self.loaded():
+                previous = before.previous if before.current == current else before.current
         place = backbone and backbone.resolve()
         loaded = Loaded(current=current, previous=previous, configured=configured, backbone=place)
-        store_record(self._loaded_file, loaded, PRIVATE)
+        content = loaded.model_dump_json(indent=1).encode()
+        write_atomically(self._loaded_file, content, PRIVATE, durable=False)
         if current == configured and (choice := self.choice()) and choice.instead_of != configured:
             self.choice_file.unlink()  # Or it would come back with the file that it once replaced.
         named = {current, previous, configured, self.wanted(configured)}
