@@ -7,6 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 from fedfire.api.watching import Watcher, output_file
+from fedfire.data.frames import is_damaged
 from fedfire.data.video import upright
 from fedfire.errors import DataError, FedfireError
 from fedfire.progress import log
@@ -25,7 +26,7 @@ def preview(camera: Camera, folder: Path) -> Path:
     source = camera.source
     try:
         if source.is_live:
-            frames = (frame for frame, _ in frames_from(camera) if not frame.is_corrupt)
+            frames = (frame for frame, _ in frames_from(camera) if not is_damaged(frame))
         else:
             frames = (frame for _, frame in frames_of(Path(source.target)))
         with closing(frames):

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from fedfire.data.decoding import reading
 from fedfire.data.frame_store import Draft, clip_digest, stored_frames, storing
+from fedfire.data.frames import converted
 from fedfire.data.pictures import Frame
 from fedfire.data.video import MAX_FRAME_PIXELS, opened, stated_length_s, timed, upright
 from fedfire.errors import PictureError
@@ -65,7 +66,7 @@ def _thin(frames: Iterator[tuple[int, "VideoFrame"]], draft: Draft) -> int:
         if time_ms < due_ms or frame.is_corrupt:
             continue
         due_ms = (time_ms // EVERY_MS + 1) * EVERY_MS
-        look = frame.reformat(*_GRID, "gbrp", interpolation="AREA").to_ndarray().astype(np.int16)
+        look = converted(frame, "gbrp", _GRID, interpolation="AREA").to_ndarray().astype(np.int16)
         blank = np.ptp(look, axis=(0, 1)).max() < _LEVELS
         if blank or any(_alike(look, other) for other in reversed(kept.values())):
             continue

@@ -1,6 +1,6 @@
 """From a video to timed, upright frames, for training and for watching alike."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,18 +8,22 @@ from typing import TYPE_CHECKING, Any
 from PIL import Image
 
 from fedfire.data.decoding import reading
+from fedfire.data.frames import converted
 from fedfire.errors import PictureError
 
 if TYPE_CHECKING:
-    from av import VideoFrame, VideoStream
+    from av import Packet, VideoFrame, VideoStream
     from av.container import InputContainer
 
 MAX_FRAME_PIXELS = 36_000_000
+GUESSED_FPS = 25
 _LONGEST_GAP_S = 86_400
+_RAW_FORMATS = ("h264", "hevc", "m4v", "mjpeg", "mpjpeg", "jpeg_pipe")
+"""Pictures alone, with no container to give each its time."""
 # A playlist under a clip's name would make FFmpeg open other files and addresses.
 _OPTIONS = {
-    "format_whitelist": "mov,matroska,avi,mpegts,mpeg,mpegvideo,asf,flv,dhav,h264,hevc,ivf,mjpeg,"
-    "mpjpeg,jpeg_pipe",
+    "format_whitelist": "mov,matroska,avi,mpegts,mpeg,asf,flv,ivf,ogg,mxf,nut,"
+    "dhav,hxvs,ifv,mxg,h264,hevc,m4v,mpegvideo,mjpeg,mpjpeg,jpeg_pipe",
     "protocol_whitelist": "none",
     "max_pixels": str(MAX_FRAME_PIXELS),
 }
@@ -31,7 +35,8 @@ def open_input(source: Any, **how: Any) -> "InputContainer":
 
     if int(av.__version__.partition(".")[0]) < 19:
         how["metadata_errors"] = "replace"
-    return av.open(source, "r", **how)
+    container: InputContainer = av.open(source, "r", **how)
+    return container
 
 
 @contextmanager
@@ -53,37 +58,63 @@ def stated_length_s(container: "InputContainer") -> float:
     return (container.duration or 0) / 1e6
 
 
-def timed(
-    container: "InputContainer", key_frames_only: bool = False
-) -> Iterator[tuple[int, "VideoFrame"]]:
-    """Milliseconds that start at 0 and only go forward, whatever the recorder's clock did."""
-    import av
+def is_raw(container: "InputContainer") -> bool:
+    return container.format.name in _RAW_FORMATS
 
-    stream = container.streams.best("video")
-    if not isinstance(stream, av.VideoStream) or not stream.codec_context:
+
+def is_rate_guessed(container: "InputContainer") -> bool:
+    """A raw stream may state its rate in its codec's header. Many recorders leave that out."""
+    stream = _video(container)
+    return bool(stream and is_raw(container) and not stream.codec_context.framerate)
+
+
+def timed(
+    container: "InputContainer",
+    key_frames_only: bool = False,
+    fps: float | None = None,
+    on_packet: Callable[[int], None] = lambda undecoded: None,
+) -> Iterator[tuple[int, "VideoFrame"]]:
+    """Milliseconds that start at 0 and only go forward, whatever the recorder's clock did.
+
+    `fps` times a raw stream. `on_packet` is called after each packet, of sound too, with the
+    number of video packets that have given no frame since the last that did.
+    """
+    from fedfire.data.video_decoder import VideoDecoder
+
+    if not (stream := _video(container)):
         return
-    stream.codec_context.options = {"max_pixels": str(MAX_FRAME_PIXELS)}
     if key_frames_only:
         stream.codec_context.skip_frame = "NONKEY"
-    tick_s = 1 / float(stream.guessed_rate or 25)
+    decoder = VideoDecoder.of(stream, MAX_FRAME_PIXELS)
+    fps = fps if is_raw(container) else None
+    tick_s = 1 / float(fps or stream.guessed_rate or GUESSED_FPS)
     clock_s, before = -tick_s, None
-    for frame in _decoded(container, stream):
-        now = None if frame.pts is None else frame.time
-        gap_s = 0 if now is None or before is None else now - before
-        clock_s += gap_s if 0 < gap_s < _LONGEST_GAP_S else tick_s
-        before = now
-        yield round(1000 * clock_s), frame
+    for packet in _packets(container):
+        for frame in decoder.decode(packet) if packet.stream.index == stream.index else ():
+            now = None if fps or frame.pts is None else frame.time
+            gap_s = 0 if now is None or before is None else now - before
+            clock_s += gap_s if 0 < gap_s < _LONGEST_GAP_S else tick_s
+            before = now
+            yield round(1000 * clock_s), frame
+        on_packet(decoder.undecoded)
 
 
 def upright(frame: "VideoFrame") -> Image.Image:
-    return Image.fromarray(frame.to_ndarray(format="rgb24")).rotate(frame.rotation, expand=True)
+    """The picture as a player shows it."""
+    pixels = converted(frame, "rgb24").to_ndarray()
+    return Image.fromarray(pixels).rotate(frame.rotation, expand=True)
 
 
-def _decoded(container: "InputContainer", stream: "VideoStream") -> Iterator["VideoFrame"]:
-    """Recorders drop packets, and are cut off in mid-frame."""
+def _video(container: "InputContainer") -> "VideoStream | None":
+    import av
+
+    stream = container.streams.best("video")
+    return stream if isinstance(stream, av.VideoStream) and stream.codec_context else None
+
+
+def _packets(container: "InputContainer") -> Iterator["Packet[Any]"]:
+    """Recorders are cut off in mid-frame."""
     import av
 
     with suppress(av.InvalidDataError, av.EOFError):
-        for packet in container.demux(stream):
-            with suppress(av.InvalidDataError, av.ArgumentError):
-                yield from stream.decode(packet)
+        yield from container.demux()

@@ -8,6 +8,8 @@ from av import VideoFrame
 from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
+from fedfire.data.frames import converted
+
 _SIZE = (128, 96)
 _CHANGED_LEVELS = 10
 _CHANGED_CELLS = 4
@@ -22,8 +24,8 @@ class Glimpse:
 
     @classmethod
     def of(cls, frame: VideoFrame, scaler: VideoReformatter) -> Self:
-        small = scaler.reformat(
-            frame, *_SIZE, "yuv444p", interpolation="AREA", dst_color_range="MPEG"
+        small = converted(
+            frame, "yuv444p", _SIZE, scaler, interpolation="AREA", dst_color_range="MPEG"
         )
         luma, *chroma = small.to_ndarray().astype(np.float32)
         return cls(luma, float(max(plane.std() for plane in chroma)))
@@ -48,8 +50,8 @@ class Glimpse:
 def sampled_rows(frame: VideoFrame) -> NDArray[np.uint8]:
     """Every eighth row, as decoded."""
     plane = frame.planes[0]
-    if plane.line_size <= 0:  # Stored bottom up.
-        return np.array(frame.to_ndarray(format="gray")[::8], np.uint8)
+    if plane.line_size < plane.width:  # Stored bottom up, or with several pixels to a byte.
+        return np.array(converted(frame, "gray").to_ndarray()[::8], np.uint8)
     rows = np.frombuffer(plane, np.uint8).reshape(plane.height, plane.line_size)  # type: ignore[call-overload]
     # A pixel may take several bytes, and a row ends in padding that holds anything.
     return np.array(rows[::8, : plane.line_size - plane.line_size % plane.width])

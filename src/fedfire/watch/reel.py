@@ -13,6 +13,8 @@ import numpy as np
 from av import VideoFrame
 from av.video.reformatter import VideoReformatter
 
+from fedfire.data.frames import converted, shown_size
+
 BEFORE_S, AFTER_S = 7, 5
 _LONG_SIDE_PX = 640
 _MILLISECONDS = Fraction(1, 1000)
@@ -29,7 +31,7 @@ class Take:
 
     def to_mp4(self) -> bytes:
         def upright(frame: VideoFrame) -> VideoFrame:
-            turned = np.rot90(frame.to_ndarray(format="rgb24"), self.rotation // 90)
+            turned = np.rot90(converted(frame, "rgb24").to_ndarray(), self.rotation // 90)
             return VideoFrame.from_ndarray(np.ascontiguousarray(turned, np.uint8), format="rgb24")
 
         write_mp4(file := io.BytesIO(), ((time_s, upright(f)) for time_s, f in list(self.frames)))
@@ -44,9 +46,7 @@ class Reel:
         self._scaler = VideoReformatter()
 
     def add(self, frame: VideoFrame, time_s: float) -> None:
-        small = self._scaler.reformat(
-            frame, *fitted(frame.width, frame.height, _LONG_SIDE_PX), "yuv420p"
-        )
+        small = converted(frame, "yuv420p", fitted(*shown_size(frame), _LONG_SIDE_PX), self._scaler)
         self._rotation = frame.rotation
         self._frames.append((time_s, small))
         while self._frames[0][0] < time_s - BEFORE_S:

@@ -12,6 +12,7 @@ from av import VideoFrame
 from av.video.reformatter import VideoReformatter
 from PIL import Image
 
+from fedfire.data.frames import is_damaged
 from fedfire.data.video import upright
 from fedfire.detector.scanner import Scanner, Sighting
 from fedfire.detector.scores import logit, sigmoid
@@ -99,7 +100,7 @@ class Sentry:
         """Every decoded frame passes here, and only the newest is kept for a look."""
         self.newest, self._is_fresh = (time_s, frame), True
         said = self.health.frame(sampled_rows(frame), time_s)
-        self._damage.update(frame, time_s, damaged or frame.is_corrupt)
+        self._damage.update(frame, time_s, damaged or is_damaged(frame))
         reason = "many of its frames arrive damaged; check its network link"
         said += self.health.damaged.note(self._damage.is_damaged, time_s, reason)
         if time_s - self._glimpsed_s >= _GLIMPSE_S:
