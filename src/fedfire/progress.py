@@ -1,6 +1,7 @@
 """Messages and progress bars, both on standard error."""
 
 import logging
+import time
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
@@ -9,14 +10,19 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 T = TypeVar("T")
 
+_FIRST_LINE_S, _BETWEEN_LINES_S = 10, 30
+
 log = logging.getLogger("fedfire")
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
 def track(items: Iterable[T], label: str, total: int) -> Iterator[T]:
-    """Yield `items` under a bar, if there is a terminal and the log is not set to be quiet."""
-    if not (total and console.is_terminal and log.isEnabledFor(logging.INFO)):
+    """Yield `items` under a bar or, with no terminal, with a line now and then, unless quiet."""
+    if not (total and log.isEnabledFor(logging.INFO)):
         yield from items
+        return
+    if not console.is_terminal:
+        yield from _with_lines(items, label, total)
         return
     columns = (
         TextColumn("{task.description}", markup=False),
@@ -26,6 +32,25 @@ def track(items: Iterable[T], label: str, total: int) -> Iterator[T]:
     )
     with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bars:
         yield from bars.track(items, total=total, description=label)
+
+
+def _with_lines(items: Iterable[T], label: str, total: int) -> Iterator[T]:
+    started_s = time.monotonic()
+    due_s = started_s + _FIRST_LINE_S
+    for done, item in enumerate(items, 1):
+        yield item
+        if done < total and (now_s := time.monotonic()) >= due_s:
+            left = duration((now_s - started_s) * (total - done) / done)
+            log.info("%s: %s of %s, about %s left.", label, f"{done:,}", f"{total:,}", left)
+            due_s = now_s + _BETWEEN_LINES_S
+
+
+def duration(seconds: float) -> str:
+    """'40 seconds', '3 minutes', '2 hours'."""
+    for unit_s, unit in ((3600, "hour"), (60, "minute")):
+        if seconds >= 2 * unit_s:
+            return count(round(seconds / unit_s), unit)
+    return count(max(1, round(seconds)), "second")
 
 
 def count(number: int, noun: str) -> str:

@@ -67,6 +67,16 @@ def test_a_new_model_keeps_the_one_before_and_a_bad_one_replaces_nothing(
     assert (tmp_path / "previous.safetensors").read_bytes() == first
 
 
+def test_a_damaged_model_does_not_become_the_previous_one(consortium, delegate, tmp_path):
+    first, second, third = (model_file(tmp_path, threshold=t) for t in (0.4, 0.5, 0.6))
+    for content in (first, second):
+        delegate.reply_to(result(consortium, content))
+    delegate.home.model.write_bytes(second[:-9])
+    delegate.reply_to(result(consortium, third))
+    assert delegate.home.model.read_bytes() == third
+    assert (tmp_path / "previous.safetensors").read_bytes() == first
+
+
 def test_a_result_from_a_stranger_ends_nothing(delegate, tmp_path):
     stranger = Consortium(tmp_path / "other", "masked")
     assert delegate.reply_to(result(stranger, model_file(tmp_path))) is None

@@ -30,6 +30,10 @@ class Base:
         if not isinstance(path, Path):
             return cls.starter()
         folder = RunFolder(path)
+        if folder.is_half_replaced:
+            raise RunError(
+                f"The run in {path} was being replaced. Finish that with --resume first."
+            )
         if not folder.checkpoint.is_file():
             raise RunError(
                 f"There is no run at {path}. --base takes a run's folder, not its model file, or"

@@ -13,7 +13,7 @@ from fedfire.api.terms import choose_terms
 from fedfire.data.labels import CLASSES
 from fedfire.data.partition import deal_out
 from fedfire.data.pictures import Picture, by_site, distinct, in_split
-from fedfire.errors import DataError, UsageError
+from fedfire.errors import DataError
 from fedfire.federation.checkpoint import Checkpoint, History
 from fedfire.federation.local import found_consortium
 from fedfire.federation.policy import Policy
@@ -48,11 +48,7 @@ class Founding:
     recipe: Recipe
 
     @classmethod
-    def check(cls, settings: Settings, pictures: Sequence[Picture], folder: RunFolder) -> Self:
-        if settings.base == folder.path.resolve():
-            raise UsageError(
-                "--base and --out are one folder. Give the new run a folder of its own."
-            )
+    def check(cls, settings: Settings, pictures: Sequence[Picture]) -> Self:
         base = Base.open(settings.base) if settings.base else None
         classes = classes_in(pictures, base.plan.classes if base else ())
         sites = sites_of(pictures, settings)
@@ -84,6 +80,7 @@ class Founding:
 
     def found(self, folder: RunFolder) -> None:
         plan = self.recipe.plan
+        self._warn_of_copies()
         self._warn_of_floors()
         self._suggest_starter()
         found_consortium(
@@ -107,6 +104,29 @@ class Founding:
                 self.base.name,
             )
         checkpoint.save(folder.checkpoint)
+
+    def _warn_of_copies(self) -> None:
+        training = in_split(self.pictures, "train")
+        own = len({(picture.site, picture.digest) for picture in training})
+        different = len(distinct(training))
+        if copies := len(training) - (different if self.settings.sites else own):
+            log.warning(
+                "Identical files count as one training picture, which leaves out %s.",
+                count(copies, "file"),
+            )
+        if own > different and not self.settings.sites:
+            holders = Counter(digest for _, digest in {(p.site, p.digest) for p in training})
+            log.warning(
+                "More than one site holds %s. Each site counts and trains on its own copy.",
+                count(sum(sites > 1 for sites in holders.values()), "training picture"),
+            )
+
+        held_out = [picture for picture in self.pictures if picture.split != "train"]
+        if repeats := len(held_out) - len(distinct(held_out)):
+            log.warning(
+                "The scores count every held-out file, also those that repeat another: %s.",
+                count(repeats, "file"),
+            )
 
     def _suggest_starter(self) -> None:
         held = Counter(picture.label for fresh in self.fresh.values() for picture in fresh)

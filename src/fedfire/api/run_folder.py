@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import ValidationError
 
@@ -15,6 +15,9 @@ from fedfire.federation import ledger
 from fedfire.storage.atomic import PARTIAL_SUFFIX
 from fedfire.storage.lock import LOCK, alone_in
 from fedfire.storage.records import Record, first_fault, store_record
+
+_UNFINISHED, _FINISHED = ".replacement", ".replacement-finished"
+"""A run that is to replace another is made in the first, which one rename turns into the second."""
 
 
 class Setup(Record):
@@ -57,6 +60,7 @@ class RunFolder:
         held = alone_in(self.path)
         try:
             with held:
+                self._move_in()
                 yield
         finally:
             if not self.settings.exists():
@@ -81,7 +85,43 @@ class RunFolder:
                 f" ({first_fault(error)}). Choose another folder."
             ) from error
 
+    @property
+    def has_results(self) -> bool:
+        return self.checkpoint.exists() or self.model.exists()
+
+    @property
+    def replacement(self) -> Self:
+        """Where a new run is made while this one stays as it is."""
+        return type(self)(self.path / _UNFINISHED)
+
+    @property
+    def is_half_replaced(self) -> bool:
+        return (self.path / _FINISHED).exists()
+
+    def take_replacement(self) -> None:
+        self.replacement.path.rename(self.path / _FINISHED)
+        self._move_in()
+
+    def drop_replacement(self) -> None:
+        """Its settings go first, so that no part of it is ever resumed."""
+        self.replacement.settings.unlink(missing_ok=True)
+        _remove(self.replacement.path)
+
+    def _move_in(self) -> None:
+        """It needs no free space, can be run again after a kill, and there is always a model."""
+        if not self.is_half_replaced:
+            return
+        new = RunFolder(self.path / _FINISHED)
+        if new.checkpoint.exists():  # It moves first, so nothing here is of the new run yet.
+            for path in (self.ledger, self.parties):
+                _remove(path)
+        for path in (*new._outputs, new.settings):
+            if path.exists():
+                path.replace(self.path / path.name)
+        shutil.rmtree(new.path)
+
     def start(self, setup: Setup) -> None:
+        self.path.mkdir(exist_ok=True)
         self._clear_outputs()
         store_record(self.settings, setup)
 
@@ -97,6 +137,10 @@ class RunFolder:
 
     def _clear_outputs(self) -> None:
         for path in self._outputs:
-            if path.is_dir():
-                shutil.rmtree(path)
-            path.unlink(missing_ok=True)
+            _remove(path)
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    path.unlink(missing_ok=True)

@@ -1,5 +1,6 @@
 """Taking a run from its checkpoint to its model, record and report."""
 
+import timeit
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -8,7 +9,7 @@ from fedfire.api.evaluation import curve_point, scores_by_site
 from fedfire.api.run_folder import RunFolder
 from fedfire.api.settings import Settings
 from fedfire.data.labels import CLASSES
-from fedfire.data.pictures import Picture, in_split
+from fedfire.data.pictures import Picture, distinct, in_split
 from fedfire.detector.model import Model, RecipeName
 from fedfire.errors import RunError
 from fedfire.federation.checkpoint import Checkpoint, History, RoundRecord, Verdict
@@ -18,8 +19,9 @@ from fedfire.federation.local import Dropout, LocalConsortium, link_to
 from fedfire.federation.policy import Policy
 from fedfire.learning.metrics import Scores
 from fedfire.learning.recipe import Recipe
-from fedfire.privacy.roster import SchemeName, Terms
-from fedfire.progress import log
+from fedfire.privacy.layout import Layout
+from fedfire.privacy.roster import Roster, SchemeName, Terms
+from fedfire.progress import count, duration, log
 from fedfire.report.run_record import RunRecord
 from fedfire.report.wording import cautions, summary_of
 from fedfire.storage.atomic import write_atomically
@@ -48,6 +50,8 @@ def carry_on(folder: RunFolder, settings: Settings, recipe: Recipe, sites: Sites
     log.info(summary_of(record))
     for caution in cautions(record):
         log.warning(caution)
+    if terms.scheme == "paillier":
+        _estimate_paillier(consortium.roster, recipe, checkpoint.history)
     coordinator = _coordinator(folder, settings, recipe, sites, consortium, checkpoint)
     try:
         checkpoint = coordinator.run(checkpoint)
@@ -130,9 +134,23 @@ def _coordinator(
     )
 
 
+def _estimate_paillier(roster: Roster, recipe: Recipe, history: History) -> None:
+    from fedfire.privacy.paillier import encrypt_zero, encryptions
+
+    rounds, sites = recipe.plan.rounds - len(history.rounds), history.sites_per_round
+    if total := rounds * sites * encryptions(roster, Layout(recipe.slots(), sites)):
+        each_s = min(timeit.repeat(lambda: encrypt_zero(roster), number=1, repeat=5))
+        log.info(
+            "Scheme paillier makes %s, which takes at least %s on this machine.",
+            count(total, "encryption"),
+            duration(total * each_s),
+        )
+
+
 def _counts(pictures: Sequence[Picture]) -> dict[str, int]:
-    """Training pictures by class, and then the held-out splits."""
-    counted = Counter[str](p.label if p.split == "train" else p.split for p in pictures)
+    """Training pictures by class, with identical files as one, and then the held-out splits."""
+    counted = Counter[str](picture.label for picture in distinct(in_split(pictures, "train")))
+    counted.update(picture.split for picture in pictures)
     return {kind: counted[kind] for kind in (*CLASSES, "val", "test")}
 
 

@@ -16,6 +16,7 @@ from fedfire.errors import FedfireError, RunError, UsageError
 from fedfire.federation.checkpoint import Checkpoint
 from fedfire.learning.recipe import Recipe
 from fedfire.parallel import cores
+from fedfire.progress import log
 
 Read = Callable[[Sequence[Path], str | None], Dataset]
 Wrap = Callable[[Recipe], Recipe]
@@ -44,7 +45,10 @@ def train(
     with folder.locked():
         setup = folder.setup()
         if setup and resume:
-            return _resume(folder, setup, as_paths(data), given, load)
+            sources = as_paths(data)
+            if begun := folder.replacement.setup():
+                return _replace(folder, lambda new: _resume(new, begun, sources, given, load))
+            return _resume(folder, setup, sources, given, load)
         if setup and not overwrite:
             raise RunError(
                 f"{folder.path} holds a run already. Add --resume to go on with it or --overwrite"
@@ -76,29 +80,51 @@ def begin(
     read: Read,
     wrap: Wrap = lambda recipe: recipe,
 ) -> TrainResult:
+    if settings.base == folder.path.resolve():
+        raise UsageError("--base and --out are one folder. Give the new run a folder of its own.")
     settings = settings.model_copy(update={"threads": settings.threads or cores()})
     pictures = read(sources, settings.class_map).pictures
-    founding = Founding.check(settings, pictures, folder)
+    founding = Founding.check(settings, pictures)
     data = tuple(source.resolve() for source in sources)
     setup = Setup(data=data, data_fingerprint=fingerprint(pictures), settings=settings)
-    # An old run goes only once the new one is sure to begin. Otherwise the settings are stored
-    # before the slow part, so that --resume finds them after a kill.
-    replacing = folder.checkpoint.exists()
-    if not replacing:
-        folder.start(setup)
+    folder.drop_replacement()
+    if folder.has_results:
+        return _replace(folder, lambda new: _run(new, setup, founding, wrap))
+    return _run(folder, setup, founding, wrap)
+
+
+def _run(folder: RunFolder, setup: Setup, founding: Founding, wrap: Wrap) -> TrainResult:
+    """The settings are stored before the slow part, so that --resume finds them after a kill."""
+    settings, pictures = setup.settings, founding.pictures
+    folder.start(setup)
     try:
         founding.recipe.self_check()
         readable = _readable(founding.recipe, pictures, settings)
         if len(readable) < len(pictures):
-            founding = Founding.check(settings, readable, folder)
-        if replacing:
-            folder.start(setup)
+            founding = Founding.check(settings, readable)
         founding.found(folder)
     except FedfireError:
-        if not folder.checkpoint.exists():
-            folder.abandon()
+        folder.abandon()
         raise
     return carry_on(folder, settings, wrap(founding.recipe), sites_of(readable, settings))
+
+
+def _replace(folder: RunFolder, run: Callable[[RunFolder], TrainResult]) -> TrainResult:
+    """The old run goes only once the new one is finished, and has learnt something."""
+    new = folder.replacement
+    try:
+        result = run(new)
+    except (FedfireError, OSError):
+        if not new.checkpoint.exists():
+            folder.drop_replacement()
+        else:
+            log.warning("The earlier run in %s stays until this one is finished.", folder.path)
+        raise
+    if not any(round.ok for round in result.rounds):
+        log.warning("The earlier run in %s stays, since this one learnt nothing.", folder.path)
+        return result
+    folder.take_replacement()
+    return result.model_copy(update={"model": folder.model, "report": folder.report})
 
 
 def _readable(recipe: Recipe, pictures: Sequence[Picture], settings: Settings) -> list[Picture]:

@@ -12,6 +12,7 @@ from fedfire.consortium.coordinator_home import CoordinatorHome, warn_if_shut
 from fedfire.consortium.planning import Planned, plan_again, plan_anew
 from fedfire.consortium.runs import Run
 from fedfire.consortium.settings import CoordinatorSettings, coordinator_settings
+from fedfire.detector.model import Model
 from fedfire.errors import RunError, UsageError
 from fedfire.federation.coordinator import Coordinator, TooFewReady
 from fedfire.federation.exchange import Exchange
@@ -59,6 +60,7 @@ class Chair:
         runs = self.home.runs.newest_first()
         if not (run := next((run for run in runs if run.state.stage == "finished"), None)):
             raise UsageError(f"{self.home.path} has no finished run, and so no model to hand out.")
+        Model.load(run.folder.model)  # Every site would refuse a damaged one, and none say why.
         with self._link() as link:
             self._hand_out(link, run, run.folder.model.read_bytes())
 

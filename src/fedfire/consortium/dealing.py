@@ -8,6 +8,7 @@ from fedfire.privacy.refusals import Malformed
 from fedfire.privacy.roster import Roster
 from fedfire.privacy.tickets import Dealer, Tickets, tickets_from_bytes, tickets_to_bytes
 from fedfire.privacy.wire import as_text, labelled, split
+from fedfire.progress import track
 from fedfire.storage.atomic import PRIVATE, write_atomically
 from fedfire.storage.lock import alone_in
 
@@ -23,7 +24,7 @@ def deal(path: Path, rounds: int) -> tuple[Path, range]:
         party = home.parties()[0]
         digest = party.roster.digest.hex()
         dealer = Dealer(party, first := home.membership.next_rounds.get(digest, 1))
-        tickets = tickets_to_bytes(dealer.deal(rounds))
+        tickets = tickets_to_bytes(dealer.deal(rounds, track))
         # Noted first: a crash may skip round numbers, but must never deal one twice.
         home.note(next_rounds=home.membership.next_rounds | {digest: dealer.next_round})
         file = path / f"{digest[:8]}-{first}-{dealer.next_round - 1}{SUFFIX}"

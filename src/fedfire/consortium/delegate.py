@@ -1,13 +1,13 @@
 """A site in one run: it answers the coordinator, logs what it sends, and keeps the model."""
 
-import shutil
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from fedfire.consortium.member_home import MemberHome
 from fedfire.consortium.sent_log import SentLog
 from fedfire.detector.model import Model
-from fedfire.errors import FedfireError, RunError
+from fedfire.errors import FedfireError, ModelError, RunError
 from fedfire.federation.result import Result
 from fedfire.federation.site import Site
 from fedfire.federation.task import RESULT
@@ -75,8 +75,17 @@ class Delegate:
             if theirs != own:
                 raise refusals.OutsidePolicy("it is not the model that the plan describes")
             recipe.scoring(model)  # Refuses tensors that do not fit.
-            if file.exists() and file.read_bytes() != content:
-                shutil.copyfile(file, file.with_name("previous.safetensors"))
+            if _is_sound(file) and (old := file.read_bytes()) != content:
+                write_atomically(file.with_name("previous.safetensors"), old)
             incoming.replace(file)
         finally:
             incoming.unlink(missing_ok=True)
+
+
+def _is_sound(model_file: Path) -> bool:
+    """A damaged model must not take the place of a sound previous one."""
+    try:
+        Model.load(model_file)
+    except ModelError:
+        return False
+    return True

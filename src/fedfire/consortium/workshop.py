@@ -9,7 +9,7 @@ from fedfire.api.sources import load, without
 from fedfire.consortium.settings import SiteSettings
 from fedfire.data.decoding import unreadable
 from fedfire.data.labels import CLASSES
-from fedfire.data.pictures import Picture, in_split
+from fedfire.data.pictures import Picture, distinct, in_split
 from fedfire.detector.dinov2 import Dinov2
 from fedfire.detector.weights import Weights, find_weights
 from fedfire.federation.policy import Policy
@@ -46,7 +46,7 @@ class Workshop:
         pictures = load(self._data, self._settings.class_map).pictures
         skipped = self._solve.prepare(pictures) if self._solve else unreadable(pictures)
         pictures = sorted(without(pictures, skipped), key=lambda picture: picture.digest)
-        trained = len(in_split(pictures, "train"))
+        trained = len(distinct(in_split(pictures, "train")))
         log.info(
             "Ready with %s, of which %s are for training.",
             count(len(pictures), "picture"),

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from fedfire.privacy.wire import Buffer
+from fedfire.progress import track
 
 Addressed = tuple[str, Buffer]
 """A site's name, and bytes to or from it."""
@@ -39,6 +40,6 @@ class LocalLink:
     sites: Mapping[str, Callable[[Buffer], Buffer | None]]
 
     def exchange(self, requests: Requests) -> Iterator[Addressed]:
-        for name, request in requests:
+        for name, request in track(requests, "Sites", len(requests.sites)):
             if (reply := self.sites[name](request)) is not None:
                 yield name, reply

@@ -119,7 +119,7 @@ def found_consortium(
         _home(folder, index).mkdir(mode=0o700, exist_ok=True)
         write_atomically(_home(folder, index) / "keys", own.to_bytes(), PRIVATE)
     if dealer:
-        tickets = Dealer(Party(roster, DEALER, dealer)).deal(rounds)
+        tickets = Dealer(Party(roster, DEALER, dealer)).deal(rounds, track)
         write_atomically(_home(folder, COORDINATOR) / "tickets", tickets_to_bytes(tickets), PRIVATE)
     write_atomically(folder / "roster.json", roster.content)
 

@@ -20,7 +20,7 @@ from fedfire.privacy.roster import COORDINATOR, Party
 from fedfire.privacy.scheme import Contributor, Round
 from fedfire.privacy.schemes import sides_of
 from fedfire.privacy.wire import Buffer, sha256, split, split_list
-from fedfire.progress import log
+from fedfire.progress import log, track
 
 
 @dataclass(frozen=True)
@@ -160,4 +160,4 @@ class Site:
 
 
 def _side(party: Party) -> Contributor:
-    return sides_of(party.roster.terms.scheme)[0](party)
+    return sides_of(party.roster.terms.scheme)[0](party, track)

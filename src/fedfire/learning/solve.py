@@ -32,6 +32,7 @@ from fedfire.learning.sums import (
     weights,
 )
 from fedfire.privacy.layout import Slot
+from fedfire.progress import track
 from fedfire.storage.tensor_file import Arrays
 
 
@@ -113,7 +114,8 @@ class Solve(Recipe):
             head: np.zeros((width + len(HEADS[head].outputs),) * 2)
             for head, width in self._widths.items()
         }
-        for at in range(0, len(pictures), _PICTURES_AT_ONCE):
+        starts = range(0, len(pictures), _PICTURES_AT_ONCE)
+        for at in track(starts, "Adding up", len(starts)):
             batch = pictures[at : at + _PICTURES_AT_ONCE]
             each = [self._features.sample(picture).rows(picture.label) for picture in batch]
             for head, total in totals.items():

@@ -50,6 +50,16 @@ def check_size(layout: Layout) -> None:
         )
 
 
+def encryptions(roster: Roster, layout: Layout) -> int:
+    """In one site's upload."""
+    return len(_Packing(roster).spans(layout))
+
+
+def encrypt_zero(roster: Roster) -> None:
+    """It takes as long as any other encryption."""
+    _Packing(roster).key.raw_encrypt(0)
+
+
 class _Packing:
     """An offset makes each value non-negative. The layout's headroom keeps sums in their words."""
 
@@ -81,8 +91,8 @@ class PaillierContributor(Contributor):
 
     def _encrypt(self, layout: Layout, encoded: Encoded) -> Sequence[Field]:
         packing = _Packing(self.party.roster)
-        ciphertexts = []
-        for span in packing.spans(layout):
+        spans, ciphertexts = packing.spans(layout), []
+        for span in self.track(spans, "Encrypting", len(spans)):
             words = span.words(encoded) + packing.offset(layout, span)
             ciphertexts.append(packing.key.raw_encrypt(int.from_bytes(words.tobytes(), "little")))
         return [packing.to_bytes(ciphertexts)]
@@ -94,9 +104,10 @@ class PaillierContributor(Contributor):
         private = PaillierPrivateKey(
             packing.key, *map(int.from_bytes, split(self.party.keys.shared, 2))
         )
+        ciphertexts = packing.ciphertexts(split(body, 1)[0])
         sums = b"".join(
             private.raw_decrypt(ciphertext).to_bytes(packing.plain_bytes + 1, "little")
-            for ciphertext in packing.ciphertexts(split(body, 1)[0])
+            for ciphertext in self.track(ciphertexts, "Decrypting", len(ciphertexts))
         )
         coordinator = self.party.roster.keys_of(COORDINATOR)
         return Answer(sha256([body]), [seal(coordinator.sealing, labelled("sum", round.ctx), sums)])

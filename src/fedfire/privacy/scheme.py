@@ -1,9 +1,9 @@
 """What every scheme has: a site's side, a coordinator's side, and the round that binds them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Self, TypeAlias, TypeVar
+from typing import ClassVar, Protocol, Self, TypeAlias, TypeVar
 
 from fedfire.privacy.layout import Encoded, Layout
 from fedfire.privacy.messages import NO_PREAMBLE, Preamble
@@ -81,11 +81,22 @@ Protect: TypeAlias = Callable[[Encoded], Sequence[Field]]
 Collecting: TypeAlias = Generator[Ask, Replies, Opened]
 
 
+class Track(Protocol):
+    """Passes on the items of a slow loop, so that its caller can show how far it is."""
+
+    def __call__(self, items: Iterable[T], label: str, total: int) -> Iterable[T]: ...
+
+
+def untracked(items: Iterable[T], label: str, total: int) -> Iterable[T]:
+    return items
+
+
 @dataclass(frozen=True)
 class Contributor(ABC):
     """A site's side of a scheme."""
 
     party: Party
+    track: Track = untracked
 
     def admit(self, round: Round, layout: Layout, attachment: Buffer) -> Protect:
         """Refuse an unsafe round before any work is done, or say how to make the upload."""

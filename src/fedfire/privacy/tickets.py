@@ -7,6 +7,7 @@ from fedfire.privacy.asmuth_bloom import Sharing
 from fedfire.privacy.primitives import derive, seal, unseal
 from fedfire.privacy.refusals import ForgedTicket, Malformed
 from fedfire.privacy.roster import COORDINATOR, DEALER, Party, Roster
+from fedfire.privacy.scheme import Track, untracked
 from fedfire.privacy.wire import Buffer, as_integer, as_text, enc, labelled, split, split_list
 
 Tickets = dict[int, dict[int, bytes]]
@@ -46,11 +47,12 @@ class Dealer:
         self.next_round = next_round
         self._sharing = sharing_of(party.roster)
 
-    def deal(self, planned_rounds: int) -> Tickets:
+    def deal(self, planned_rounds: int, track: Track = untracked) -> Tickets:
         """Tickets for the next rounds, and for a quarter more to spare."""
         first = self.next_round
         self.next_round += planned_rounds + (planned_rounds + 3) // 4
-        return {round: self._deal_round(round) for round in range(first, self.next_round)}
+        rounds = range(first, self.next_round)
+        return {round: self._deal_round(round) for round in track(rounds, "Dealing", len(rounds))}
 
     def _deal_round(self, round: int) -> dict[int, bytes]:
         roster = self.party.roster
