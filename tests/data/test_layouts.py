@@ -1,4 +1,5 @@
 import hashlib
+import re
 
 import numpy as np
 import pytest
@@ -52,6 +53,7 @@ def test_every_layout_gives_the_same_labels_splits_and_boxes(samples, write, tmp
     assert [skip.path.name for skip in dataset.skipped] == ["superpixels"] * (
         write is layouts.durham
     )
+    assert not [note for note in dataset.notes if re.search("contradicts|not understood", note)]
 
 
 @pytest.mark.parametrize("samples", ["drawn"], indirect=True)

@@ -3,32 +3,14 @@
 import json
 
 import pytest
-from PIL import Image
 
-from fedfire.data.dataset import load_dataset
 from fedfire.data.pictures import Box
 from fedfire.errors import DataError
-from tests.support.layouts import put
+from tests.support.sets import seen
 
 BOX = Box("fire", 0.1, 0.2, 0.4, 0.6)
 YOLO = "0 0.25 0.4 0.3 0.4"
 BOXES = "path,label,xmin,ymin,xmax,ymax\n{},fire,20,20,80,60\n"
-
-
-@pytest.fixture
-def read(tmp_path):
-    def load(pictures, files=(), class_map=None):
-        for shade, picture in enumerate(pictures.split()):
-            Image.new("L", (200, 100), 20 * shade).save(put(tmp_path / picture, ""))
-        for name, text in dict(files).items():
-            put(tmp_path / name, text)
-        return load_dataset([tmp_path], class_map)
-
-    return load
-
-
-def seen(dataset):
-    return {p.path.name: (p.label, *p.boxes) for p in dataset.pictures}
 
 
 def minimal(*fields):

@@ -286,6 +286,19 @@ def label_studio(samples, root):
     put(root / "project-1-at-2026-03-02-10-15-9f3a61c2.json", json.dumps(tasks, indent=1))
 
 
+def labelme(samples, root):
+    for s in samples:
+        file = copy(s, root / s.split / s.file.name)
+        shapes = [
+            {"label": name, "points": [[x1, y0], [x0, y1]], "shape_type": "rectangle"}
+            for name, x0, y0, x1, y1 in s.pixels()
+        ]
+        document = {"version": "5.2.1", "flags": {}, "shapes": shapes, "imagePath": file.name}
+        document |= {"imageData": None, "imageHeight": s.size[1], "imageWidth": s.size[0]}
+        put(file.with_suffix(".json"), json.dumps(document, indent=2))
+    put(root / "labels.txt", "__ignore__\n_background_\nfire\nsmoke\n")
+
+
 def durham(samples, root):
     root /= "fire-dataset-dunnings"
     for number, s in enumerate(samples):
@@ -337,6 +350,7 @@ WRITERS = {
     cvat: "CVAT",
     cvat_yolo: "YOLO",
     label_studio: "Label Studio",
+    labelme: "LabelMe",
     durham: "class folders (Durham)",
     d_fire: "YOLO (D-Fire)",
     fasdd_yolo: "YOLO (FASDD)",

@@ -13,7 +13,7 @@ from fedfire.data.copies import LOOK_BYTES, copies_among, look_of
 from fedfire.data.dataset import load_dataset
 from fedfire.data.decoding import open_picture
 from fedfire.data.labels import CLASSES, SPLITS, Label, Split
-from fedfire.data.pictures import Meaning, Picture, Skipped
+from fedfire.data.pictures import Meaning, Picture, Skipped, distinct
 from fedfire.data.sheet import draw_sheet
 from fedfire.errors import DataError, PictureError, UsageError
 from fedfire.parallel import parallel_map
@@ -119,15 +119,21 @@ def _look_at(pictures: list[Picture]) -> tuple[list[Picture], NDArray[np.uint8],
         except PictureError as error:
             return Skipped(picture.path, str(error))
 
-    seen: list[Picture] = []
-    looks, damaged = np.empty((len(pictures), LOOK_BYTES), np.uint8), []
-    results = track(parallel_map(look, pictures), "Checking", len(pictures))
-    for result, picture in zip(results, pictures, strict=True):
+    unlike = distinct(pictures)
+    looks = np.empty((len(pictures), LOOK_BYTES), np.uint8)
+    rows: dict[bytes, int] = {}
+    reasons: dict[bytes, str] = {}
+    results = track(parallel_map(look, unlike), "Checking", len(unlike))
+    for result, picture in zip(results, unlike, strict=True):
         if isinstance(result, Skipped):
-            damaged.append(result)
+            reasons[picture.digest] = result.reason
         else:
-            looks[len(seen)] = result
-            seen.append(picture)
+            looks[rows.setdefault(picture.digest, len(rows))] = result
+    seen = [picture for picture in pictures if picture.digest in rows]
+    # A picture's row is never before that of its first copy, so going backwards overwrites none.
+    for at in reversed(range(len(seen))):
+        looks[at] = looks[rows[seen[at].digest]]
+    damaged = [Skipped(p.path, reasons[p.digest]) for p in pictures if p.digest in reasons]
     return seen, looks[: len(seen)], damaged
 
 

@@ -12,6 +12,7 @@ from fedfire.progress import count, some
 
 _MOST = 8
 _MOST_ROWS = 30
+_WIDEST = 120
 
 
 def print_inspection(found: Inspection, verbose: bool) -> None:
@@ -93,7 +94,7 @@ def _lines(lines: list[str], verbose: bool, most: int = _MOST) -> None:
 
 def _columns(heads: list[list[str]], rows: list[list[str]], words: int, verbose: bool) -> None:
     """The first `words` columns are text, and the rest numbers."""
-    table = [[printable(cell) for cell in row] for row in heads + rows]
+    table = [[printable(cell[:_WIDEST]) for cell in row] for row in heads + rows]
     widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
     lines = [
         "  ".join(

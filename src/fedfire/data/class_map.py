@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from typing import Literal
 
-from fedfire.data.labels import Label, bare, label_named
+from fedfire.data.labels import LONGEST_NAME, Label, bare, label_named
 from fedfire.errors import UsageError
 
 Sense = Label | Literal["skip"]
@@ -31,8 +31,17 @@ class ClassMap:
             self._unmet[_key(name)] = name
 
     def __call__(self, name: str) -> Sense | None:
-        self._unmet.pop(_key(name), None)
-        return self._senses.get(_key(name)) or _usual(name)
+        if len(name) > LONGEST_NAME:
+            return None
+        if not self._senses:
+            return _usual(name)
+        self._unmet.pop(key := _key(name), None)
+        return self._senses.get(key) or _usual(name)
+
+    def usual(self, word: str) -> Label | None:
+        """The class that a word usually names, unless the user gives it another meaning."""
+        label = _usual(word)
+        return label if self._senses.get(_key(word), label) == label else None
 
     @property
     def has_numbers(self) -> bool:

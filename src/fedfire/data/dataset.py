@@ -1,18 +1,20 @@
 """DATA arguments in, labelled pictures out."""
 
 import hashlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import astuple, dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from fedfire.data.class_map import ClassMap
 from fedfire.data.clips import frame_digest, frames_of, is_clip
 from fedfire.data.decoding import read_bytes
 from fedfire.data.frame_store import forget_lost_clips
-from fedfire.data.labels import Split, bare, split_named
+from fedfire.data.labels import Label, Split, bare, split_named
 from fedfire.data.layouts.recognition import read_source
 from fedfire.data.pictures import Entry, Frame, Listing, Picture, Reading, Skipped
+from fedfire.data.spellings import look_alikes
 from fedfire.data.splits import assign_split
 from fedfire.errors import DataError, PictureError, UsageError
 from fedfire.parallel import parallel_map
@@ -68,7 +70,8 @@ def load_dataset(sources: Sequence[Path], class_map: str | None = None) -> Datas
     pictures, disputed, reasons = _without_disputed(pictures)
     given = any(e.split or e.always_trains for listing in listings for e in listing.entries)
     readings = [listing.reading for listing in listings]
-    return Dataset(pictures, skipped + reasons, notes + _leaks(pictures), given, readings, disputed)
+    notes += _alike_sites(pictures) + _leaks(pictures)
+    return Dataset(pictures, skipped + reasons, notes, given, readings, disputed)
 
 
 def fingerprint(pictures: Iterable[Picture]) -> str:
@@ -106,8 +109,9 @@ def _read(listing: Listing, default_site: str) -> tuple[list[Picture], list[Skip
     pictures, unread = [], []
     clips = [entry for entry in listing.entries if is_clip(entry.path)]
     sampled = list(track(parallel_map(_sample, clips), "Sampling clips", len(clips)))[::-1]
+    hashed = lru_cache(2**16)(_hash)  # Many sites may list one picture.
     for entry in track(listing.entries, "Reading pictures", len(listing.entries)):
-        content = sampled.pop() if is_clip(entry.path) else _hash(entry)
+        content = sampled.pop() if clips and is_clip(entry.path) else hashed(entry.path)
         if isinstance(content, Skipped):
             unread.append(content)
             continue
@@ -124,11 +128,11 @@ def _read(listing: Listing, default_site: str) -> tuple[list[Picture], list[Skip
     return pictures, unread
 
 
-def _hash(entry: Entry) -> _Content:
+def _hash(path: Path) -> _Content:
     try:
-        return hashlib.sha256(read_bytes(entry.path)).digest(), [None]
+        return hashlib.sha256(read_bytes(path)).digest(), [None]
     except PictureError as error:
-        return Skipped(entry.path, str(error))
+        return Skipped(path, str(error))
 
 
 def _sample(entry: Entry) -> _Content:
@@ -144,15 +148,27 @@ def _sample(entry: Entry) -> _Content:
 def _without_disputed(
     pictures: list[Picture],
 ) -> tuple[list[Picture], list[Picture], list[Skipped]]:
-    labels = defaultdict(set)
+    first = {picture.digest: picture.label for picture in pictures}
+    labels: dict[bytes, set[Label]] = defaultdict(set)
     for picture in pictures:
-        labels[picture.digest].add(picture.label)
-    disputed = [picture for picture in pictures if len(labels[picture.digest]) > 1]
+        if picture.label != first[picture.digest]:
+            labels[picture.digest] |= {picture.label, first[picture.digest]}
+    disputed = [picture for picture in pictures if picture.digest in labels]
     reasons = dict.fromkeys(
         Skipped(p.path, f"copies of it are labelled {' and '.join(sorted(labels[p.digest]))}")
         for p in disputed
     )
-    return [p for p in pictures if len(labels[p.digest]) == 1], disputed, list(reasons)
+    return [p for p in pictures if p.digest not in labels], disputed, list(reasons)
+
+
+def _alike_sites(pictures: list[Picture]) -> list[str]:
+    if not (pairs := look_alikes(Counter(picture.site for picture in pictures))):
+        return []
+    return [
+        f"Sites with nearly the same name are kept apart:"
+        f" {some((f'{one!r:.80} and {other!r:.80}' for one, other in pairs), 3)}. If two are one"
+        " site, spell its name in one way."
+    ]
 
 
 def _leaks(pictures: list[Picture]) -> list[str]:

@@ -1,12 +1,15 @@
 """From a file to upright RGB pixels."""
 
+import base64
 import hashlib
 import io
+import json
 import re
 import stat
 import struct
+import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +24,10 @@ from fedfire.progress import track
 
 MAX_FILE_BYTES = 256 * 2**20
 MAX_PIXELS = 80_000_000
+MAX_SIDE_PX = 65_500
+"""A JPEG's own limit. Scaling takes memory for each row and column, however few the pixels."""
+MAX_READS = 4_000_000
+"""Pillow keeps a record of each chunk or marker, and a file can consist of nothing else."""
 # Features of stored sums rest on these: a JPEG is halved only while it keeps this many pixels.
 KEPT_LONG_PX, KEPT_SHORT_PX = 1280, 720
 
@@ -33,6 +40,10 @@ _STARTS = re.compile(
     rb"|....ftyp(hei[cx]|mif1|avif)",
     re.DOTALL,
 )
+_IMAGE_DATA = re.compile(rb'(?i)"imageData"\s*:\s*("[^"]+")')
+_LARGE_PIXELS = 20_000_000
+_one_large = threading.Lock()
+"""Decoding takes up to 16 bytes a pixel, so large pictures take turns however many cores work."""
 _READABLE = ".jpg .jpeg .jpe .jfif .png .webp .bmp .tif .tiff .gif .heic .heif .hif .avif"
 _RAW = (".dng", ".cr2", ".nef", ".arw")
 SUFFIXES = frozenset([*_READABLE.split(), *_RAW, ".jxl"])
@@ -45,7 +56,22 @@ def read_bytes(path: Path) -> bytes:
             raise PictureError(f"it is larger than {MAX_FILE_BYTES >> 20} MiB; scale it down")
         if path.suffix.lower() in _RAW:  # These pass for a TIFF of their thumbnail.
             raise PictureError("it is a camera's raw file; export it as a JPEG")
-        return path.read_bytes()
+        content = path.read_bytes()
+    return _embedded(content) if _is_json(path) and not _STARTS.match(content) else content
+
+
+def _is_json(path: Path) -> bool:
+    return path.suffix.lower() == ".json"
+
+
+def _embedded(document: bytes) -> bytes:
+    """The picture that LabelMe keeps inside its label file."""
+    if not (found := _IMAGE_DATA.search(document)):
+        raise PictureError("it is no picture, and holds none")
+    try:
+        return base64.b64decode(json.loads(found[1]))
+    except ValueError as error:
+        raise PictureError("the picture in its imageData is damaged") from error
 
 
 @contextmanager
@@ -68,15 +94,18 @@ def starts_as_picture(path: Path) -> bool:
 
 def decode(content: bytes) -> Image.Image:
     with _explained():
-        image = Image.open(io.BytesIO(content), formats=_FORMATS)
+        image = Image.open(_Counted(io.BytesIO(content)), formats=_FORMATS)
         _check_size(image)
         long, short = max(image.size), min(image.size)
         most = min(long // KEPT_LONG_PX, short // KEPT_SHORT_PX)
         if most >= 2 and image.format in ("JPEG", "MPO"):
             image.draft(None, (image.width // most, image.height // most))
-        image.load()
-        ImageOps.exif_transpose(image, in_place=True)
-        return _rgb(image)
+        # A progressive JPEG is held whole, at whatever size it is decoded.
+        pixels = long * short if image.info.get("progressive") else image.width * image.height
+        with _one_large if pixels > _LARGE_PIXELS else nullcontext():
+            image.load()
+            ImageOps.exif_transpose(image, in_place=True)
+            return _rgb(image)
 
 
 def upright_rgb(image: Image.Image) -> Image.Image:
@@ -89,7 +118,12 @@ def upright_rgb(image: Image.Image) -> Image.Image:
 
 def size_and_orientation(path: Path) -> tuple[tuple[int, int], int]:
     """The upright size and the EXIF orientation, from the file's header alone."""
-    with reading(path), _explained(), Image.open(path, formats=_FORMATS) as image:
+    with (
+        reading(path),
+        _Counted(io.BytesIO(read_bytes(path)) if _is_json(path) else io.FileIO(path)) as file,
+        _explained(),
+    ):
+        image = Image.open(file, formats=_FORMATS)
         # A PNG's own getexif would decode the pixels in search of a tag behind them.
         orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
         sideways = orientation in (5, 6, 7, 8) and image.format != "TIFF"  # Pillow turns these.
@@ -99,6 +133,21 @@ def size_and_orientation(path: Path) -> tuple[tuple[int, int], int]:
 def _check_size(image: Image.Image) -> None:
     if image.width * image.height > MAX_PIXELS:
         raise Image.DecompressionBombError
+    if max(image.size) > MAX_SIDE_PX:
+        raise PictureError(
+            f"it is {image.width:,} by {image.height:,} pixels, and no side may be over"
+            f" {MAX_SIDE_PX:,}; crop it or scale it down"
+        )
+
+
+class _Counted(io.BufferedReader):
+    _reads = 0
+
+    def read(self, size: int | None = -1) -> bytes:
+        self._reads += 1
+        if self._reads > MAX_READS:
+            raise PictureError("it is made of millions of tiny parts; save it again as a JPEG")
+        return super().read(size)
 
 
 def _rgb(image: Image.Image) -> Image.Image:

@@ -10,6 +10,11 @@ Split = Literal["train", "val", "test"]
 CLASSES: tuple[Label, ...] = ("fire", "smoke", "neutral")
 SPLITS: tuple[Split, ...] = ("train", "val", "test")
 NEUTRAL = CLASSES.index("neutral")
+LONGEST_NAME = 255
+"""No file's name is longer. Longer text is left as it is, since normalising can be quadratic."""
+
+_CLOSING_WORD = re.compile("(images|imgs|pictures|photos|dataset|data|set)$")
+_PUNCTUATION = re.compile(r"[\W_]+")
 
 _CLASS_SPELLINGS: dict[Label, str] = {
     "fire": (
@@ -35,7 +40,14 @@ _SPLITS = {word: split for split, words in _SPLIT_SPELLINGS.items() for word in 
 
 def bare(name: str) -> str:
     """A name without its letter case, spaces and punctuation."""
-    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
+    if len(name) > LONGEST_NAME:
+        return name
+    return _PUNCTUATION.sub("", unicodedata.normalize("NFKC", name).casefold())
+
+
+def fold(name: str) -> str:
+    """Windows ignores letter case in names, and macOS stores accents apart from their letters."""
+    return name if len(name) > LONGEST_NAME else unicodedata.normalize("NFC", name).casefold()
 
 
 def label_named(name: str) -> Label | None:
@@ -58,4 +70,4 @@ def split_of_file(stem: str) -> Split | None:
 
 
 def _stem(name: str) -> str:
-    return re.sub("(images|imgs|pictures|photos|dataset|data|set)$", "", bare(name))
+    return _CLOSING_WORD.sub("", bare(name))

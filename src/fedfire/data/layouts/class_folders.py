@@ -51,8 +51,8 @@ def sorted_by_hand(senses: dict[Path, Sense], findings: Findings) -> set[Path]:
     siblings: dict[Path, set[Sense]] = defaultdict(set)
     for folder, sense in senses.items():
         siblings[folder.parent].add(sense)
-    tabled = {file.parent for file, layout in findings.owners.items() if layout in ROW_A_PICTURE}
-    return {folder for folder in senses if len(siblings[folder.parent]) > 1} - tabled
+    tabled = {p.parts[:-1] for p, layout in findings.owners.items() if layout in ROW_A_PICTURE}
+    return {f for f in senses if len(siblings[f.parent]) > 1 and f.parts not in tabled}
 
 
 def read_class_folders(tree: Tree, senses: dict[Path, Sense], findings: Findings) -> None:

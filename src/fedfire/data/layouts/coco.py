@@ -1,11 +1,15 @@
 """COCO's JSON: lists of images, categories and annotations, with boxes in pixels."""
 
 from collections import defaultdict
+from collections.abc import Container
+from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from fedfire.data.layouts.documents import number
+from fedfire.data.layouts.documents import MALFORMED, cause_of, fault_in, number, shown
 from fedfire.data.layouts.findings import Findings
+from fedfire.data.layouts.limits import MAX_PICTURES, check_count
 from fedfire.data.layouts.marks import UNSTATED, Corners, Mark, around, stated_size
 from fedfire.data.layouts.tree import Tree
 from fedfire.data.pictures import Skipped
@@ -24,62 +28,96 @@ def read_coco(file: Path, document: Any, tree: Tree, findings: Findings) -> None
         findings.cannot_read(file, DataError(f"{file} lists pictures but has no 'annotations'."))
         return
     images = _by_id(file, document["images"], "images")
-    marks = _marks(file, document)
+    marks, first = _marks(file, document, images)
     if strays := marks.keys() - images.keys():
         fault = f"{file} has annotations for {count(len(strays), 'image')} that it does not list"
         if len(strays) == len(marks):
-            raise DataError(f"{fault}, and none for any that it lists. Export it again.")
-        findings.notes.append(f"{fault}.")
+            raise DataError(
+                f"{fault}, and none for any that it lists. The first is {first}. Export it again."
+            )
+        findings.notes.append(f"{fault}. The first is {first}.")
     # Label Studio states the size before the EXIF turn, but gives boxes after it.
     sizes_hold = "Label Studio" not in str(document.get("info"))
     for key, image in images.items():
         try:
-            picture = tree.listed(str(image["file_name"]), file)
+            with fault_in(f"image {key:.40}"):
+                name = image["file_name"]
+                stated = image.get("width"), image.get("height")
+                size = stated_size(*stated) if sizes_hold else UNSTATED
+            picture = tree.listed(str(name), file)
         except PictureError as error:
             findings.skipped.append(Skipped(file, str(error)))
             continue
-        size = stated_size(image.get("width"), image.get("height")) if sizes_hold else UNSTATED
-        findings.add(LAYOUT, file, picture, marks.get(key, []), size)
+        findings.add(LAYOUT, file, picture, marks.pop(key, []), size)
 
 
-def _marks(file: Path, document: Any) -> dict[str, list[Mark]]:
+def _marks(
+    file: Path, document: Any, images: Container[str]
+) -> tuple[dict[str, list[Mark]], str | None]:
+    """The marks on each image, and the first annotation of an image that is not listed."""
     categories = _by_id(file, document["categories"], "categories")
-    marks = defaultdict(list)
-    for annotation in document["annotations"]:
-        key = _key(annotation["category_id"])
-        if key not in categories:
-            raise DataError(
-                f"{file} uses the category {key}, which it does not name. The numbers may all be"
-                " off by one: mend 'categories'."
-            )
-        name = str(categories[key]["name"]).strip()
-        mark = Mark(name, _corners(annotation), int(key) if key.isdecimal() else None)
-        marks[_key(annotation["image_id"])].append(mark)
-    return marks
+    marks, stray, annotations = defaultdict(list), None, document["annotations"]
+    if not isinstance(annotations, list):
+        raise ValueError("its 'annotations' are no list")
+    named = lru_cache(1024)(lambda key: _category(key, categories))
+    for at, annotation in enumerate(annotations):
+        annotations[at] = None  # The marks take the annotations' place in memory.
+        try:
+            name, number = named(_key(annotation["category_id"]))
+            image = _key(annotation["image_id"])
+            marks[image].append(Mark(name, _corners(annotation), number))
+        except MALFORMED as error:
+            raise ValueError(f"{_annotation(at, annotation)}: {cause_of(error)}") from error
+        if image not in images and not stray:
+            stray = _annotation(at, annotation)
+    return marks, stray
+
+
+def _category(key: str, categories: dict[str, Any]) -> tuple[str, int | None]:
+    if key not in categories:
+        advice = ". The numbers may all be off by one: check 'categories'" * key.isdecimal()
+        raise ValueError(f"the file uses the category {key:.40}, which it does not name{advice}")
+    with fault_in(f"the category {key:.40}"):
+        if (name := categories[key]["name"]) is None:
+            raise ValueError("its name is null")
+    return str(name).strip(), int(key) if key.isdecimal() else None
+
+
+def _annotation(at: int, annotation: Any) -> str:
+    """By what a user can search the file for, and by its place, since ids are often repeated."""
+    known = annotation if isinstance(annotation, dict) else {}
+    own = f"annotation {_key(known['id']):.40}" if "id" in known else "an annotation"
+    image = f", with image_id {_key(known['image_id']):.40}" if "image_id" in known else ""
+    return f"{own} (number {at + 1:,} in the list{image})"
 
 
 def _corners(annotation: Any) -> Corners | None:
     if box := annotation.get("bbox"):
         if not isinstance(box, list) or len(box) != 4:
-            raise ValueError(f"the bbox {box!r:.40} is not four numbers")
+            raise ValueError(f"the bbox {shown(box)} is not four numbers")
         x, y, width, height = map(number, box)
         return x, y, x + width, y + height
     outlines = annotation.get("segmentation")
     if outlines and isinstance(outlines, list):
-        return around([value for outline in outlines for value in outline])
+        return around(chain.from_iterable(outlines))
     return None
 
 
 def _by_id(file: Path, items: Any, what: str) -> dict[str, Any]:
+    if not isinstance(items, list):
+        raise ValueError(f"its '{what}' are no list")
+    check_count(file, len(items), MAX_PICTURES, what)
     found: dict[str, Any] = {}
-    for item in items:
+    for at, item in enumerate(items, 1):
+        if not isinstance(item, dict) or "id" not in item:
+            raise ValueError(f"number {at:,} of its '{what}' lacks 'id'")
         if found.setdefault(_key(item["id"]), item) != item:
             raise DataError(
-                f"{file} gives the id {item['id']!r:.40} to two {what}. Give each its own."
+                f"{file} gives the id {shown(item['id'])} to two {what}. Give each its own."
             )
     return found
 
 
 def _key(value: object) -> str:
     """Tools write one id as 7, 7.0 and "7"."""
-    return str(value).strip().removesuffix(".0")
+    return "null" if value is None else str(value).strip().removesuffix(".0")

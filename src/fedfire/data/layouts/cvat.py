@@ -2,14 +2,15 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from fedfire.data.labels import split_named
-from fedfire.data.layouts.documents import number
+from fedfire.data.layouts.documents import fault_in, number, shown
 from fedfire.data.layouts.findings import Findings
+from fedfire.data.layouts.limits import MAX_PICTURES, check_count
 from fedfire.data.layouts.marks import Corners, Mark, Size, around, centred, stated_size, turned
 from fedfire.data.layouts.tree import Tree
 from fedfire.data.pictures import Skipped
@@ -17,9 +18,10 @@ from fedfire.errors import PictureError
 
 LAYOUT = "CVAT"
 _MAX_FRAMES = 2**19
+_FRAME = re.compile(r"(?i)frame_(\d{6})")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class _Image:
     name: str
     marks: list[Mark]
@@ -35,7 +37,11 @@ def is_cvat(root: Element) -> bool:
 def read_cvat(file: Path, root: Element, tree: Tree, findings: Findings) -> None:
     tasks = [*root.iterfind("meta/task"), *root.iterfind("meta/job")]
     tasks += root.iterfind("meta/project/tasks/task")
-    images = list(_images(root, tasks) if root.find("track") is None else _frames(root, tasks))
+    check_count(file, len(root.findall("image")), MAX_PICTURES, "images")
+    if root.find("track") is None:
+        images = list(_images(root, tasks))
+    else:
+        images = list(_frames(file, root, tasks, tree, findings))
     # Where annotators only tag, a picture without a tag is one that they have not come to.
     has_shapes = any(mark.corners for image in images for mark in image.marks)
     for image in images:
@@ -55,17 +61,19 @@ def read_cvat(file: Path, root: Element, tree: Tree, findings: Findings) -> None
 def _images(root: Element, tasks: list[Element]) -> Iterator[_Image]:
     videos = {task.findtext("id"): _video(task) for task in tasks}
     alone = _video(tasks[0]) if len(tasks) == 1 else None
-    for image in root.iterfind("image"):
-        yield _Image(
-            image.attrib["name"],
-            [Mark(s.attrib["label"].strip(), _corners(s)) for s in image if "label" in s.attrib],
-            stated_size(image.get("width"), image.get("height")),
-            image.get("subset", ""),
-            videos.get(image.get("task_id"), alone),
-        )
+    for at, image in enumerate(root.iterfind("image"), 1):
+        with fault_in(f"image {shown(image.get('name', at))}"):
+            name, size = image.attrib["name"], stated_size(image.get("width"), image.get("height"))
+            shapes = (shape for shape in image if "label" in shape.attrib)
+            marks = [Mark(shape.attrib["label"].strip(), _corners(shape)) for shape in shapes]
+        video = videos.get(image.get("task_id"), alone)
+        yield _Image(name, marks, size, image.get("subset", ""), video)
+        image.clear()  # What is yielded takes its place in memory.
 
 
-def _frames(root: Element, tasks: list[Element]) -> Iterator[_Image]:
+def _frames(
+    file: Path, root: Element, tasks: list[Element], tree: Tree, findings: Findings
+) -> Iterator[_Image]:
     if len(tasks) != 1:
         raise ValueError("it has tracks but not one task, so choose 'CVAT for images'")
     (task,) = tasks
@@ -73,16 +81,26 @@ def _frames(root: Element, tasks: list[Element]) -> Iterator[_Image]:
     for track in root.iterfind("track"):
         for shape in track:
             if "frame" in shape.attrib and shape.get("outside") != "1":
-                mark = Mark(track.attrib["label"].strip(), _corners(shape))
-                marks[int(shape.attrib["frame"])].append(mark)
+                with fault_in(f"track {track.get('id', '?'):.40}, frame {shape.get('frame'):.40}"):
+                    mark = Mark(track.attrib["label"].strip(), _corners(shape))
+                    marks[int(shape.attrib["frame"])].append(mark)
+        track.clear()
     first = int(task.findtext("start_frame") or 0)
     step = int(re.sub(r"\D", "", task.findtext("frame_filter") or "") or 1)
     frames = int(task.findtext("size") or 0)
     if frames > _MAX_FRAMES:
         raise ValueError(f"it claims over {_MAX_FRAMES:,} frames")
     size = stated_size(*(root.findtext(f".//original_size/{side}") for side in ("width", "height")))
-    for frame in sorted({*range(first, first + frames * step, step), *marks}):
-        yield _Image(f"frame_{frame:06}", marks[frame], size, "", _video(task) or "video")
+    video = _video(task) or "video"
+    claimed: Collection[int] = range(first, first + frames * step, step)
+    # A few bytes may claim any number of frames, so the work goes by the pictures that are there.
+    if len(pictures := tree.spoken_of_by(file)) < frames:
+        numbered = (_FRAME.fullmatch(picture.stem) for picture in pictures)
+        claimed = {int(n[1]) for n in numbered if n and int(n[1]) in claimed}
+        reason = f"only {len(claimed):,} of its {frames:,} frames are there as pictures"
+        findings.skipped.append(Skipped(file, reason))
+    for frame in sorted({*claimed, *marks}):
+        yield _Image(f"frame_{frame:06}", marks[frame], size, "", video)
 
 
 def _video(task: Element) -> str | None:

@@ -7,8 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from fedfire.data.class_map import ClassMap
-from fedfire.data.labels import CLASSES, Label, Split
+from fedfire.data.labels import CLASSES, LONGEST_NAME, Label, Split
+from fedfire.data.layouts.documents import shown
 from fedfire.data.layouts.marks import Mark, Size, boxes_of
+from fedfire.data.layouts.written_paths import Listings
 from fedfire.data.pictures import Box, Entry, Meaning, Skipped
 from fedfire.errors import DataError, PictureError
 from fedfire.progress import count, some
@@ -40,6 +42,9 @@ class Findings:
     """Why other files were not taken for labels."""
     owners: dict[Path, str] = field(default_factory=dict)
     """The layout that speaks for each picture, even if only to say that it has no label."""
+    unread: str | None = None
+    """The warning about files that look like labels and were not understood."""
+    listings: Listings = field(default_factory=Listings)
     _outranked: set[tuple[str, str]] = field(default_factory=set)
     _met: Counter[tuple[str, int | None]] = field(default_factory=Counter)
     _boxes_lost: list[Path] = field(default_factory=list)
@@ -54,11 +59,12 @@ class Findings:
     def take(self, trial: "Findings") -> None:
         """Add what a reader found on trial."""
         self.found += [each for each in trial.found if self.claim(each.layout, each.entry.path)]
-        self.owners = trial.owners | self.owners
+        for picture, layout in trial.owners.items():
+            self.owners.setdefault(picture, layout)
         self.skipped += trial.skipped
         self.notes += trial.notes
         self.used |= trial.used
-        self._met += trial._met
+        self._met.update(trial._met)
         self._boxes_lost += trial._boxes_lost
 
     def add(
@@ -94,12 +100,13 @@ class Findings:
         """Any flame makes fire. Short of that, an unknown name might be a flame or smoke."""
         self.meet(marks or [Mark(NO_MARK)])
         senses = {mark.name: self.sense(mark.name) for mark in marks}
+        said = set(senses.values())
         for name, sense in senses.items():
             if sense == "skip":
-                raise PictureError(f"--class-map says to skip {name!r}")
-            if sense is None and "fire" not in senses.values():
-                raise PictureError(f"{name!r} is no known class")
-        return next((label for label in CLASSES if label in senses.values()), "neutral")
+                raise PictureError(f"--class-map says to skip {shown(name)}")
+            if sense is None and "fire" not in said:
+                raise PictureError(f"{shown(name)} is no known class")
+        return "fire" if "fire" in said else "smoke" if "smoke" in said else "neutral"
 
     def boxes(
         self, picture: Path, marks: Sequence[Mark], pixels: Size | None, of_mistakes: bool = False
@@ -118,7 +125,7 @@ class Findings:
         return boxes
 
     def meet(self, marks: Iterable[Mark], files: int = 1) -> None:
-        for name in {(mark.name, mark.number) for mark in marks}:
+        for name in {(mark.name[:LONGEST_NAME], mark.number) for mark in marks}:
             self._met[name] += files
 
     def meanings(self) -> list[Meaning]:
@@ -130,12 +137,12 @@ class Findings:
         ]
 
     def remarks(self, source: Path) -> list[str]:
-        notes = list(self.notes)
+        notes = [self.unread, *self.notes] if self.unread else list(self.notes)
         if unknown := sorted({m.name for m in self.meanings() if m.label is None}):
             # The advice will be pasted into a shell.
             example = unknown[0] if re.fullmatch(r"\w[\w .-]{0,40}", unknown[0]) else "NAME"
             notes.append(
-                f"{source} has names of no known class: {some(map(repr, unknown))}. Pictures whose"
+                f"{source} has names of no known class: {some(map(shown, unknown))}. Pictures whose"
                 f' class rests on one are left out. Add --class-map "{example}=CLASS", where'
                 " CLASS is fire, smoke, neutral or skip."
             )

@@ -7,14 +7,16 @@ from typing import Any
 from urllib.parse import unquote
 
 from fedfire.data.decoding import SUFFIXES
-from fedfire.data.layouts.documents import number
+from fedfire.data.layouts.documents import fault_in, number, shown
 from fedfire.data.layouts.findings import Findings
+from fedfire.data.layouts.limits import MAX_PICTURES, check_count
 from fedfire.data.layouts.marks import Corners, Mark, around, centred, turned
 from fedfire.data.layouts.tree import MissingError, Tree
 from fedfire.data.pictures import Skipped
 from fedfire.errors import PictureError
 
 LAYOUT = "Label Studio"
+_LONGEST_PATH = 4096
 _CHOICES = ("choice", "choices", "label", "class")
 
 
@@ -28,14 +30,17 @@ def is_label_studio(document: Any) -> bool:
 def read_label_studio(file: Path, tasks: Any, tree: Tree, findings: Findings) -> None:
     opinions: dict[Path, list[list[Mark]]] = {}
     unsure = {}
+    check_count(file, len(tasks), MAX_PICTURES, "tasks")
     choices = _choice_keys(tasks, findings)
-    for task in tasks:
+    for at, task in enumerate(tasks):
+        tasks[at] = None  # The marks take the tasks' place in memory.
         try:
-            picture = _picture(task.get("data", task), file, tree)
+            with fault_in(_task(at, task)):
+                picture = _picture(task.get("data", task), file, tree)
+                own = _opinions(task, choices)
         except PictureError as error:
-            findings.skipped.append(Skipped(file, f"task {task.get('id')}: {error}"))
+            findings.skipped.append(Skipped(file, f"{_task(at, task)}: {error}"))
             continue
-        own = _opinions(task, choices)
         opinions.setdefault(picture, []).extend(own)
         if own and not any(_verdict(marks, findings) != "neutral" for marks in own):
             for key, value in _loose_classes(task, findings).items():
@@ -56,6 +61,11 @@ def read_label_studio(file: Path, tasks: Any, tree: Tree, findings: Findings) ->
             findings.add(LAYOUT, file, picture, given[-1])
 
 
+def _task(at: int, task: Any) -> str:
+    has_id = isinstance(task, dict) and task.get("id") is not None
+    return f"task {shown(task['id'])}" if has_id else f"task number {at + 1:,}"
+
+
 def _loose_classes(task: dict[str, Any], findings: Findings) -> dict[str, str]:
     """JSON-MIN does not tell an annotator's choice from a field that came with the picture."""
     if "data" in task:
@@ -67,8 +77,10 @@ def _loose_classes(task: dict[str, Any], findings: Findings) -> dict[str, str]:
 
 def _choice_keys(tasks: Any, findings: Findings) -> Collection[str]:
     """A project names its own question. If only one field has answers, that is the one."""
-    if any(marks for task in tasks for marks in _opinions(task, _CHOICES)):
-        return _CHOICES
+    for at, task in enumerate(tasks):
+        with fault_in(_task(at, task)):
+            if any(_opinions(task, _CHOICES)):
+                return _CHOICES
     keys = {key for task in tasks for key in _loose_classes(task, findings)}
     return keys if len(keys) == 1 else _CHOICES
 
@@ -82,7 +94,7 @@ def _picture(data: dict[str, Any], file: Path, tree: Tree) -> Path:
     for address in [data.get("image"), *data.values()]:
         if not isinstance(address, str):
             continue
-        path = address.partition("?d=")[2] or address.partition("?")[0]
+        path = (address.partition("?d=")[2] or address.partition("?")[0])[-_LONGEST_PATH:]
         if address is data.get("image") or Path(path).suffix.lower() in SUFFIXES:
             break
     else:
@@ -134,12 +146,12 @@ def _marks(region: dict[str, Any], named_apart: Collection[str] = ()) -> list[Ma
     corners = _corners(region)
     if corners and not names and region.get("id") not in named_apart:
         names = [region.get("from_name", "(no label)")]
-    return [Mark(str(name).strip(), corners) for name in names]
+    return [Mark(name.strip(), corners) for name in dict.fromkeys(map(str, names))]
 
 
 def _corners(region: dict[str, Any]) -> Corners | None:
     if "points" in region:
-        return around([number(value) / 100 for point in region["points"] for value in point])
+        return around(number(value) / 100 for point in region["points"] for value in point)
     if not {"height", "radiusx"} & region.keys() or "x" not in region:
         return None
     # A turn is true to angles only in pixels.

@@ -1,7 +1,8 @@
 """What an annotator drew, and its place in the upright picture."""
 
 import math
-from collections.abc import Iterable, Sequence
+from array import array
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,11 +31,12 @@ def centred(x: float, y: float, width: float, height: float) -> Corners:
     return x - width / 2, y - height / 2, x + width / 2, y + height / 2
 
 
-def around(values: Sequence[object]) -> Corners:
+def around(values: Iterable[object]) -> Corners:
     """The envelope of points given as x, y, x, y and so on."""
-    if not values or len(values) % 2:
+    numbers = memoryview(array("d", map(number, values)))
+    if not numbers or len(numbers) % 2:
         raise ValueError("a shape lacks some of its points")
-    xs, ys = [number(x) for x in values[::2]], [number(y) for y in values[1::2]]
+    xs, ys = numbers[::2], numbers[1::2]
     return min(xs), min(ys), max(xs), max(ys)
 
 

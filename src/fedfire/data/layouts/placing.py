@@ -2,13 +2,14 @@
 
 from collections import Counter
 from dataclasses import replace
+from functools import lru_cache
 from itertools import takewhile
 from pathlib import Path
 
 from fedfire.data.class_map import Sense
-from fedfire.data.labels import split_of_file
-from fedfire.data.layouts import yolo
-from fedfire.data.layouts.findings import Findings
+from fedfire.data.labels import Split, split_of_file
+from fedfire.data.layouts import labelme, yolo
+from fedfire.data.layouts.findings import Findings, Found
 from fedfire.data.layouts.public_sets import group_of, label_in_name, origin_of
 from fedfire.data.layouts.split_lists import folder_splits, listed_splits
 from fedfire.data.layouts.tree import Tree, is_fitting, split_in
@@ -21,25 +22,34 @@ def place(tree: Tree, names: list[Names], findings: Findings) -> None:
     if not findings.found:
         return
     listed, folders = listed_splits(tree, names, findings), folder_splits(tree, names)
-    for at, found in enumerate(findings.found):
-        entry = found.entry
-        own, by = tree.parts(entry.path)[:-1], tree.parts(found.by)[:-1]
-        if not entry.path.is_relative_to(tree.root):
-            own = by
-        is_list = found.by.suffix.lower() in (".json", ".csv", ".tsv")
+
+    @lru_cache(4096)
+    def implied(parts: tuple[str, ...], file: Path, layout: str) -> tuple[Split | None, str]:
+        """The split and the home of the pictures in one folder that one file labels."""
+        folder, by = Path(*parts), tree.parts(file)[:-1]
+        own = tree.parts(folder) if folder.is_relative_to(tree.root) else by
+        suffix = file.suffix.lower()
+        is_list = suffix in (".json", ".csv", ".tsv") and layout != labelme.LAYOUT
+        is_own_file = suffix in (".txt", ".xml") or layout == labelme.LAYOUT
+        above = (folder, *folder.parents) if folders else ()
         split = (
-            entry.split
-            or listed.get(entry.path)
-            or (split_of_file(found.by.stem) if is_list else None)
+            (split_of_file(file.stem) if is_list else None)
             or split_in(own)
             or split_in(by)
-            or (next(filter(None, map(folders.get, entry.path.parents)), None) if folders else None)
+            or next(filter(None, map(folders.get, above)), None)
         )
         shared = (a for a, b in takewhile(lambda ab: ab[0] == ab[1], zip(own, by, strict=False)))
         home = list(takewhile(lambda part: not is_fitting(part), shared))
-        while home and found.by.suffix.lower() in (".txt", ".xml") and findings.sense(home[-1]):
+        while home and is_own_file and findings.sense(home[-1]):
             home.pop()
-        findings.found[at] = replace(found, entry=replace(entry, split=split), home="/".join(home))
+        return split, "/".join(home)
+
+    for at, found in enumerate(findings.found):
+        entry = found.entry
+        split, home = implied(entry.path.parts[:-1], found.by, found.layout)
+        split = entry.split or listed.get(entry.path) or split
+        entry = entry if split == entry.split else replace(entry, split=split)
+        findings.found[at] = Found(entry, found.layout, found.by, home)
 
 
 def check_against_folders(senses: dict[Path, Sense], findings: Findings) -> None:
@@ -80,7 +90,7 @@ def settled(findings: Findings) -> tuple[list[Entry], list[str]]:
     # A file that lists everything must not pull the pictures of test.json into training.
     in_a_split = {found.entry.path for found in findings.found if found.entry.split}
     for found in findings.found:
-        entry, origin = found.entry, origin_of(found.entry.path)
+        entry = found.entry
         if not entry.split and entry.path in in_a_split:
             continue
         said = label_in_name(entry.path) if found.layout == yolo.LAYOUT else None
@@ -88,8 +98,11 @@ def settled(findings: Findings) -> tuple[list[Entry], list[str]]:
             reason = f"its name says {said}, but its label file says {entry.label}"
             findings.skipped.append(Skipped(entry.path, reason))
             continue
+        if (key := (entry.path, entry.label, entry.site, entry.split)) in entries:
+            continue
+        origin = origin_of(entry.path)
         if not entry.group and (group := group_of(entry.path, origin)):
             entry = replace(entry, group=group)
-        entries.setdefault((entry.path, entry.label, entry.site, entry.split), entry)
+        entries[key] = entry
         layouts[f"{found.layout} ({origin})" if origin else found.layout] += 1
     return list(entries.values()), [layout for layout, _ in layouts.most_common()]

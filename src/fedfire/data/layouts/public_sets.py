@@ -1,5 +1,6 @@
 """What the file names of Durham's set, D-Fire, FASDD and Roboflow's exports give away."""
 
+import os
 import re
 from collections.abc import Sequence
 from functools import lru_cache
@@ -13,23 +14,25 @@ _ROBOFLOW = re.compile(r"(.+)\.rf\.[0-9a-zA-Z]{16,}")
 _VIDEO_FRAME = re.compile(r"(?i)(.+_(?:mp4|avi|mov|mkv|webm))-(?:t-)?\d+_[a-z]+")
 _FASDD = re.compile(r"(?i)(fire|smoke|bothFireAndSmoke|neitherFireNorSmoke)_(CV|UAV|RS)_?\d+")
 _D_FIRE = re.compile(r"(?i)(AoF|PublicDataset|WEB)\d{5}")
-_AUGMENTED = re.compile(r"(?i)[\W_]*(mirror|noise)[a-z]*[\W_]*")
+_AUGMENTED = re.compile(r"(?i)((?<![\W_])[\W_]+)?(mirror|noise)[a-z]*[\W_]*")
+_NUMBER_BACKWARDS = re.compile(r"^\d+[\W_]*")
 _NUMBERS = {"D-Fire": {0: "smoke", 1: "fire"}, "FASDD": {0: "fire", 1: "smoke"}}
 
 
 def origin_of(picture: Path) -> str | None:
-    if _ROBOFLOW.fullmatch(picture.stem):
+    stem = picture.stem
+    if _ROBOFLOW.fullmatch(stem):
         return "Roboflow"
-    if _FASDD.match(picture.stem):
+    if _FASDD.match(stem):
         return "FASDD"
-    if _D_FIRE.search(picture.stem):
+    if _D_FIRE.search(stem):
         return "D-Fire"
-    return _origin_of_folder(picture.parent)
+    return _origin_of_folder(os.path.split(picture)[0])
 
 
 @lru_cache(1024)
-def _origin_of_folder(folder: Path) -> str | None:
-    for part in reversed(folder.absolute().parts[-4:]):
+def _origin_of_folder(folder: str) -> str | None:
+    for part in reversed(Path(folder).absolute().parts[-4:]):
         if part == DURHAM_FRAMES:
             return "Durham"
         if re.fullmatch(r"(?i)d[-_ ]?fire([-_ ]?dataset)?", part):
@@ -52,7 +55,7 @@ def group_of(picture: Path, origin: str | None) -> str | None:
         frame = _VIDEO_FRAME.fullmatch(copy[1])
         return frame[1] if frame else copy[1]
     if origin == "Durham":
-        return re.sub(r"[\W_]*\d+$", "", picture.stem) or None
+        return _NUMBER_BACKWARDS.sub("", picture.stem[::-1])[::-1] or None
     if origin == "D-Fire":
         return _AUGMENTED.sub("", picture.stem) or None
     return None

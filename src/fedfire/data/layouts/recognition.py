@@ -1,30 +1,34 @@
 """Telling which layouts a DATA argument is in, and putting together what their readers find."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from fedfire.data.class_map import ClassMap
 from fedfire.data.clips import is_clip
 from fedfire.data.folders import is_picture
-from fedfire.data.labels import bare
+from fedfire.data.labels import bare, fold
 from fedfire.data.layouts import (
     class_folders,
     coco,
     cvat,
     label_studio,
+    labelme,
     manifest,
     placing,
     voc,
     yolo,
 )
-from fedfire.data.layouts.documents import read_json, read_xml
+from fedfire.data.layouts.contradictions import contradictions
+from fedfire.data.layouts.documents import MALFORMED, cause_of, read_json
 from fedfire.data.layouts.findings import Findings, reason_in
 from fedfire.data.layouts.marks import Mark
 from fedfire.data.layouts.split_lists import find_place
 from fedfire.data.layouts.tables import NoHeaderError
 from fedfire.data.layouts.tree import LABEL_FOLDERS, Tree, is_fitting
+from fedfire.data.layouts.unread import WORKBOOKS, report_unread, unread_labels
+from fedfire.data.layouts.xml_document import read_xml
 from fedfire.data.layouts.yolo_names import YAML, Names, read_names
 from fedfire.data.pictures import Listing, Reading, Skipped
 from fedfire.errors import DataError, PictureError
@@ -34,7 +38,6 @@ NO_FILE = "no label file"
 EVENTS = "events.sqlite"
 """It tells a watch's state folder, whose other pictures and clips have no labels."""
 _ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar")
-_WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
 
 
 def read_source(source: Path, sense: ClassMap) -> Listing:
@@ -56,29 +59,33 @@ def read_source(source: Path, sense: ClassMap) -> Listing:
     if not entries:
         raise _nothing_found(source, findings)
     reading = Reading(source, layouts, findings.meanings())
-    return Listing(entries, findings.skipped, findings.remarks(source), reading)
+    notes = findings.remarks(source) + contradictions(source, entries, sense)
+    return Listing(entries, findings.skipped, notes, reading)
 
 
 def _read_folder(tree: Tree, findings: Findings) -> None:
     """Label files come first, since a whole annotated set may lie in a folder named `fire`."""
     findings.skipped += tree.skipped
     tables = tree.files(".csv", ".tsv")
+    tabled = set()
     for file in sorted(tables, key=lambda file: file.name.lower() == manifest.BOXES):
-        beside = (other for other in findings.used if other.parent == file.parent)
-        if file.name.lower() != manifest.BOXES or not any(beside):
+        if file.name.lower() != manifest.BOXES or file.parent not in tabled:
             _try_table(file, tree, findings)
-    for file in tree.files(".json"):
-        _read_json(file, tree, findings)
+        if file in findings.used:
+            tabled.add(file.parent)
+    senses = class_folders.class_folders(tree, findings)
+    in_a_class = class_folders.sorted_by_hand(senses, findings)
+    _read_json(tree.files(".json"), tree, findings, in_a_class)
     _read_xml(tree.files(".xml"), tree, findings)
     names = yolo.read_yolo(tree, findings)
-    senses = class_folders.class_folders(tree, findings)
-    _without_label_file(tree, findings, class_folders.sorted_by_hand(senses, findings))
+    _without_label_file(tree, findings, in_a_class)
     placing.place(tree, names, findings)
     placing.check_against_folders(senses, findings)
     labelled = len(findings.found)
     class_folders.read_class_folders(tree, senses, findings)
     if findings.faults and not labelled and len(set(senses.values())) < 2:
         raise findings.faults[0]
+    report_unread(unread_labels(tree, findings), tree, findings)
     placing.name_sites(findings)
 
 
@@ -86,7 +93,7 @@ def _read_file(file: Path, findings: Findings) -> None:
     suffix = file.suffix.lower()
     if suffix in _ARCHIVES:
         raise DataError(f"{file} is an archive. Unpack it, and pass the folder.")
-    if suffix in _WORKBOOKS:
+    if suffix in WORKBOOKS:
         raise DataError(f"{file} is a workbook. Save its sheet as 'CSV UTF-8', and pass that.")
     if is_clip(file) or is_picture(file):
         raise DataError(
@@ -110,11 +117,11 @@ def _read_file(file: Path, findings: Findings) -> None:
         labels = [up for up in file.parents[:3] if bare(up.name) in LABEL_FOLDERS]
         tree = Tree((labels[-1] if labels else file).parent)
         if suffix == ".json":
-            _read_json(file, tree, findings)
+            _read_json([file], tree, findings)
         else:
             _read_xml([file], tree, findings)
         if file not in findings.used:
-            raise DataError(f"{file} is not from COCO, Label Studio, CVAT or Pascal VOC.")
+            raise DataError(f"{file} is not from COCO, LabelMe, Label Studio, CVAT or Pascal VOC.")
         placing.place(tree, [], findings)
     else:
         manifest.read_manifest(file, findings)
@@ -124,10 +131,14 @@ def _read_file(file: Path, findings: Findings) -> None:
 
 def _without_label_file(tree: Tree, findings: Findings, in_a_class: set[Path]) -> None:
     """Some tools write no file for a picture that shows nothing. Only the user can know that."""
-    neighbours = {found.entry.path.parent: found for found in findings.found}
+    last = {found.entry.path.parts[:-1]: found for found in findings.found}
+    neighbours = {Path(*parts): found for parts, found in last.items()}
     neighbours = {folder: neighbours[folder] for folder in neighbours.keys() - in_a_class}
-    spoken_of = findings.owners.keys() | tree.contested
-    bare_ones = [p for p in tree.pictures if p.parent in neighbours and p not in spoken_of]
+    unowned = (p for p in tree.pictures if p not in findings.owners and p not in tree.contested)
+    bare_ones = [picture for picture in unowned if picture.parent in neighbours]
+    if bare_ones:  # A label file that was not understood is still a label file.
+        unread = {fold(file.stem) for file in unread_labels(tree, findings)}
+        bare_ones = [p for p in bare_ones if unread.isdisjoint(map(fold, (p.stem, p.name)))]
     if not bare_ones or findings.faults:
         return
     if not findings.sense(NO_FILE):
@@ -154,7 +165,7 @@ def _root_of_yolo(names: Names) -> Path:
 
 def _try_table(file: Path, tree: Tree, findings: Findings) -> None:
     """A CSV file that merely lies in the folder may be about anything."""
-    trial = Findings(findings.sense)
+    trial = Findings(findings.sense, listings=findings.listings)
     try:
         manifest.read_manifest(file, trial)
     except NoHeaderError as error:
@@ -170,12 +181,24 @@ def _try_table(file: Path, tree: Tree, findings: Findings) -> None:
             findings.cannot_read(file, DataError(f"{file} lists no picture that is there."))
 
 
-def _read_json(file: Path, tree: Tree, findings: Findings) -> None:
+def _read_json(
+    files: list[Path], tree: Tree, findings: Findings, in_a_class: Collection[Path] = ()
+) -> None:
+    each = (_read_one_json(file, tree, findings) for file in files)
+    annotations = list(filter(None, track(each, "Reading labels", len(files))))
+    labelme.read_labelme(annotations, tree, in_a_class, findings)
+
+
+def _read_one_json(file: Path, tree: Tree, findings: Findings) -> labelme.Annotation | None:
+    """LabelMe's files are returned, since which picture one means may depend on the others."""
     try:
         document = read_json(file)
     except DataError as error:
         findings.cannot_read(file, error)
-        return
+        return None
+    if labelme.is_labelme(document):
+        findings.used.add(file)
+        return labelme.annotation_in(file, document, findings)
     for layout, fits, read in (
         (coco.LAYOUT, coco.is_coco, coco.read_coco),
         (label_studio.LAYOUT, label_studio.is_label_studio, label_studio.read_label_studio),
@@ -184,6 +207,7 @@ def _read_json(file: Path, tree: Tree, findings: Findings) -> None:
             findings.used.add(file)
             with _well_formed(file, layout):
                 read(file, document, tree, findings)
+    return None
 
 
 def _read_xml(files: list[Path], tree: Tree, findings: Findings) -> None:
@@ -195,38 +219,43 @@ def _read_xml(files: list[Path], tree: Tree, findings: Findings) -> None:
             unmatched.append(file)
             continue
         try:
-            if voc.is_voc(root := read_xml(file)):
-                findings.used.add(file)
-                voc.read_voc(file, root, picture, findings)
+            _read_own_xml(file, picture, findings)
         except DataError as error:
             findings.used.add(file)
             findings.leave_out(voc.LAYOUT, picture, f"in {file.name}, {reason_in(error, file)}")
     for file in unmatched:
-        try:
-            root = read_xml(file)
-        except DataError as error:
-            findings.cannot_read(file, error)
-            continue
-        if cvat.is_cvat(root):
-            findings.used.add(file)
-            with _well_formed(file, cvat.LAYOUT):
-                cvat.read_cvat(file, root, tree, findings)
-        elif voc.is_voc(root):
-            findings.used.add(file)
-            voc.read_renamed(file, root, tree, findings)
+        _read_other_xml(file, tree, findings)
+
+
+def _read_own_xml(file: Path, picture: Path, findings: Findings) -> None:
+    if voc.is_voc(root := read_xml(file)):
+        findings.used.add(file)
+        voc.read_voc(file, root, picture, findings)
+
+
+def _read_other_xml(file: Path, tree: Tree, findings: Findings) -> None:
+    try:
+        root = read_xml(file)
+    except DataError as error:
+        findings.cannot_read(file, error)
+        return
+    if cvat.is_cvat(root):
+        findings.used.add(file)
+        with _well_formed(file, cvat.LAYOUT):
+            cvat.read_cvat(file, root, tree, findings)
+    elif voc.is_voc(root):
+        findings.used.add(file)
+        voc.read_renamed(file, root, tree, findings)
 
 
 @contextmanager
 def _well_formed(file: Path, layout: str) -> Iterator[None]:
-    start = f"{file} is not a sound {layout} file"
     try:
         yield
-    except KeyError as error:
-        raise DataError(f"{start}: an entry lacks {error}. Export it again.") from error
-    except ValueError as error:
-        raise DataError(f"{start}: {error}. Export it again.") from error
-    except (TypeError, AttributeError, IndexError, ArithmeticError, RecursionError) as error:
-        raise DataError(f"{start}: a value is of the wrong kind. Export it again.") from error
+    except MALFORMED as error:
+        raise DataError(
+            f"{file} is not a sound {layout} file: {cause_of(error)}. Mend or export it again."
+        ) from error
 
 
 def _nothing_found(source: Path, findings: Findings) -> DataError:
@@ -235,6 +264,8 @@ def _nothing_found(source: Path, findings: Findings) -> DataError:
     seen = some((f"{skip.path}: {skip.reason}" for skip in findings.skipped), 2)
     if any(meaning.label is None for meaning in findings.meanings()):
         advice = " ".join(findings.remarks(source))
+    elif findings.unread:
+        advice = findings.unread
     elif findings.used or source.is_file():
         advice = "Check that the pictures were exported too, and lie beside the labels or below."
     else:

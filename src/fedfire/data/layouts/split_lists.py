@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from fedfire.data.folders import MAX_DEPTH
 from fedfire.data.labels import SPLITS, Split, split_named
-from fedfire.data.layouts.documents import read_text
+from fedfire.data.layouts.documents import read_lines
 from fedfire.data.layouts.findings import Findings
 from fedfire.data.layouts.tree import Tree
 from fedfire.data.layouts.yolo_names import Names
@@ -24,7 +25,7 @@ def listed_splits(tree: Tree, names: Sequence[Names], findings: Findings) -> dic
     for file, split in sorted(lists.items(), key=lambda pair: SPLITS.index(pair[1])):
         findings.used.add(file)
         lost = 0
-        for line in filter(str.strip, read_text(file).splitlines()):
+        for line in filter(str.strip, read_lines(file)):
             try:
                 splits.setdefault(tree.listed(line, file, split), split)
             except PictureError:
@@ -45,7 +46,8 @@ def folder_splits(tree: Tree, names: Sequence[Names]) -> dict[Path, Split]:
 def find_place(names: Names, written: str) -> Path | None:
     """Such paths often start one folder too high, or on the machine where they were written."""
     parts = written.replace("\\", "/").split("/")
-    tails = ["/".join(parts[at:]) for at in range(len(parts))]
+    starts = [0, *range(max(1, len(parts) - MAX_DEPTH), len(parts))]
+    tails = ["/".join(parts[at:]) for at in starts]
     inside = [names.file.parent / tail for tail in tails if ".." not in tail and tail[:1] != "/"]
     for place in [names.file.parent / names.base / tails[0]] * bool(names.base) + [
         *inside,

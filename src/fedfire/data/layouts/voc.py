@@ -3,6 +3,7 @@
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
+from fedfire.data.layouts.documents import fault_in
 from fedfire.data.layouts.findings import Findings
 from fedfire.data.layouts.marks import Mark, around, stated_size
 from fedfire.data.layouts.tree import Tree
@@ -18,8 +19,13 @@ def is_voc(root: Element) -> bool:
 
 def read_voc(file: Path, root: Element, picture: Path, findings: Findings) -> None:
     try:
-        marks = [_mark(thing) for thing in root.iter("object") if _text(thing, "deleted") != "1"]
-        size = stated_size(_text(root, "size/width"), _text(root, "size/height"))
+        marks = []
+        for at, thing in enumerate(root.iter("object"), 1):
+            if _text(thing, "deleted") != "1":
+                with fault_in(f"object {at}"):
+                    marks.append(_mark(thing))
+        with fault_in("its size"):
+            size = stated_size(_text(root, "size/width"), _text(root, "size/height"))
     except ValueError as error:
         findings.leave_out(LAYOUT, picture, f"in {file.name}, {error}")
     else:
@@ -41,12 +47,12 @@ def read_renamed(file: Path, root: Element, tree: Tree, findings: Findings) -> N
 def _mark(thing: Element) -> Mark:
     if not (name := _text(thing, "name")):
         raise ValueError("an object has no name")
-    if thing.find("bndbox") is None:
+    if (box := thing.find("bndbox")) is None:
         # LabelMe's XML has the same root, and draws boxes as polygons.
         points = [_text(point, axis) for point in thing.iterfind("polygon/pt") for axis in "xy"]
         return Mark(name, around(points) if points else None)
     sides = ("xmin", "ymin", "xmax", "ymax")
-    return Mark(name, around([_text(thing, f"bndbox/{side}") for side in sides]))
+    return Mark(name, around([_text(box, side) for side in sides]))
 
 
 def _text(element: Element, path: str) -> str:

@@ -1,71 +1,98 @@
 """Finding the file behind a path in a table that may have been typed on another system."""
 
+import ntpath
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 from fedfire.data.decoding import SUFFIXES
-from fedfire.data.layouts.tree import fold
+from fedfire.data.folders import MAX_DEPTH
+from fedfire.data.labels import fold
+
+
+class Listings:
+    """What folders hold. Tables share one, since a folder may have a table for each picture."""
+
+    def __init__(self) -> None:
+        self._names: dict[str, dict[str, list[str]]] = {}
+        self._below: dict[Path, dict[str, list[Path]]] = {}
+
+    def in_any_case(self, folder: str, parts: Sequence[str]) -> str | None:
+        for part in parts:
+            if folder not in self._names:
+                self._names[folder] = {"..": [".."]}
+                with suppress(OSError):
+                    for child in Path(folder).iterdir():
+                        self._names[folder].setdefault(fold(child.name), []).append(child.name)
+            names = self._names[folder].get(fold(part), [])
+            if part not in names and len(names) != 1:
+                return None
+            folder = f"{folder}/{part if part in names else names[0]}"
+        return folder
+
+    def pictures_below(self, folder: Path) -> dict[str, list[Path]]:
+        """By name and by stem, two folders deep."""
+        if folder not in self._below:
+            named = self._below[folder] = defaultdict(list)
+            for pattern in ("*", "*/*", "*/*/*"):
+                for file in folder.glob(pattern):
+                    if file.suffix.lower() in SUFFIXES:
+                        named[fold(file.name)].append(file)
+                        named[fold(file.stem)].append(file)
+        return self._below[folder]
 
 
 class Paths:
-    def __init__(self, table: Path) -> None:
+    def __init__(self, table: Path, listings: Listings | None = None) -> None:
         self._folder = table.parent
         self._homes = ("images", table.stem)
-        self._listings: dict[Path, dict[str, list[str]]] = {}
-        self._real: dict[Path, str] = {}
+        self._listings = listings or Listings()
+        self._real: dict[str, str] = {}
 
     def find(self, written: str) -> Path:
         """The path as written, unless nothing is there and its meaning is plain."""
-        path = self._folder / written.replace("\\", "/")
-        if os.path.lexists(path):
-            return path
-        foreign = PureWindowsPath(written)
-        if foreign.drive:
-            tries = [foreign.parts[at:] for at in range(1, len(foreign.parts))]
-        elif foreign.root:
-            return path
-        else:
-            tries = [foreign.parts, *((home, *foreign.parts) for home in self._homes)]
-        return next(filter(None, map(self._in_any_case, tries)), path)
+        return self._found(written) or self.as_written(written)
 
-    def find_all(self, written: Sequence[str]) -> list[Path]:
-        """Bare names are sought further only if none is found: one that is gone has no stand-in."""
-        paths = [self.find(each) for each in written]
-        if any(map(os.path.lexists, paths)):
-            return paths
-        named = defaultdict(list)
-        for pattern in ("*", "*/*", "*/*/*"):
-            for file in self._folder.glob(pattern):
-                if file.suffix.lower() in SUFFIXES:
-                    named[fold(file.name)].append(file)
-                    named[fold(file.stem)].append(file)
-        fitting = (named[fold(each)] for each in written)
-        return [fit[0] if len(fit) == 1 else path for fit, path in zip(fitting, paths, strict=True)]
+    def as_written(self, written: str) -> Path:
+        return self._folder / written.replace("\\", "/")
+
+    def find_all(self, written: Iterable[str]) -> dict[str, Path]:
+        """The files that are there.
+
+        Bare names are sought further only if none is found: one that is gone has no stand-in.
+        """
+        sought = dict.fromkeys(written)
+        if found := {each: path for each in sought if (path := self._found(each))}:
+            return found
+        named = self._listings.pictures_below(self._folder)
+        return {each: fit[0] for each in sought if len(fit := named.get(fold(each), [])) == 1}
 
     def beside(self, name: str) -> Path | None:
-        return self._in_any_case((name,))
+        found = self._listings.in_any_case(str(self._folder), [name])
+        return Path(found) if found else None
 
-    def identity(self, path: Path) -> tuple[str, str]:
+    def identity(self, path: Path) -> str:
         """Equal for an absolute and a relative path to one picture."""
-        if path.parent not in self._real:
-            self._real[path.parent] = str(path.parent)
-            with suppress(ValueError):
-                self._real[path.parent] = os.path.realpath(path.parent)
-        return self._real[path.parent], path.name
+        folder, name = os.path.split(path)
+        if folder not in self._real:
+            self._real[folder] = os.path.realpath(folder)
+        return f"{self._real[folder]}/{name}"
 
-    def _in_any_case(self, parts: tuple[str, ...]) -> Path | None:
-        path = self._folder
-        for part in parts:
-            if path not in self._listings:
-                self._listings[path] = {"..": [".."]}
-                with suppress(OSError):
-                    for child in path.iterdir():
-                        self._listings[path].setdefault(fold(child.name), []).append(child.name)
-            names = self._listings[path].get(fold(part), [])
-            if part not in names and len(names) != 1:
-                return None
-            path /= part if part in names else names[0]
-        return path
+    def _found(self, written: str) -> Path | None:
+        written = written.replace("\\", "/")
+        if os.path.lexists(os.path.join(self._folder, written)):  # noqa: PTH118
+            return self._folder / written
+        drive, rest = ntpath.splitdrive(written)
+        parts = [part for part in rest.split("/") if part not in ("", ".")]
+        if drive:
+            tries = [parts[at:] for at in range(max(0, len(parts) - MAX_DEPTH), len(parts))]
+        elif rest.startswith("/") or len(parts) > MAX_DEPTH:
+            return None
+        else:
+            tries = [parts, *([home, *parts] for home in self._homes)]
+        for each in tries:
+            if found := self._listings.in_any_case(str(self._folder), each):
+                return Path(found)
+        return None

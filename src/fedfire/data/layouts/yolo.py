@@ -6,19 +6,21 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from fedfire.data.labels import bare, label_named, split_named
+from fedfire.data.labels import label_named, split_named
 from fedfire.data.layouts.documents import number, read_text
 from fedfire.data.layouts.findings import Findings, reason_in
+from fedfire.data.layouts.limits import MAX_YOLO_BYTES
 from fedfire.data.layouts.marks import Mark, around, centred
 from fedfire.data.layouts.public_sets import known_numbers
-from fedfire.data.layouts.tree import LABEL_FOLDERS, MissingError, Tree, is_fitting
+from fedfire.data.layouts.tree import MissingError, Tree, is_fitting
 from fedfire.data.layouts.yolo_names import Names, agreed, may_hold_names, read_names
 from fedfire.data.pictures import Skipped
 from fedfire.errors import DataError, PictureError
 from fedfire.progress import some, track
 
 LAYOUT = "YOLO"
-MAX_LABEL_BYTES = 4 * 2**20
+_MOST = 1.5
+"""Of a fraction. Boxes often reach a little past the picture's edge."""
 
 _Labelled = list[tuple[Path, Path, list[Mark]]]
 
@@ -31,7 +33,7 @@ def read_yolo(tree: Tree, findings: Findings, chosen: Names | None = None) -> li
             folders[file.parent].append(file)
     read = {}
     for folder, files in folders.items():
-        if labelled := _read_folder(folder, files, tree, findings):
+        if labelled := _read_folder(files, tree, findings):
             read[folder] = labelled
     if not read:
         return []
@@ -46,16 +48,19 @@ def read_yolo(tree: Tree, findings: Findings, chosen: Names | None = None) -> li
     return candidates
 
 
-def _read_folder(folder: Path, files: list[Path], tree: Tree, findings: Findings) -> _Labelled:
+def _read_folder(files: list[Path], tree: Tree, findings: Findings) -> _Labelled:
     """Nothing, if the folder's text files are notes or captions."""
     labelled: _Labelled = []
-    strays, faults = [], []
+    unmatched = set()
+    strays, faults, holds_labels = [], [], tree.in_label_folder(files[0])
     for file in track(files, "Reading labels", len(files)):
         try:
             picture = tree.beside(file)
         except PictureError as error:
-            if not isinstance(error, MissingError) or _holds_labels(folder, tree):
+            if not isinstance(error, MissingError) or holds_labels:
                 strays.append(Skipped(file, str(error)))
+            else:
+                unmatched.add(file)
             continue
         if picture in findings.owners and not findings.claim(LAYOUT, picture):
             findings.used.add(file)
@@ -65,43 +70,55 @@ def _read_folder(folder: Path, files: list[Path], tree: Tree, findings: Findings
         except DataError as error:
             faults.append((picture, f"in {file.name}, {reason_in(error, file)}"))
     drawn = any(marks for _, _, marks in labelled)
-    if not (drawn or _holds_labels(folder, tree) or (labelled and not faults)):
+    if not (drawn or holds_labels or (labelled and not faults)):
         return []
-    findings.used.update(files)
+    findings.used.update(set(files) - unmatched)
     findings.skipped += strays
     for picture, reason in faults:
         findings.leave_out(LAYOUT, picture, reason)
     return labelled
 
 
-def _holds_labels(folder: Path, tree: Tree) -> bool:
-    return any(bare(part) in LABEL_FOLDERS for part in tree.parts(folder))
-
-
-def _marks(file: Path) -> list[Mark]:
+def _marks(file: Path, is_pose: bool = False) -> list[Mark]:
     marks = []
-    for at, line in enumerate(read_text(file, MAX_LABEL_BYTES).splitlines(), 1):
+    for at, line in enumerate(read_text(file, MAX_YOLO_BYTES).splitlines(), 1):
         if line.strip() and not line.lstrip().startswith("#"):
             try:
-                marks.append(_mark(line))
+                marks.append(_mark(line, is_pose))
             except ValueError as error:
                 raise DataError(f"line {at} is not 'class cx cy w h': {error}") from error
     return marks
 
 
-def _mark(line: str) -> Mark:
+def _mark(line: str, is_pose: bool) -> Mark:
     words = [word.strip(",") for word in line.replace(";", " ").split()]
     name, *rest = words if len(words) >= 5 else line.replace(",", " ").split() or [""]
     values = [number(word) for word in rest]
-    if len(values) in (4, 5):  # A fifth is a model's confidence.
-        values = values[:4]
-    elif len(values) < 6:
+    if len(values) < 4:
         raise ValueError("it is too short")
-    if max(map(abs, values)) > 1.5:
+    if is_pose or _is_box_and_more(values):
+        values = values[:4]
+    elif len(values) % 2 and len(values) > 6 and 0 <= values[-1] <= 1:
+        values.pop()  # A model's confidence in its polygon.
+    if max(map(abs, values[:4])) > _MOST:
         raise ValueError("it is in pixels, not in fractions of the picture")
+    if beyond := next((value for value in values if abs(value) > _MOST), None):
+        raise ValueError(f"its box or polygon goes on with {beyond:g}, which is no fraction")
     corners = centred(*values) if len(values) == 4 else around(values)
     whole = re.fullmatch(r"(\d{1,6})([.,]0*(e\+00)?)?", name)
     return Mark(whole[1], corners, int(whole[1])) if whole else Mark(name, corners)
+
+
+def _is_box_and_more(values: list[float]) -> bool:
+    """After a box may come a model's confidence, a track's number, or keypoints.
+
+    A keypoint is x, y and a visibility of 0, 1 or 2. With no 2, an even count may be a polygon.
+    """
+    more = values[4:]
+    if len(more) < 2 or (len(more) == 2 and more[1] > _MOST and more[1].is_integer()):
+        return True
+    visible = set(more[2::3])
+    return len(more) % 3 == 0 and visible <= {0, 1, 2} and (2 in visible or len(more) % 2 == 1)
 
 
 def _names_in(tree: Tree, findings: Findings) -> list[Names]:
@@ -154,7 +171,9 @@ def _add(labelled: _Labelled, sources: list[Names], tree: Tree, findings: Findin
             " may all be off by one, so mend the names or the labels."
         )
     home = next((s.file for s in sources if s.file.is_relative_to(tree.root)), None)
+    is_pose = any(source.is_pose for source in sources)
     for file, picture, marks in labelled:
+        marks = _marks(file, is_pose) if is_pose else marks
         # An empty file in a class folder, with no sign of YOLO about it, says nothing.
         if marks or names or not _in_class_folder(picture):
             named = [m if m.number is None else replace(m, name=names[m.number]) for m in marks]

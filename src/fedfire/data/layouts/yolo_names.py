@@ -8,7 +8,8 @@ from typing import Any
 
 from fedfire.data.class_map import ClassMap
 from fedfire.data.labels import Split, bare, split_named
-from fedfire.data.layouts.documents import MAX_YAML_BYTES, read_json, read_text, read_yaml
+from fedfire.data.layouts.documents import read_json, read_start, read_text, read_yaml
+from fedfire.data.layouts.limits import MAX_BYTES, MAX_YAML_BYTES
 from fedfire.errors import DataError
 
 YAML = (".yaml", ".yml")
@@ -25,6 +26,8 @@ class Names:
     base: str = ""
     places: tuple[tuple[Split, str], ...] = ()
     """The folders and lists that hold each split, from `base`."""
+    is_pose: bool = False
+    """Whether keypoints follow each box."""
 
 
 def may_hold_names(file: Path) -> bool:
@@ -75,7 +78,7 @@ def _from_yaml(file: Path) -> Names | None:
     try:
         document = read_yaml(file)
     except DataError:
-        if is_usual or re.search(r"(?im)^\s*names\s*:", read_text(file)):
+        if is_usual or re.search(r"(?im)^[ \t]*names[ \t]*:", read_start(file, MAX_BYTES)):
             raise
         return None
     if not isinstance(document, dict) or "names" not in document:
@@ -85,7 +88,7 @@ def _from_yaml(file: Path) -> Names | None:
     if stated != str(len(by_number)):
         _check_apart(file, by_number.values())
     if stated and isinstance(stated, str) and stated != str(len(by_number)):
-        raise DataError(f"{file} says nc: {stated} but has {len(by_number)} names. Mend one.")
+        raise DataError(f"{file} says nc: {stated:.40} but has {len(by_number)} names. Mend one.")
     places = tuple(
         (split, place)
         for key, value in document.items()
@@ -94,7 +97,8 @@ def _from_yaml(file: Path) -> Names | None:
         if place and isinstance(place, str)
     )
     base = document.get("path")
-    return Names(file, by_number, base=base if isinstance(base, str) else "", places=places)
+    base = base if isinstance(base, str) else ""
+    return Names(file, by_number, base=base, places=places, is_pose="kpt_shape" in document)
 
 
 def _numbered(file: Path, names: Any) -> dict[int, str]:

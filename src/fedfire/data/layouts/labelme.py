@@ -1,0 +1,156 @@
+"""LabelMe's JSON: a file for each picture, with shapes in pixels and perhaps the picture itself."""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from fedfire.data.labels import fold
+from fedfire.data.layouts.documents import fault_in, number, shown
+from fedfire.data.layouts.findings import Findings
+from fedfire.data.layouts.marks import UNSTATED, Corners, Mark, Size, around, centred, stated_size
+from fedfire.data.layouts.tree import Tree
+from fedfire.data.pictures import Skipped
+from fedfire.errors import PictureError
+
+LAYOUT = "LabelMe"
+
+
+@dataclass(frozen=True, slots=True)
+class Annotation:
+    """One file, without the picture that it may hold."""
+
+    file: Path
+    image_path: str
+    holds_picture: bool
+    marks: Sequence[Mark] = ()
+    size: Size = UNSTATED
+    fault: str | None = None
+    """Why it gives no label."""
+
+
+def is_labelme(document: Any) -> bool:
+    return (
+        isinstance(document, dict)
+        and "shapes" in document
+        and not document.keys().isdisjoint(("imagepath", "imagedata"))
+    )
+
+
+def annotation_in(file: Path, document: Any, findings: Findings) -> Annotation:
+    about = file, str(document.get("imagepath") or ""), bool(document.get("imagedata"))
+    try:
+        with fault_in("its shapes, flags or size"):
+            shapes, flags = list(document["shapes"]), document.get("flags") or {}
+            if any(is_set not in (True, False, None) for is_set in flags.values()):
+                raise ValueError("a flag is neither true nor false")
+            tags = [Mark(name.strip()) for name, is_set in flags.items() if is_set]
+            size = stated_size(document.get("imagewidth"), document.get("imageheight"))
+        marks = []
+        for at, shape in enumerate(shapes, 1):
+            with fault_in(f"shape {at}"):
+                marks.append(_mark(shape))
+    except ValueError as error:
+        return Annotation(*about, fault=f"in {file.name}, {error}")
+    # Flags also serve for remarks, such as `night`, which say nothing against a class.
+    marks += [tag for tag in tags if findings.sense(tag.name)]
+    if not (marks or tags) and any(findings.sense(name) == "neutral" for name in flags):
+        return Annotation(*about, fault=f"in {file.name}, no flag is set and nothing is drawn")
+    return Annotation(*about, marks or tags, size)
+
+
+def read_labelme(
+    annotations: Sequence[Annotation], tree: Tree, in_a_class: Collection[Path], findings: Findings
+) -> None:
+    """`in_a_class` are the folders that label their own pictures where a file cannot."""
+    sure = {each.file: found for each in annotations if (found := _sure_picture(each, tree))}
+    taken, likely = set(sure.values()), {}
+    for each in annotations:
+        if each.file not in sure:
+            try:
+                likely[each.file] = _likely_picture(each, tree, taken)
+            except PictureError as error:
+                findings.skipped.append(Skipped(each.file, str(error)))
+    claims = Counter(likely.values())
+    for each in annotations:
+        if not (picture := sure.get(each.file) or likely.get(each.file)):
+            continue
+        if claims[picture] > 1 and each.holds_picture:
+            picture = each.file
+        if claims[picture] > 1:
+            tree.contested.add(picture)
+            findings.skipped.append(Skipped(each.file, f"another file also labels {picture}"))
+        elif picture.parent in in_a_class and (each.fault or _is_unknown(each.marks, findings)):
+            findings.skipped.append(Skipped(each.file, _why_unused(each, findings)))
+        elif each.fault:
+            findings.leave_out(LAYOUT, picture, each.fault)
+        else:
+            findings.add(LAYOUT, each.file, picture, each.marks, each.size)
+
+
+def _is_unknown(marks: Sequence[Mark], findings: Findings) -> bool:
+    senses = {findings.sense(mark.name) for mark in marks}
+    return None in senses and senses.isdisjoint(("fire", "skip"))
+
+
+def _why_unused(annotation: Annotation, findings: Findings) -> str:
+    unknown = (mark.name for mark in annotation.marks if not findings.sense(mark.name))
+    cause = annotation.fault or f"{shown(next(unknown))} is no known class"
+    return f"{cause}, so the folder labels its picture"
+
+
+def _sure_picture(annotation: Annotation, tree: Tree) -> Path | None:
+    """The stem outranks imagePath, which goes stale when both files are renamed."""
+    file = annotation.file
+    written = tree.at(annotation.image_path, file)
+    if written and fold(written.stem) == fold(file.stem):
+        return written
+    try:
+        beside = tree.beside(file)
+    except PictureError:
+        return None
+    return beside if beside.parent == file.parent else None
+
+
+def _likely_picture(annotation: Annotation, tree: Tree, taken: Collection[Path]) -> Path:
+    """A namesake in another folder may be another picture, but the one in the file cannot."""
+    file, written = annotation.file, annotation.image_path
+    picture = tree.at(written, file)
+    if annotation.holds_picture and not (picture or tree.in_label_folder(file)):
+        return file
+    try:
+        try:
+            picture = tree.beside(file)
+        except PictureError:
+            picture = picture or tree.listed(written or file.stem, file)
+        if picture in taken:
+            raise PictureError(f"the picture {picture.name!r} has a label file of its own")
+    except PictureError:
+        if annotation.holds_picture:
+            return file
+        raise
+    return picture
+
+
+def _mark(shape: Any) -> Mark:
+    if not (name := str(shape["label"]).strip()) or shape["label"] is None:
+        raise ValueError("it has no label")
+    return Mark(name, _corners(str(shape.get("shape_type")).lower(), shape["points"]))
+
+
+def _corners(kind: str, points: Any) -> Corners | None:
+    """A mask's points are the corners of its box. Old files name no kind, and mean a polygon."""
+    if any(not isinstance(point, list) or len(point) != 2 for point in points):
+        raise ValueError("a point is not two numbers")
+    if kind in ("point", "points"):
+        return None
+    if kind != "circle":
+        return around(chain.from_iterable(points))
+    if len(points) != 2:
+        raise ValueError("a circle is not a centre and a point on its edge")
+    (x, y), edge = ([number(value) for value in point] for point in points)
+    across = 2 * math.dist((x, y), edge)
+    return centred(x, y, across, across)
