@@ -1,10 +1,8 @@
 import csv
 import hashlib
-import threading
 import zipfile
 from dataclasses import asdict, replace
 from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
@@ -12,12 +10,13 @@ from PIL import Image
 
 from fedfire.api import downloading
 from fedfire.data.dataset import load_dataset
-from fedfire.data.fetching import archives, fetch, sample
+from fedfire.data.fetching import archives, fetch, rate_limit, sample
 from fedfire.data.scenes import draw_scene
 from fedfire.detector import dinov2
 from fedfire.detector.weights import find_weights
 from fedfire.errors import DataError, UsageError
 from tests.support.bombs import climbing_archive
+from tests.support.file_host import file_host
 from tests.support.forms import saved
 from tests.support.layouts import put
 from tests.support.runs import run_cli
@@ -27,29 +26,9 @@ SCENE = draw_scene("town", "fire", np.random.default_rng(0)).resize((640, 480))
 
 @pytest.fixture
 def host(tmp_path, monkeypatch):
-    """A loopback server of `host.folder`, which notes each path that it is asked for."""
-
-    class Handler(SimpleHTTPRequestHandler):
-        def log_message(self, *_):
-            pass
-
-        def do_GET(self):
-            server.asked.append(self.path)
-            if server.silent:
-                server.ended.wait(5)
-            else:
-                super().do_GET()
-
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    server = ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=tmp_path / "host"))
-    server.asked, server.folder = [], tmp_path / "host"
-    server.silent, server.ended = False, threading.Event()
-    server.url = f"http://127.0.0.1:{server.server_port}"
-    threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-    yield server
-    server.ended.set()
-    server.shutdown()
-    server.server_close()
+    with file_host(tmp_path / "host") as server:
+        yield server
 
 
 @pytest.fixture
@@ -110,10 +89,11 @@ def test_a_silent_host_is_given_up_and_its_password_stays_secret(
     host, tmp_path, monkeypatch, caplog
 ):
     monkeypatch.setattr(fetch, "TIMEOUT_S", 0.1)
-    host.silent = True
+    monkeypatch.setattr(rate_limit, "FIRST_PAUSE_S", 0.01)
+    host.script = [lambda _: host.ended.wait(60)] * 100
     with pytest.raises(DataError, match="cannot be reached") as raised:
         downloading.download_sample(tmp_path, mirror=host.url.replace("//", "//li:secret@"))
-    assert len(host.asked) < 100
+    assert len(host.asked) <= 3
     assert "secret" not in str(raised.value) + caplog.text
 
 

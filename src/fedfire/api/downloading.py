@@ -4,10 +4,12 @@ from pathlib import Path
 
 from fedfire.data.fetching import sample
 from fedfire.data.fetching.archives import unpack
-from fedfire.data.fetching.fetch import check_host, fetch, has_checksum
+from fedfire.data.fetching.fetch import Host, has_checksum
+from fedfire.data.fetching.rate_limit import HostError
 from fedfire.data.layouts.public_sets import DURHAM_FRAMES
 from fedfire.errors import DataError
 from fedfire.progress import count, log
+from fedfire.storage.atomic import write_atomically
 
 DURHAM_HOST = "https://collections.durham.ac.uk"
 DURHAM_MD5 = "44c56cd3df8931c28b02910d35a4d105"
@@ -23,7 +25,7 @@ _BACKBONE_TERMS = "DINOv2-small, by Meta AI, is under the Apache License 2.0. It
 
 def download_sample(folder: Path, limit: int | None = None, mirror: str | None = None) -> Path:
     """Returns the manifest. What an earlier call left in `folder` is kept."""
-    host, everything = check_host(mirror or sample.HOST), sample.listed()
+    host, everything = Host(mirror or sample.HOST), sample.listed()
     manifest = folder / sample.MANIFEST
     if manifest.exists() and not sample.is_own(manifest, everything):
         raise DataError(
@@ -34,7 +36,11 @@ def download_sample(folder: Path, limit: int | None = None, mirror: str | None =
     _show(f"{sample.TERMS}\nThe originals of {count(len(rows), 'picture')} are {megabytes:.0f} MB.")
     folder.mkdir(parents=True, exist_ok=True)
     try:
+        if not mirror and 2 * len(rows) > len(everything):  # A small share is not worth archives.
+            sample.take_from_archives(rows, folder, Host(sample.ARCHIVE_HOST))
         failed = sample.rebuild(rows, folder, host)
+    except HostError as error:
+        raise DataError(f"Cannot go on: {error} The pictures that have come are kept.") from None
     finally:
         held = sample.write_manifest(everything, folder)
     for skip in failed:
@@ -49,13 +55,14 @@ def download_sample(folder: Path, limit: int | None = None, mirror: str | None =
 
 
 def download_durham(folder: Path, mirror: str | None = None) -> Path:
-    url = f"{check_host(mirror or DURHAM_HOST)}/downloads/r2d217qp536"
+    host = Host(mirror or DURHAM_HOST)
     _show(_DURHAM_TERMS)
     unpacked = folder / "fire-dataset-dunnings"
     if not (unpacked / DURHAM_FRAMES).is_dir():
         if unpacked.exists():
             raise DataError(f"{unpacked} is there already, but incomplete. Move it away first.")
-        archive = _fetch_one(url, f"md5:{DURHAM_MD5}", folder / DURHAM_ZIP, 16 * 10**9)
+        archive = folder / DURHAM_ZIP
+        _fetch_one(host, "downloads/r2d217qp536", f"md5:{DURHAM_MD5}", archive, 16 * 10**9)
         unpack(archive, folder)
         log.info("%s is unpacked, and can be deleted.", archive)
     return unpacked if unpacked.is_dir() else folder
@@ -63,28 +70,40 @@ def download_durham(folder: Path, mirror: str | None = None) -> Path:
 
 def download_backbone(folder: Path, mirror: str | None = None) -> Path:
     from fedfire.detector.dinov2 import DINOV2_SMALL as published
-    from fedfire.detector.weights import FILE_NAME
+    from fedfire.detector.weights import FILE_NAME, in_cache, offline_setting
 
     place = f"{published.repository}/resolve/{published.revision}/{FILE_NAME}"
-    url, file = f"{check_host(mirror or HUB)}/{place}", folder / FILE_NAME
+    host, file = Host(mirror or HUB), folder / FILE_NAME
     _show(_BACKBONE_TERMS)
     checksum = f"sha256:{published.sha256}"
     # A trained model's file has the same name, and must not be lost to a mistyped DIR.
     if file.exists() and not has_checksum(file, checksum):
         raise DataError(f"{file} is there already, and is not the backbone. Choose another DIR.")
-    # pooch leaves a file to its owner alone, and a service's account must read this one.
-    _fetch_one(url, checksum, file, 2**27).chmod(0o644)
+    cached = None if mirror or file.exists() else in_cache(published)
+    if cached and has_checksum(cached, checksum):
+        folder.mkdir(parents=True, exist_ok=True)
+        write_atomically(file, cached.read_bytes())
+    try:
+        _fetch_one(host, place, checksum, file, 2**27)
+    except DataError as error:
+        if not mirror and (setting := offline_setting()):
+            raise DataError(
+                f"{error} {setting} is set, so this machine may be meant to stay offline."
+            ) from None
+        raise
+    file.chmod(0o644)  # A service's account must read it, whatever the umask.
     return folder
 
 
-def _fetch_one(url: str, checksum: str, file: Path, most_bytes: int) -> Path:
+def _fetch_one(host: Host, path: str, checksum: str, file: Path, most_bytes: int) -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
     try:
-        return fetch(url, checksum, file, most_bytes, bar=True)
+        host.save(path, checksum, file, most_bytes)
     except DataError as error:
+        why = str(error) if isinstance(error, HostError) else f"{error}. Run this again."
         raise DataError(
-            f"Cannot fetch {file.name}: {error}. Run this again, or get the file some other way and"
-            f" put it in {file.parent}."
+            f"Cannot fetch {file.name}: {why} Or get the file some other way, and put it in"
+            f" {file.parent}."
         ) from None
 
 

@@ -59,6 +59,15 @@ def in_cache(published: Published) -> Path | None:
     return Path(cached) if isinstance(cached, str) else None
 
 
+def offline_setting() -> str | None:
+    """The name of the variable that keeps the hub's client offline, if one does."""
+    from huggingface_hub import constants
+
+    if not constants.HF_HUB_OFFLINE:
+        return None
+    return "HF_HUB_OFFLINE" if os.environ.get("HF_HUB_OFFLINE") else "TRANSFORMERS_OFFLINE"
+
+
 def _in_folder(published: Published, folder: Path, flag: str) -> Weights:
     path, source = folder / FILE_NAME, f"https://huggingface.co/{published.repository}"
     if not path.is_file():
@@ -67,7 +76,7 @@ def _in_folder(published: Published, folder: Path, flag: str) -> Weights:
             f" from {source}."
         )
     with path.open("rb") as file:
-        if int.from_bytes(file.read(8), "little") > MOST_HEADER_BYTES:
+        if MOST_HEADER_BYTES < int.from_bytes(file.read(8), "little") < path.stat().st_size:
             raise ModelError(f"{path} is damaged, or is not safetensors. Fetch it from {source}.")
     weights = _hashed(path)
     if path.stat().st_size == published.size_bytes and weights.sha256 != published.sha256:
@@ -94,7 +103,7 @@ def _if_sound(published: Published, cached: Path) -> Weights | None:
 
 
 def _download(published: Published, flag: str, damaged: Path | None) -> Path:
-    from huggingface_hub import constants, hf_hub_download
+    from huggingface_hub import hf_hub_download
 
     name = published.repository
     lack = f"The cached {damaged.resolve()} is damaged. " if damaged else ""
@@ -102,8 +111,7 @@ def _download(published: Published, flag: str, damaged: Path | None) -> Path:
         f"fetch {FILE_NAME} from https://huggingface.co/{name} on another machine and give its"
         f" folder as {flag}."
     )
-    if constants.HF_HUB_OFFLINE:
-        setting = "HF_HUB_OFFLINE" if os.environ.get("HF_HUB_OFFLINE") else "TRANSFORMERS_OFFLINE"
+    if setting := offline_setting():
         raise ModelError(
             f"{lack}Cannot download {name}, since {setting} is set. Unset it, or {other_way}"
         )

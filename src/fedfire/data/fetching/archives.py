@@ -13,6 +13,7 @@ from fedfire.progress import track
 MAX_FILES = 2_000_000
 MAX_GROWTH = 20
 """Pictures hardly compress, so an archive that grows more than this holds something else."""
+_PARTIAL_PREFIX = ".unpacking-"
 
 
 def unpack(archive: Path, folder: Path) -> None:
@@ -20,8 +21,10 @@ def unpack(archive: Path, folder: Path) -> None:
     try:
         with zipfile.ZipFile(archive) as opened:
             members = opened.infolist()
+            for left_by_a_kill in folder.glob(f"{_PARTIAL_PREFIX}*"):
+                shutil.rmtree(left_by_a_kill, ignore_errors=True)
             _check(archive, members, folder)
-            with tempfile.TemporaryDirectory(prefix=".unpacking-", dir=folder) as partial:
+            with tempfile.TemporaryDirectory(prefix=_PARTIAL_PREFIX, dir=folder) as partial:
                 for member in track(members, "Unpacking", len(members)):
                     opened.extract(member, partial)
                 for top in list(Path(partial).iterdir()):

@@ -1,13 +1,14 @@
 """Rebuilding the corpus that fedfire is measured on from its public sources."""
 
 import csv
+import hashlib
 import io
 import lzma
 import re
-import tempfile
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
@@ -15,14 +16,18 @@ from urllib.parse import quote
 
 from PIL import Image
 
-from fedfire.data.decoding import decode, read_bytes
-from fedfire.data.fetching.fetch import UnreachableError, fetch
+from fedfire.data.decoding import decode
+from fedfire.data.fetching.fetch import Host
+from fedfire.data.fetching.rate_limit import MOST_AT_ONCE, HostError
+from fedfire.data.fetching.repository import files_in_archive
 from fedfire.data.pictures import Skipped
 from fedfire.errors import DataError
+from fedfire.parallel import parallel_map
 from fedfire.progress import track
 from fedfire.storage.atomic import write_atomically
 
 HOST = "https://raw.githubusercontent.com"
+ARCHIVE_HOST = "https://github.com"
 MANIFEST = "images.csv"
 TERMS = """\
 Most of these are web pictures whose photographers gave no known licence, whatever the repository
@@ -36,7 +41,10 @@ that holds them says. Use them to try and to evaluate fedfire. Do not pass them 
   chimney-smoke      Collected in rekon/Smoke-semantic-segmentation. None stated."""
 
 _SHORT_SIDE_PX, _WINDOW_PX = 256, (288, 216)
-_AT_ONCE, _GIVE_UP_AFTER = 8, 8
+FEWEST_FOR_ARCHIVE = 150
+"""Originals of one repository."""
+_GIVE_UP_AFTER = 16
+"""Failures in a repository of which no picture has ever come."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,22 +75,53 @@ def spread(rows: Sequence[Row], most: int) -> list[Row]:
     return sorted(rows, key=lambda row: (places[row], row.split != "train"))[:most]
 
 
-def rebuild(rows: Sequence[Row], folder: Path, host: str) -> list[Skipped]:
-    """Fetch the pictures that `folder` lacks, and return those that could not be had."""
-    wanted = defaultdict(list)
-    for row in rows:
-        if not (folder / row.path).is_file():
-            wanted[row.source_sha256].append(row)
-    failed: list[Skipped] = []
-    silent = 0
-    for same, error in track(
-        _attempts(list(wanted.values()), folder, host), "Pictures", len(wanted)
-    ):
-        failed += [Skipped(folder / row.path, str(error)) for row in same if error]
-        silent = silent + 1 if isinstance(error, UnreachableError) else 0
-        if silent == _GIVE_UP_AFTER:
-            raise DataError(f"Cannot go on: {error}. Check the connection, and run this again.")
-    return failed
+def take_from_archives(rows: Sequence[Row], folder: Path, host: Host) -> None:
+    """Get what can be had in one request for each repository of which much is wanted."""
+    repositories: dict[tuple[str, str], dict[str, list[Row]]] = defaultdict(dict)
+    for same in _lacking(rows, folder):
+        repositories[same[0].source_repo, same[0].source_commit][same[0].source_path] = same
+
+    def make(found: tuple[list[Row], bytes]) -> None:
+        same, content = found
+        if hashlib.sha256(content).hexdigest() == same[0].source_sha256:
+            with suppress(DataError):  # It is tried again alone, and named then.
+                _make(same, content, folder)
+
+    for (name, commit), wanted in repositories.items():
+        if len(wanted) >= FEWEST_FOR_ARCHIVE:
+            sizes = {path: int(same[0].source_bytes) for path, same in wanted.items()}
+            files = files_in_archive(host, name, commit, sizes)
+            made = parallel_map(make, ((wanted[path], content) for path, content in files))
+            list(track(made, f"Pictures from {name}", len(wanted)))
+
+
+def rebuild(rows: Sequence[Row], folder: Path, host: Host) -> list[Skipped]:
+    """Fetch the pictures that `folder` lacks one by one, and return those that could not be had."""
+    proven = {row.source_repo for row in rows if (folder / row.path).is_file()}
+    failures = Counter[str]()
+
+    def attempt(same: list[Row]) -> list[Skipped]:
+        row, repository = same[0], same[0].source_repo
+        try:
+            if repository not in proven and failures[repository] >= _GIVE_UP_AFTER:
+                raise DataError(f"nothing of {repository} has come, so it was not asked for")
+            path = f"{repository}/{row.source_commit}/{quote(row.source_path)}"
+            _make(same, host.read(path, row.source_sha256, int(row.source_bytes)), folder)
+        except HostError:
+            raise
+        except DataError as error:
+            failures[repository] += 1
+            return [Skipped(folder / row.path, str(error)) for row in same]
+        proven.add(repository)
+        return []
+
+    originals, pool = _lacking(rows, folder), ThreadPoolExecutor(MOST_AT_ONCE)
+    try:
+        attempts = track(pool.map(attempt, originals), "Pictures", len(originals))
+        return [skip for failed in attempts for skip in failed]
+    finally:
+        host.limiter.stop(HostError("The download is over."))  # Ctrl-C must not sit out a pause.
+        pool.shutdown(cancel_futures=True)
 
 
 def write_manifest(rows: Sequence[Row], folder: Path) -> int:
@@ -103,30 +142,18 @@ def _lines(rows: Sequence[Row]) -> list[bytes]:
     return [b"path,site,label,split,group\n", *lines]
 
 
-def _attempts(
-    originals: list[list[Row]], folder: Path, host: str
-) -> Iterator[tuple[list[Row], DataError | None]]:
-    def attempt(same: list[Row]) -> tuple[list[Row], DataError | None]:
-        try:
-            _make(same, folder, host)
-        except DataError as error:
-            return same, error
-        return same, None
-
-    pool = ThreadPoolExecutor(_AT_ONCE)
-    try:
-        yield from pool.map(attempt, originals)
-    finally:
-        pool.shutdown(cancel_futures=True)
+def _lacking(rows: Sequence[Row], folder: Path) -> list[list[Row]]:
+    """By the original that they are cut from."""
+    wanted = defaultdict(list)
+    for row in rows:
+        if not (folder / row.path).is_file():
+            wanted[row.source_sha256].append(row)
+    return list(wanted.values())
 
 
-def _make(same: list[Row], folder: Path, host: str) -> None:
+def _make(same: list[Row], fetched: bytes, folder: Path) -> None:
     """The pictures that are cut from one original."""
-    row = same[0]
-    url = f"{host}/{row.source_repo}/{row.source_commit}/{quote(row.source_path)}"
-    with tempfile.TemporaryDirectory(prefix=".fetching-", dir=folder) as scratch:
-        file = fetch(url, row.source_sha256, Path(scratch, "original"), int(row.source_bytes))
-        original = decode(read_bytes(file))
+    original = decode(fetched)
     for row in same:
         content = io.BytesIO()
         _reduced(original, row.path).save(content, "JPEG", quality=80)
