@@ -8,7 +8,7 @@ from huggingface_hub import constants
 
 from fedfire.detector.weights import Published, find_weights
 from fedfire.errors import ModelError
-from tests.support.file_host import file_host
+from tests.support.file_host import file_host, refusing
 from tests.support.layouts import put
 
 WEIGHTS, COMMIT = b"weights", "c" * 40
@@ -34,6 +34,14 @@ def hub(tmp_path, monkeypatch):
 def test_damaged_weights_in_the_cache_are_fetched_again(hub, published):
     find_weights(published, None).path.write_bytes(WEIGHTS.upper())
     assert find_weights(published, None).path.read_bytes() == WEIGHTS
+
+
+def test_a_busy_hub_is_waited_for_unless_it_asks_for_long(hub):
+    hub.script = [refusing(429, Retry_After=1), refusing(503, Retry_After=7200)]
+    with pytest.raises(ModelError, match="503, and asks for a pause of 2 hours"):
+        find_weights(PINNED, None)
+    first, second = hub.times
+    assert second - first >= 1
 
 
 def test_offline_the_message_names_the_setting_and_any_damage(hub, monkeypatch):

@@ -6,7 +6,9 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from fedfire.data.fetching.rate_limit import HostError, RateLimiter, retry_after_s
 from fedfire.errors import ModelError
 from fedfire.progress import log
 from fedfire.storage.tensor_file import MOST_HEADER_BYTES
@@ -117,10 +119,13 @@ def _download(published: Published, flag: str, damaged: Path | None) -> Path:
         )
     log.info("%sDownloading %s from Hugging Face, this once.", lack, name)
     try:
+        _wait_while_busy(published)
         again = damaged is not None
         return Path(
             hf_hub_download(name, FILE_NAME, revision=published.revision, force_download=again)
         )
+    except HostError as error:
+        raise ModelError(f"{lack}Cannot download {name}. {error} Or {other_way}") from error
     except Exception as error:  # The hub lets its HTTP library's errors through, whichever it is.
         why, remedy = _explained(error)
         raise ModelError(
@@ -128,12 +133,34 @@ def _download(published: Published, flag: str, damaged: Path | None) -> Path:
         ) from error
 
 
+def _wait_while_busy(published: Published) -> None:
+    """The hub's client repeats a refused request at once, and then waits for hours in silence."""
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url
+
+    url = hf_hub_url(published.repository, FILE_NAME, revision=published.revision)
+    limiter = RateLimiter()
+    while True:
+        with limiter.turn():
+            try:
+                get_hf_file_metadata(url)
+                return
+            except Exception as error:  # Any other fault is for the download to retry or report.
+                if (reply := _refusal_in(error)) is None:
+                    return
+            limiter.refused(f"The hub answers {reply.status_code}", retry_after_s(reply.headers))
+
+
+def _refusal_in(error: BaseException | None) -> Any:
+    """The reply of a host that is busy, if that is the error."""
+    reply = getattr(error, "response", None)
+    return reply if getattr(reply, "status_code", None) in (429, 503) else None
+
+
 def _explained(error: BaseException) -> tuple[str, str]:
     """The cause, and its remedy."""
     for cause in (error, error.__cause__):
-        status = getattr(getattr(cause, "response", None), "status_code", None)
-        if status in (429, 503):
-            return f"it answers {status}, and asks for fewer requests", "Try again later"
+        if (reply := _refusal_in(cause)) is not None:
+            return f"it answers {reply.status_code}", "Try again later"
         if isinstance(cause, OSError) and cause.errno in _DISK_ERRORS:
             return f"its cache: {cause.strerror}", "Set HF_HOME to a folder that can be written"
     return type(error).__name__, "Check the connection"

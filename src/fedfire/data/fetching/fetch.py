@@ -4,16 +4,18 @@ import hashlib
 import io
 import os
 import threading
-import time
-from contextlib import suppress
-from email.utils import mktime_tz, parsedate_tz
 from pathlib import Path
 from typing import BinaryIO
 from urllib.parse import urlsplit
 
 import requests
 
-from fedfire.data.fetching.rate_limit import MOST_REFUSALS, MOST_SILENCES, RateLimiter
+from fedfire.data.fetching.rate_limit import (
+    MOST_REFUSALS,
+    MOST_SILENCES,
+    RateLimiter,
+    retry_after_s,
+)
 from fedfire.errors import DataError, UsageError
 from fedfire.progress import track
 from fedfire.storage.atomic import PARTIAL_SUFFIX
@@ -94,7 +96,7 @@ class Host:
                 if reply.status_code not in _TRY_AGAIN and "Retry-After" not in reply.headers:
                     self.limiter.answered()
                     break
-                self.limiter.refused(why, _retry_after_s(reply))
+                self.limiter.refused(why, retry_after_s(reply.headers))
         raise DataError(why)
 
     def _copy(self, path: str, out: BinaryIO, most_bytes: int, shown: bool) -> None:
@@ -143,15 +145,3 @@ def has_checksum(file: Path, checksum: str) -> bool:
 def _empty(out: BinaryIO) -> None:
     out.seek(0)
     out.truncate()
-
-
-def _retry_after_s(reply: requests.Response) -> float:
-    """The header gives seconds or a date, which is by the host's own clock."""
-    stated = reply.headers.get("Retry-After", "").strip()
-    if stated.isdecimal():
-        return min(float(stated), 10**9)
-    with suppress(ValueError, OverflowError):
-        if until := parsedate_tz(stated):
-            now = parsedate_tz(reply.headers.get("Date", ""))
-            return mktime_tz(until) - (mktime_tz(now) if now else time.time())
-    return 0

@@ -2,8 +2,9 @@
 
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from email.utils import mktime_tz, parsedate_tz
 
 from fedfire.errors import DataError
 from fedfire.progress import duration, log
@@ -52,13 +53,13 @@ class RateLimiter:
             if not self._pause_left_s():  # Otherwise it was asked before the host said to wait.
                 self._allowed, self._failures = min(MOST_AT_ONCE, self._allowed + 1), 0
 
-    def refused(self, why: str, retry_after_s: float) -> None:
-        if retry_after_s > LONGEST_PAUSE_S:
-            wait = duration(retry_after_s)
+    def refused(self, why: str, asked_s: float) -> None:
+        if asked_s > LONGEST_PAUSE_S:
+            wait = duration(asked_s)
             self.stop(HostError(f"{why}, and asks for a pause of {wait}. Run this again then."))
         else:
             ending = HostError(f"{why}, again and again. Run this again later.")
-            self._pause(why, retry_after_s, MOST_REFUSALS, ending)
+            self._pause(why, asked_s, MOST_REFUSALS, ending)
 
     def unanswered(self, why: str) -> None:
         ending = UnreachableError(f"{why}. Check the connection, and run this again.")
@@ -84,3 +85,15 @@ class RateLimiter:
 
     def _pause_left_s(self) -> float:
         return max(0, self._paused_until_s - time.monotonic())
+
+
+def retry_after_s(headers: Mapping[str, str]) -> float:
+    """`Retry-After` gives seconds or a date, which is by the host's own clock."""
+    stated = headers.get("Retry-After", "").strip()
+    if stated.isdecimal():
+        return min(float(stated), 10**9)
+    with suppress(ValueError, OverflowError):
+        if until := parsedate_tz(stated):
+            now = parsedate_tz(headers.get("Date", ""))
+            return mktime_tz(until) - (mktime_tz(now) if now else time.time())
+    return 0
