@@ -14,7 +14,10 @@ from fedfire.api.exporting import export
 from fedfire.detector import starter
 from fedfire.detector.dinov2 import Dinov2
 from fedfire.detector.model import Model
+from fedfire.detector.scanner import Scanner
 from fedfire.errors import ModelError
+from fedfire.watch.config import Config
+from fedfire.watch.outfit import Outfit
 from fedfire.watch.shelf import Shelf, name_of_file, open_checked
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -157,6 +160,18 @@ def test_a_huge_file_is_refused_unread(tmp_path, name):
     for opened in (Detector, name_of_file):
         with pytest.raises(ModelError, match="at most 1,000,000,000"):
             opened(tmp_path / name)
+
+
+def test_a_watch_keeps_its_model_and_has_a_fault_while_the_file_is_damaged(exported, tmp_path):
+    (file := tmp_path / "fire.onnx").write_bytes(exported)
+    outfit = Outfit(Config(model=file), in_use := Scanner.open(file))
+    said = []
+    for content in (flipped(exported, where(exported, PATCH_HEAD)), exported):
+        file.write_bytes(content)
+        outfit.refresh()
+        said += [(happening.kind, happening.label) for happening in outfit.happenings(0)]
+        assert outfit.scanner is in_use
+    assert said == [("fault_start", "model"), ("fault_end", "model")]
 
 
 def test_a_model_that_changed_on_the_shelf_is_refused_and_not_held(tmp_path):

@@ -9,7 +9,7 @@ from typing import Any
 from onnx import ModelProto, shape_inference
 
 MOST_FIELDS = 500_000
-"""The starter's export has about 3,000. Parsed, a field of two bytes can take two hundred."""
+"""The starter's export has about 3,500. Parsed, a field of two bytes can take two hundred."""
 MOST_VALUES = 2**27
 """In one tensor that the graph computes."""
 
