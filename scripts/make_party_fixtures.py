@@ -19,16 +19,14 @@ from fedfire.data.scenes import write_scenes
 from fedfire.detector.places import Place
 from fedfire.study.conducting import Request, conduct
 from fedfire.watch import calibration, drawn_masks
-from fedfire.watch.archive import Archive
-from fedfire.watch.clerk import Clerk
 from fedfire.watch.config import JsonLines
-from fedfire.watch.delivery.lines import LinesDestination
 from fedfire.watch.events import Detail
 from fedfire.watch.happening import Happening
 from fedfire.watch.sentry import Report
 from fedfire.watch.shelf import Shelf
 from tests.support.backbone import write_tiny_dinov2
 from tests.support.deployment import Deployment
+from tests.support.dispatching import dispatching
 from tests.support.views import view
 
 target = Path(sys.argv[1]).resolve()
@@ -48,11 +46,11 @@ with tempfile.TemporaryDirectory() as name:
         file.write_text(file.read_text().replace(f"{scratch}/", ""))
 
 (state := target / "watch").mkdir()
-clerk = Clerk(print, Archive(state, 10**8), [LinesDestination(JsonLines(name="log", path=state))])
 seen, box = Image.fromarray(view(size=(16, 12))), Place("smoke", 0.2, 0.2, 0.6, 0.6, 0.9)
 detail = Detail(scores=((1, 0.8), (2, 0.9)), threshold=0.5, sensitivity=0)
 alarm = Happening("alarm_start", "smoke", 2, score=0.9, boxes=(box,))
-clerk.file(Report("yard", alarm, seen, detail=detail, frames=(seen,)))
+with dispatching(state, JsonLines(name="log", path=state)) as (dispatcher, _):
+    dispatcher.dispatch(Report("yard", alarm, seen, detail=detail, frames=(seen,)))
 incidents = Incidents(state)
 (incident,) = incidents.unacknowledged()
 Marks(state).keep(incident, incidents.steps(incident.id), "neutral")

@@ -23,7 +23,7 @@ from fedfire.errors import DataError
 from fedfire.storage.records import store_record
 from fedfire.watch.board import Board, CameraStatus, WatchStatus, key_of
 from fedfire.watch.events import Event
-from fedfire.watch.store import Store
+from fedfire.watch.store import Entry, Store
 from tests.support.console import PAGE, store_alarms, watch_a_fire
 from tests.support.views import FIRE, SMOKE
 
@@ -62,7 +62,8 @@ def test_only_a_running_watch_with_fresh_frames_is_all_clear(state, client):
 def test_an_alarm_rings_until_acknowledged_and_again_for_news(state, client):
     def tell(id, kind, reason=None):
         same = {"incident": "1", "utc": "2030-01-01T00:00:00.000Z", "camera": "yard", "time_s": 0}
-        Store(state, 10**8).add(Event(event=kind, id=id, label="fire", reason=reason, **same), [])
+        event = Event(event=kind, id=id, label="fire", reason=reason, **same)
+        Store(state, 10**8).write([Entry(event=event)])
         return client.get("/live").json()
 
     def acknowledge(seen):
@@ -141,7 +142,8 @@ def test_a_marked_event_outlives_the_quota(state, client):
     assert "cannot be marked" in mark(client, lost, "fire").text
     store = Store(state, 1)
     for number in range(8):
-        store.add(kept.model_copy(update={"id": str(number), "incident": str(number)}), [])
+        event = kept.model_copy(update={"id": str(number), "incident": str(number)})
+        store.write([Entry(event=event)])
     assert client.get(f"/alarms/{lost.id}").status_code == 404
     page = client.get(f"/alarms/{kept.id}").text
     assert "<polyline" in page

@@ -11,9 +11,8 @@ from fedfire.api.watching import Watcher
 from fedfire.console.app import console
 from fedfire.console.login import Password
 from fedfire.network.address import Address
-from fedfire.watch.clerk import utc_text
 from fedfire.watch.config import Config
-from fedfire.watch.events import Event
+from fedfire.watch.events import Event, utc_text
 from fedfire.watch.store import insert_event, open_database
 from tests.support.views import FIRE, camera, colour_scanner, film
 

@@ -9,11 +9,12 @@ import socket
 import subprocess
 import threading
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+SECRET = "a secret of some length"
 PASSWORD = "p@ss#w/o:r%d"
 RTSP_PASSWORD = PASSWORD.replace(":", "^")
 """MediaMTX refuses any password with a colon."""
@@ -75,6 +76,27 @@ def broker(folder, port, settings=""):
         f"user {getpass.getuser()}\nlistener {port} 127.0.0.1\nallow_anonymous true\n{settings}"
     )
     return Process(program("mosquitto"), "-c", file, port=port)
+
+
+@contextmanager
+def subscribed(port):
+    """Gives a client, and the list of the topics and texts that it hears."""
+    from paho.mqtt.client import Client
+    from paho.mqtt.enums import CallbackAPIVersion
+
+    heard, client, is_ready = [], Client(CallbackAPIVersion.VERSION2), threading.Event()
+    client.on_message = lambda _, __, message: heard.append(
+        (message.topic, message.payload.decode())
+    )
+    client.on_subscribe = lambda *_: is_ready.set()
+    client.connect("127.0.0.1", port)
+    client.subscribe("#")
+    client.loop_start()
+    eventually(is_ready.is_set)
+    try:
+        yield client, heard
+    finally:
+        client.disconnect()
 
 
 def rtsp_server(folder):

@@ -16,19 +16,21 @@ import httpx
 import pytest
 
 from fedfire.watch.live import Live
+from fedfire.watch.store import Store
 from fedfire.watch.streams import StreamFault, frames_from
 from tests.support import services
 from tests.support.runs import COMMAND
 from tests.support.services import (
     PASSWORD,
     RTSP_PASSWORD,
+    SECRET,
     WebServer,
     eventually,
     free_port,
     publisher,
+    subscribed,
 )
 from tests.support.views import FIRE, ByColour, camera, colour_scanner, film, jpeg
-from tests.watch.test_delivery import SECRET, subscribed
 
 BLOB = (FIRE, 0.25, 0.25, 0.25)
 
@@ -197,6 +199,7 @@ def test_every_alarm_arrives_though_all_was_down_and_the_watch_was_killed(
         host = "127.0.0.1"
         port = {mqtt}
     """)
+    state = tmp_path / "state"
     out, errors = tmp_path / "out.jsonl", tmp_path / "errors.txt"
 
     @contextmanager
@@ -219,6 +222,7 @@ def test_every_alarm_arrives_though_all_was_down_and_the_watch_was_killed(
     with publisher(rtsp, "yard", rtsp.clip):
         with watch(signal.SIGKILL) as is_running:
             eventually(lambda: is_running() and raised())
+            eventually(lambda: any(e.is_alarm for _, e in Store(state, 2**30).owed()))
         with (
             services.broker(tmp_path, mqtt),
             subscribed(mqtt) as (_, heard),

@@ -2,33 +2,28 @@
 
 import os
 import threading
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any, Self
 
 from fedfire.detector.scanner import Scanner
-from fedfire.errors import DataError, RunError, UsageError, needs_extra
+from fedfire.errors import DataError, UsageError, needs_extra
 from fedfire.progress import count, log, some
-from fedfire.storage.lock import alone_in
 from fedfire.watch.annotating import write_annotated
-from fedfire.watch.archive import Archive
-from fedfire.watch.board import Poster
-from fedfire.watch.clerk import Clerk
 from fedfire.watch.config import Camera, Config, camera_of, checked, read_config
-from fedfire.watch.delivery.courier import Status
 from fedfire.watch.delivery.destinations import open_destination
-from fedfire.watch.delivery.heartbeat import beat
+from fedfire.watch.dispatcher import EventDispatcher
 from fedfire.watch.events import Event
-from fedfire.watch.live import Live, Looked
+from fedfire.watch.live_watch import LiveWatch
 from fedfire.watch.outfit import Outfit
+from fedfire.watch.recording.recorder import Recorder
 from fedfire.watch.replay import replay
 from fedfire.watch.sentry import Report
+from fedfire.watch.snapshots import Snapshots
 from fedfire.watch.source import Source
 
 PASSWORD = "FEDFIRE_CAMERA_PASSWORD"
-_TICK_S = 0.25
 _LAST_DELIVERIES_S = {True: 3, False: 30}
 """After a live watch, and after files."""
 
@@ -89,14 +84,18 @@ class Watcher:
         return self.outfit.scanner
 
     def watch_files(self, show: Callable[[Event], None], annotate: Path | None) -> bool:
-        """Whether every file was read and every event delivered."""
+        """Whether every file was read, and every event stored and delivered."""
         failed = False
-        with self._clerk(show) as clerk:
+        with self._dispatching(show) as (dispatcher, recorder):
+            self.outfit.refresh()
+            if recorder:
+                recorder.write_aside(self.outfit.shelve)
+                recorder.flush(_LAST_DELIVERIES_S[False])  # What the last watch left comes first.
             for happening in self.outfit.happenings(0):
-                clerk.report(Report(None, happening))
+                dispatcher.dispatch(Report(None, happening))
             for camera in self.outfit.cameras:
                 try:
-                    replayed = replay(camera, self.scanner, clerk.report)
+                    replayed = replay(camera, self.scanner, dispatcher.dispatch)
                 except DataError as error:
                     log.error("%s", error)
                     failed = True
@@ -112,32 +111,16 @@ class Watcher:
                     target = output_file(annotate, camera, ".mp4")
                     write_annotated(target, camera, replayed, self.scanner.card.threshold)
                     log.info("Wrote %s.", target)
-        return not failed and not any(courier.waiting for courier in clerk.couriers)
+        return not failed and dispatcher.is_done
 
     def watch_live(self, show: Callable[[Event], None], stopped: threading.Event) -> None:
-        config = self.config
+        config, metrics = self.config, None
         with ExitStack() as stack:
-            on_look: Callable[[Looked], None] = lambda looked: None  # noqa: E731
             if config.metrics:
                 with needs_extra("alerts"):
                     from fedfire.watch.delivery.metrics import Metrics
                 metrics = stack.enter_context(closing(Metrics(config.metrics)))
-                on_look = metrics.looked
-            clerk = stack.enter_context(self._clerk(show))
-            live = Live(self.outfit.cameras, self.scanner, clerk.report, on_look)
-            poster = config.state and stack.enter_context(
-                closing(Poster(config.state, config.cameras))
-            )
-            stack.callback(live.stop)
-            stack.callback(stopped.set)
-            live.start()
-            following = (stopped, live.retune)
-            follower = threading.Thread(target=self.outfit.follow, args=following, daemon=True)
-            follower.start()
-            if config.heartbeat:
-                how = (config.heartbeat.get_secret_value(), config.heartbeat_s)
-                arguments = (*how, lambda: live.is_scoring, stopped)
-                threading.Thread(target=beat, args=arguments, daemon=True).start()
+            dispatcher, recorder = stack.enter_context(self._dispatching(show))
             kept = (
                 f"Events are kept in {config.state}."
                 if config.state
@@ -148,40 +131,23 @@ class Watcher:
                 count(len(config.cameras), "camera"),
                 kept,
             )
-            while not stopped.is_set():
-                live.tick()
-                if not clerk.is_alive:
-                    raise RunError("Events can no longer be stored or delivered. Start it again.")
-                if not (follower.is_alive() or stopped.is_set()):
-                    raise RunError("New masks and models are no longer taken up. Start it again.")
-                for happening in self.outfit.happenings(live.now_s()):
-                    clerk.report(Report(None, happening))
-                if poster:
-                    poster.show(live.sentries, dict(clerk.troubles), live.now_s())
-                statuses = {s.camera.name: Status(s.state.label, s.fault) for s in live.sentries}
-                for courier in clerk.couriers:
-                    courier.destination.show(statuses)
-                if config.metrics:
-                    metrics.show(statuses, clerk.couriers)
-                time.sleep(_TICK_S)
+            LiveWatch(config, self.outfit, dispatcher, recorder, metrics).run(stopped)
 
     @contextmanager
-    def _clerk(self, show: Callable[[Event], None]) -> Iterator[Clerk]:
-        config, archive = self.config, None
+    def _dispatching(
+        self, show: Callable[[Event], None]
+    ) -> Iterator[tuple[EventDispatcher, Recorder | None]]:
+        config, recorder, snapshots = self.config, None, Snapshots(self.config.state)
         with ExitStack() as stack:
             if config.state:
-                config.state.mkdir(mode=0o700, parents=True, exist_ok=True)
-                stack.enter_context(alone_in(config.state))
-                archive = Archive(config.state, config.quota_mb * 10**6)
-            self.outfit.refresh()
-            self.outfit.shelve()
+                recorder = Recorder(config.state, config.quota_mb * 10**6)
+                stack.enter_context(closing(recorder)).open()
             destinations = [
-                open_destination(d, config.state, self.is_live) for d in config.destinations
+                open_destination(each, snapshots, self.is_live) for each in config.destinations
             ]
-            clerk = Clerk(show, archive, destinations)
-            clerk.start()
-            stack.callback(clerk.close, _LAST_DELIVERIES_S[self.is_live])
-            yield clerk
+            dispatcher = EventDispatcher(show, recorder, destinations, snapshots)
+            stack.callback(dispatcher.close, _LAST_DELIVERIES_S[self.is_live])
+            yield dispatcher, recorder
 
 
 def output_file(folder: Path, camera: Camera, suffix: str) -> Path:

@@ -20,6 +20,7 @@ from fedfire.cli.terminal import complain
 from fedfire.cli.train import train
 from fedfire.cli.watch import watch
 from fedfire.errors import FedfireError, UsageError
+from fedfire.threads import exiting_past_abandoned_threads
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 for command in (demo, inspect, train, evaluate, detect, export, watch, console):
@@ -48,6 +49,7 @@ def _root(
     """Train one fire and smoke detector across sites, while every picture stays at home."""
 
 
+@exiting_past_abandoned_threads()
 def main() -> None:
     try:
         app(prog_name="fedfire")

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from fedfire.progress import console, log
+from fedfire.threads import join_within, start_thread
 
 Later = Callable[[Callable[[], None]], None]
 _MOST_WAITING = 10_000
@@ -53,14 +54,13 @@ def writing_aside() -> Iterator[Later]:
                 with suppress(OSError, SystemExit):  # Rich exits on a broken pipe.
                     waiting.popleft()()
 
-    writer, usual = threading.Thread(target=write, daemon=True), log.handlers
+    writer, usual = start_thread(write), log.handlers
     log.handlers = [_Handler(waiting.append)]
-    writer.start()
     try:
         yield waiting.append
     finally:
         done.set()
-        writer.join(5)
+        join_within([writer], 5)
         log.handlers = usual
 
 

@@ -3,7 +3,7 @@
 import sqlite3
 import uuid
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
 from fedfire.watch.events import Detail, Event
@@ -13,6 +13,7 @@ MISSED = "missed"
 """The label of an event that the watch did not see, and a person did."""
 MOST_COUNTED = 100
 _MOST_EVENTS = 50
+_BANNER_S = 2
 _BATCH = 500
 _LAST = 2**62
 
@@ -84,10 +85,15 @@ class Incidents:
             before = batch[-1].number
 
     def get(self, id: str) -> Incident | None:
-        return next(iter(self._select("WHERE id = ?", id)), None)
+        with self._database.transaction(writes=False) as db:
+            row = db.execute(f"{_SELECT} WHERE id = ?", [id]).fetchone()
+        return Incident(*row) if row else None
 
     def unacknowledged(self) -> list[Incident]:
-        return self._select("WHERE news IS NOT NULL ORDER BY news DESC LIMIT ?", MOST_COUNTED)
+        """Every page's banner asks this, and must show an alarm even while the file is held."""
+        query = f"{_SELECT} WHERE news IS NOT NULL ORDER BY news DESC LIMIT ?"
+        with replace(self._database, busy_s=_BANNER_S).transaction(writes=False) as db:
+            return [Incident(*row) for row in db.execute(query, [MOST_COUNTED])]
 
     def cameras(self) -> list[str]:
         """Hops from name to name in the index."""
@@ -140,10 +146,6 @@ class Incidents:
                 (id := uuid.uuid4().hex, utc, camera, MISSED, snapshot, utc),
             )
             return Incident(*db.execute(f"{_SELECT} WHERE id = ?", [id]).fetchone())
-
-    def _select(self, rest: str, *values: object) -> list[Incident]:
-        with self._database.transaction(writes=False) as db:
-            return [Incident(*row) for row in db.execute(f"{_SELECT} {rest}", values)]
 
     def _change(self, rest: str, *values: object) -> None:
         with self._database.transaction() as db:

@@ -22,9 +22,9 @@ from fedfire.errors import DataError
 from fedfire.storage.atomic import PRIVATE, write_atomically
 from fedfire.storage.records import Record, load_record, store_record
 from fedfire.storage.spreadsheet import csv_lines
-from fedfire.watch import media
 from fedfire.watch.alarm import LOOKS_OF_FLAME
 from fedfire.watch.events import Detail, Event
+from fedfire.watch.recording import media
 
 FOLDER = "marked"
 SEEN = "seen.jpg"

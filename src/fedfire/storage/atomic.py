@@ -25,8 +25,21 @@ def write_atomically(
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
-    if durable and os.name == "posix":  # The rename lives in the folder, which Windows cannot sync.
-        folder = os.open(path.parent, os.O_RDONLY)
+    if durable:
+        _sync_folder(path.parent)
+
+
+def make_durable(path: Path) -> None:
+    """Return once a file that was written without `durable` is on the disk."""
+    with path.open("r+b") as file:
+        os.fsync(file.fileno())
+    _sync_folder(path.parent)
+
+
+def _sync_folder(path: Path) -> None:
+    """A rename lives in the folder, which Windows cannot sync."""
+    if os.name == "posix":
+        folder = os.open(path, os.O_RDONLY)
         try:
             os.fsync(folder)
         finally:

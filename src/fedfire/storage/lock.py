@@ -10,11 +10,11 @@ from fedfire.errors import RunError
 LOCK = ".lock"
 
 
-def alone_in(folder: Path) -> AbstractContextManager[object]:
-    """Takes the lock at once. Leaving the context gives it back."""
+def alone_in(folder: Path, standing_for: Path | None = None) -> AbstractContextManager[object]:
+    """Takes the lock at once. Leaving the context, on any thread, gives it back."""
     try:
-        return FileLock(folder / LOCK, timeout=0).acquire()
+        return FileLock(folder / LOCK, timeout=0, thread_local=False).acquire()
     except Timeout as error:
         raise RunError(
-            f"Another fedfire is at work in {folder}. Wait for it, or stop it."
+            f"Another fedfire is at work in {standing_for or folder}. Wait for it, or stop it."
         ) from error

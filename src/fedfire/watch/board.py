@@ -4,7 +4,7 @@ import hashlib
 import math
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
@@ -15,11 +15,13 @@ from fedfire.data.video import upright
 from fedfire.detector.annotation import as_jpeg
 from fedfire.storage.atomic import PRIVATE, write_atomically
 from fedfire.storage.records import Record, load_record
+from fedfire.threads import join_within, start_thread
 from fedfire.watch.alarm import boxes_of
 from fedfire.watch.config import Camera
 from fedfire.watch.events import Area
+from fedfire.watch.live_camera import LiveCamera
 from fedfire.watch.masks import Polygon
-from fedfire.watch.sentry import Sentry
+from fedfire.watch.recording.recorder import Recorder
 
 STALE_S = 6
 """A status that is older says nothing of the cameras."""
@@ -82,19 +84,24 @@ class Poster:
     """Writes on a thread of its own, and only what it is handed. So a slow disk holds up no
     alarm, and a watch that has hung looks stopped."""
 
-    def __init__(self, state: Path, configured: Sequence[Camera]) -> None:
-        self._board, self._stopped = Board(state), threading.Event()
+    def __init__(
+        self, recorder: Recorder, configured: Sequence[Camera], on_first: Callable[[Board], None]
+    ) -> None:
+        """`on_first` gets the board while that still shows the last watch."""
+        self._recorder, self._board = recorder, Board(recorder.folder)
         self._configured = {camera.name: len(camera.masks) for camera in configured}
+        self._on_first: Callable[[Board], None] | None = on_first
         self._latest: tuple[WatchStatus, dict[str, tuple[float, VideoFrame]]] | None = None
         self._written: dict[str, float] = {}
         """The time of the frame that is on the disk."""
-        self._thread = threading.Thread(target=self._run, daemon=True)
-        self._thread.start()
+        self._stopped = threading.Event()
+        self._thread = start_thread(self._run)
 
-    def show(self, sentries: Sequence[Sentry], faults: dict[str, str], now_s: float) -> None:
-        utc_s, frames = time.time(), {s.camera.name: s.newest for s in sentries if s.newest}
+    def show(self, live: Sequence[LiveCamera], faults: dict[str, str], now_s: float) -> None:
+        utc_s, sentries = time.time(), [camera.sentry for camera in live]
+        frames = {s.camera.name: s.newest for s in sentries if s.newest}
         cameras = tuple(
-            _status_of(s, utc_s - now_s, self._configured[s.camera.name]) for s in sentries
+            _status_of(c, utc_s - now_s, self._configured[c.sentry.camera.name]) for c in live
         )
         self._latest = (
             WatchStatus(utc_s=utc_s, running=True, cameras=cameras, faults=faults),
@@ -103,18 +110,24 @@ class Poster:
 
     def close(self) -> None:
         self._stopped.set()
-        self._thread.join(2)
+        join_within([self._thread], 2)
 
     def _run(self) -> None:
-        while not self._stopped.wait(_POST_S):
-            self._post(running=True)
-        self._post(running=False)
+        is_running = True
+        while is_running:
+            is_running = not self._stopped.is_set()
+            if self._recorder.may_write:
+                with self._recorder.monitor.guard("status"):
+                    self._post(is_running)
+            self._stopped.wait(_POST_S)
 
     def _post(self, running: bool) -> None:
-        if not self._latest:
-            return
-        board, (status, frames) = self._board, self._latest
-        with suppress(OSError):  # The console then shows a fault.
+        board = self._board
+        if self._on_first:
+            self._on_first(board)
+            self._on_first = None
+        elif self._latest:
+            status, frames = self._latest
             board.folder.mkdir(mode=0o700, exist_ok=True)
             content = status.model_copy(update={"running": running}).model_dump_json().encode()
             write_atomically(board.status_file, content, PRIVATE, durable=False)
@@ -129,19 +142,22 @@ class Poster:
             time_s, frame = frames[name]
             is_due = time_s - self._written.get(name, -math.inf) > gap_s
             if is_due and time.monotonic() - began_s < _POST_S / 2:
-                content = as_jpeg(upright(frame), _FRAME_PX)
+                try:
+                    content = as_jpeg(upright(frame), _FRAME_PX)
+                except Exception:  # The camera has a fault of its own, and the disk has none.
+                    continue
                 write_atomically(
                     self._board.frame_file(key_of(name)), content, PRIVATE, durable=False
                 )
                 self._written[name] = time_s
 
 
-def _status_of(sentry: Sentry, began_utc_s: float, configured: int) -> CameraStatus:
-    state = sentry.state
+def _status_of(camera: LiveCamera, began_utc_s: float, configured: int) -> CameraStatus:
+    sentry, state = camera.sentry, camera.sentry.state
     return CameraStatus(
         name=sentry.camera.name,
         alarm=state.label,
-        fault=sentry.fault,
+        fault=camera.fault,
         boxes=tuple(map(Area.of, boxes_of(state, 0))),
         frame_utc_s=began_utc_s + sentry.newest[0] if sentry.newest else None,
         masks=sentry.camera.masks[:configured],

@@ -42,6 +42,11 @@ def _bare_host(host: str) -> str:
     return host
 
 
+def _mqtt_version(written: object) -> str:
+    text = str(written).strip().lower().removeprefix("v")
+    return {"5.0": "5", "311": "3.1.1"}.get(text, text)
+
+
 Name = Annotated[
     str, BeforeValidator(str), Field(min_length=1, max_length=64), AfterValidator(_printable)
 ]
@@ -91,6 +96,9 @@ class Mqtt(Record):
     password: SecretStr | None = None
     topic: str = Field(default="fedfire", pattern=r"^[\w-]+(/[\w-]+)*$")
     discovery: str = Field(default="homeassistant", pattern=r"^([\w-]+(/[\w-]+)*)?$")
+    version: Annotated[Literal["5", "3.1.1"], BeforeValidator(_mqtt_version)] = "5"
+    """Never chosen by trial, since a 3.1.1 broker drops a message that it refuses in silence."""
+    retain: bool = True
 
 
 class Apprise(Record):

@@ -1,6 +1,7 @@
 """An event, as it is printed, stored and delivered."""
 
 import json
+from datetime import UTC, datetime
 from typing import Self
 
 from fedfire.detector.places import Place
@@ -73,6 +74,15 @@ class Event(Record):
     def is_alarm(self) -> bool:
         return self.event.startswith("alarm")
 
+    @property
+    def is_end(self) -> bool:
+        return self.event.endswith("_end")
+
+    @property
+    def subject(self) -> tuple[str | None, str]:
+        """What it is about: a camera's alarm, or one of its faults. One is open at a time."""
+        return self.camera, "alarm" if self.is_alarm else self.label
+
     def to_json(self) -> str:
         return json.dumps(self.model_dump(mode="json"))
 
@@ -93,3 +103,11 @@ class Event(Record):
 def _ending(reason: str) -> str:
     """A stored event may come from a later release, with a reason that this one does not know."""
     return _ENDS.get(reason, f"is UNKNOWN ({reason or 'no reason was given'})")
+
+
+def utc_text(time_s: float) -> str:
+    return (
+        datetime.fromtimestamp(time_s, UTC)
+        .isoformat(timespec="milliseconds")
+        .replace("+00:00", "Z")
+    )

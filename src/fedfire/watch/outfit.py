@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from fedfire.detector.scanner import Scanner
-from fedfire.errors import FedfireError, ModelError
+from fedfire.errors import ModelError
 from fedfire.progress import log
 from fedfire.watch import calibration, drawn_masks
 from fedfire.watch.config import Camera, Config
@@ -28,14 +28,20 @@ class Outfit:
         self.cameras = list(config.cameras)
         self._faults = {label: Fault(label) for label in ("model", "settings")}
         self._troubles: dict[str, str] = {}
-        self._stamps = self._stamped()
+        self._may_pass = False
+        """Whether a trouble came from the disk, and can end with no file having changed."""
+        self.is_current = threading.Event()
+        """Set once `follow` has read the state folder for the first time."""
 
     def refresh(self) -> None:
+        self._may_pass = False
         for label, take in (("model", self._take_model), ("settings", self._take_settings)):
             try:
                 take()
-            except (FedfireError, OSError) as error:
-                self._troubles[label] = f"it watches on as it was. {str(error).rstrip('.')}"
+            except Exception as error:  # A damaged file can fail a library in any way.
+                why = str(error).rstrip(".") or type(error).__name__
+                self._troubles[label] = f"it watches on as it was. {why}"
+                self._may_pass |= isinstance(error, OSError)
             else:
                 self._troubles.pop(label, None)
 
@@ -48,17 +54,18 @@ class Outfit:
         ]
 
     def follow(
-        self, stopped: threading.Event, retune: Callable[[list[Camera], Scanner], None]
+        self, stopped: threading.Event, on_change: Callable[[list[Camera], Scanner], None]
     ) -> None:
         """A file counts once it has stopped changing, since a copy takes a while."""
-        seen = self._stamps
-        while not stopped.wait(_POLL_S):
+        taken, seen = None, self._stamped()
+        while not stopped.is_set():
             before, seen = seen, self._stamped()
-            if seen == before != self._stamps:
-                self._stamps = seen
+            if seen == before and (seen != taken or self._may_pass):
+                taken = seen
                 self.refresh()
-                retune(self.cameras, self.scanner)
-                self.shelve()
+                on_change(self.cameras, self.scanner)
+                self.is_current.set()
+            stopped.wait(_POLL_S)
 
     def _stamped(self) -> list[tuple[int, ...] | None]:
         files = [self._file]

@@ -2,12 +2,17 @@
 
 import sqlite3
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from itertools import combinations
 from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
 
 from fedfire.data.layouts.recognition import EVENTS
 from fedfire.progress import count, log
 from fedfire.storage.database import Database
+from fedfire.storage.records import Record
 from fedfire.watch.events import Detail, Event
 
 _TABLES = """
@@ -28,6 +33,7 @@ CREATE TABLE owed (
 """An incident is an alarm or a fault from start to end. `latest` is the number of its last event
 that calls for attention, and so is `news` until somebody acknowledges that."""
 FILTERS = ("camera", "label", "mark")
+_COLUMNS = "id, incident, event, utc, camera, label"
 _DELIVERED = "id NOT IN (SELECT id FROM owed WHERE refused IS NULL)"
 
 
@@ -46,40 +52,82 @@ def open_database(folder: Path, busy_s: float) -> Database:
     return Database(folder / EVENTS, 1, ";".join([_TABLES, *indexes]), advice, busy_s=busy_s)
 
 
+class Entry(Record):
+    """An event, with all that is stored of it."""
+
+    event: Event
+    detail: Detail | None = None
+    destinations: tuple[str, ...] = ()
+
+
+class Receipt(Record):
+    """A destination has had an event, or has refused it for good."""
+
+    id: str
+    destination: str
+    refused: str | None = None
+
+
 class Store:
     """Age is the order of arrival, so a clock that jumps deletes nothing."""
 
     def __init__(self, folder: Path, quota_bytes: int) -> None:
-        # A reader that holds the file, such as a backup, must not hold up an alarm.
-        self._database = open_database(folder, busy_s=1)
+        # A writer that waits for one reader keeps new readers out, such as the console.
+        self._database = open_database(folder, busy_s=0.5)
         self._quota_bytes = quota_bytes
+        self.damaged_rows = 0
 
-    def add(self, event: Event, destinations: Iterable[str], detail: Detail | None = None) -> None:
+    def write(self, entries: Iterable[Entry], receipts: Iterable[Receipt] = ()) -> None:
+        """Writing the same again changes nothing. A refused event keeps its row, and says why."""
         with self._database.transaction() as db:
-            insert_event(db, event, detail)
-            owed = ((event.id, name) for name in destinations)
-            db.executemany("INSERT OR IGNORE INTO owed VALUES (?, ?, NULL)", owed)
-            self._prune(db)
-
-    def settle(self, event: Event, destination: str, refused: str | None) -> None:
-        """A message that was refused for good is set aside with the reason."""
-        with self._database.transaction() as db:
-            which = "WHERE id = ? AND destination = ?"
-            if refused:
-                db.execute(f"UPDATE owed SET refused = ? {which}", (refused, event.id, destination))
-            else:
-                db.execute(f"DELETE FROM owed {which}", (event.id, destination))
+            for entry in entries:
+                if not db.execute("SELECT 1 FROM events WHERE id = ?", [entry.event.id]).fetchone():
+                    insert_event(db, entry.event, entry.detail)
+                    owed = ((entry.event.id, name) for name in entry.destinations)
+                    db.executemany("INSERT OR IGNORE INTO owed VALUES (?, ?, NULL)", owed)
+                    self._prune(db)
+            for receipt in receipts:
+                change = (
+                    "UPDATE owed SET refused = :refused" if receipt.refused else "DELETE FROM owed"
+                )
+                db.execute(f"{change} WHERE id = :id AND destination = :destination", dict(receipt))
 
     def owed(self) -> list[tuple[str, Event]]:
-        query = "SELECT destination, json FROM owed JOIN events USING (id) WHERE refused IS NULL"
-        with self._database.transaction() as db:
-            rows = db.execute(f"{query} ORDER BY number")
-            return [(name, Event.model_validate_json(text)) for name, text in rows]
+        query = (
+            f"SELECT CAST(destination AS TEXT), json, {_COLUMNS} FROM owed"
+            " LEFT JOIN events USING (id) WHERE refused IS NULL ORDER BY number"
+        )
+        found = [(name, self._event_in(*row)) for name, *row in self._rows(query)]
+        return [(name, event) for name, event in found if event]
 
     def left_open(self) -> list[Event]:
         """The last event of each alarm or fault that has no end."""
+        query = (
+            "SELECT json, id, id, kind || '_start', utc, camera, label"
+            " FROM open LEFT JOIN incidents ON id = incident ORDER BY number"
+        )
+        return [event for row in self._rows(query) if (event := self._event_in(*row))]
+
+    def drop_unreadable(self) -> None:
+        """Rows that lead to no event would be complained of at every start."""
         with self._database.transaction() as db:
-            return [Event.model_validate_json(t) for (t,) in db.execute("SELECT json FROM open")]
+            db.execute("DELETE FROM owed WHERE id NOT IN (SELECT id FROM events)")
+            db.execute("DELETE FROM open WHERE incident NOT IN (SELECT id FROM incidents)")
+
+    def _rows(self, query: str) -> list[Any]:
+        with self._database.transaction(writes=False) as db:
+            db.text_factory = lambda stored: stored.decode(errors="replace")
+            return db.execute(query).fetchall()
+
+    def _event_in(self, text: Any, *columns: Any) -> Event | None:
+        """A damaged event is made again from its row's other columns, which say what and where."""
+        with suppress(ValidationError):
+            return Event.model_validate_json(text)
+        self.damaged_rows += 1
+        with suppress(ValidationError):
+            event = Event(time_s=0, **dict(zip(_COLUMNS.split(", "), columns, strict=True)))
+            return event.model_copy(update={"reason": "its record is damaged"})
+        return None
 
     def _prune(self, db: sqlite3.Connection) -> None:
         """The oldest tenth goes, and what is still owed only if that is not enough."""
@@ -117,7 +165,7 @@ def insert_event(db: sqlite3.Connection, event: Event, detail: Detail | None) ->
         " VALUES (:incident, :kind, :utc, :camera, :label, :score, :snapshot)",
         row,
     )
-    if event.event.endswith("_end"):
+    if event.is_end:
         db.execute("DELETE FROM open WHERE incident = :incident", row)
         change = "ended_utc = :utc, end_reason = coalesce(:reason, 'clear')"
     else:

@@ -16,7 +16,7 @@ from fedfire.console.timeline import Timeline
 from fedfire.console.visit import Refused, Visit, Visitor, go_to
 from fedfire.data.labels import label_named
 from fedfire.storage.spreadsheet import BYTE_ORDER_MARK, csv_lines
-from fedfire.watch.clerk import utc_text
+from fedfire.watch.events import utc_text
 from fedfire.watch.reel import AFTER_S
 
 routes = APIRouter()

@@ -12,7 +12,7 @@ from fedfire.console.visit import Refused, Visit, Visitor, go_to
 from fedfire.data.labels import Label, label_named
 from fedfire.data.pictures import Box
 from fedfire.watch import drawn_masks
-from fedfire.watch.clerk import utc_text
+from fedfire.watch.events import utc_text
 from fedfire.watch.masks import Polygon, polygons
 
 routes = APIRouter()

@@ -1,24 +1,32 @@
 """From the settings to destinations, and trying each of them."""
 
+import tempfile
 import time
 import uuid
 from collections.abc import Iterator
+from concurrent.futures import Future
+from contextlib import closing
 from pathlib import Path
 
+from PIL import Image, ImageDraw
+
+from fedfire.detector.annotation import as_jpeg
 from fedfire.errors import needs_extra
-from fedfire.watch.clerk import utc_text
+from fedfire.threads import start_thread
 from fedfire.watch.config import Address, Config, JsonLines, Mqtt, Webhook
-from fedfire.watch.delivery import web
-from fedfire.watch.delivery.courier import Destination, Undelivered, any_failure_as_undelivered
+from fedfire.watch.delivery.interface import Destination, Undelivered, any_failure_as_undelivered
 from fedfire.watch.delivery.lines import LinesDestination
-from fedfire.watch.events import Event
+from fedfire.watch.delivery.web import WebhookDestination
+from fedfire.watch.delivery.worker import CALL_S, NO_ANSWER
+from fedfire.watch.events import Event, utc_text
+from fedfire.watch.snapshots import Snapshots
 
 
-def open_destination(address: Address, state: Path | None, live: bool) -> Destination:
+def open_destination(address: Address, snapshots: Snapshots, live: bool) -> Destination:
     if isinstance(address, JsonLines):
         return LinesDestination(address)
     if isinstance(address, Webhook):
-        return web.WebhookDestination(address)
+        return WebhookDestination(address)
     with needs_extra("alerts"):
         if isinstance(address, Mqtt):
             from fedfire.watch.delivery.mqtt import MqttDestination
@@ -26,11 +34,11 @@ def open_destination(address: Address, state: Path | None, live: bool) -> Destin
             return MqttDestination(address, keeps_state=live)
         from fedfire.watch.delivery.services import AppriseDestination
 
-        return AppriseDestination(address, state)
+        return AppriseDestination(address, snapshots)
 
 
 def try_each(config: Config) -> Iterator[tuple[str, str | None]]:
-    """Each destination's name, and why a test alarm did not reach it."""
+    """Each destination's name, and why a test alarm, sent as a real one is, did not reach it."""
     id = uuid.uuid4().hex
     event = Event(
         event="alarm_start",
@@ -42,13 +50,31 @@ def try_each(config: Config) -> Iterator[tuple[str, str | None]]:
         label="test",
         reason="test",
     )
-    for address in config.destinations:
-        destination = open_destination(address, None, live=False)
-        try:
-            with any_failure_as_undelivered():
-                destination.send(event)
-            yield destination.name, None
-        except Undelivered as error:
-            yield destination.name, str(error)
-        finally:
-            destination.close()
+    with tempfile.TemporaryDirectory() as folder:
+        pictured = event.model_copy(update={"snapshot": "test.jpg"})
+        Path(folder, "test.jpg").write_bytes(_test_card(event))
+        for address in config.destinations:
+            destination = open_destination(address, Snapshots(Path(folder)), live=False)
+            sent, outcome = pictured if address.kind == "apprise" else event, Future[str | None]()
+            start_thread(_try, destination, sent, outcome)
+            with closing(destination):
+                try:
+                    yield destination.name, outcome.result(CALL_S)
+                except TimeoutError:
+                    yield destination.name, NO_ANSWER
+
+
+def _try(destination: Destination, event: Event, outcome: Future[str | None]) -> None:
+    try:
+        with any_failure_as_undelivered():
+            destination.send(event)
+        outcome.set_result(None)
+    except Undelivered as error:
+        outcome.set_result(str(error))
+
+
+def _test_card(event: Event) -> bytes:
+    """It is drawn, so that a test shows nothing that a camera saw."""
+    card = Image.new("RGB", (640, 360), "white")
+    ImageDraw.Draw(card).text((320, 180), event.sentence(), "black", anchor="mm", font_size=28)
+    return as_jpeg(card)

@@ -1,9 +1,10 @@
 """A file of JSON lines."""
 
 import os
+import threading
 
 from fedfire.watch.config import JsonLines
-from fedfire.watch.delivery.courier import Destination, Undelivered
+from fedfire.watch.delivery.interface import Destination, Unavailable
 from fedfire.watch.events import Event
 
 
@@ -12,15 +13,16 @@ class LinesDestination(Destination):
 
     def __init__(self, config: JsonLines) -> None:
         self.name = config.name
-        self._path = config.path
+        self._path, self._writing = config.path, threading.Lock()
 
     def send(self, event: Event) -> None:
         try:
             with self._path.open("a+b") as file:
-                file.seek(max(0, file.tell() - 1))
-                torn = file.read(1) not in (b"", b"\n")  # By a full disk or a power cut.
-                file.write(b"\n" * torn + event.to_json().encode() + b"\n")
-                file.flush()
+                with self._writing:
+                    file.seek(max(0, file.seek(0, os.SEEK_END) - 1))
+                    torn = file.read(1) not in (b"", b"\n")  # By a full disk or a power cut.
+                    file.write(b"\n" * torn + event.to_json().encode() + b"\n")
+                    file.flush()
                 os.fsync(file.fileno())
         except OSError as error:
-            raise Undelivered(f"{self._path} cannot be written ({error.strerror})") from error
+            raise Unavailable(f"{self._path} cannot be written ({error.strerror})") from error

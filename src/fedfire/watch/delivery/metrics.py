@@ -1,6 +1,6 @@
 """Prometheus metrics."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from prometheus_client import (
     CollectorRegistry,
@@ -12,7 +12,8 @@ from prometheus_client import (
 )
 
 from fedfire.errors import RunError, UsageError
-from fedfire.watch.delivery.courier import Courier, Status
+from fedfire.watch.delivery.interface import Status
+from fedfire.watch.delivery.worker import DeliveryWorker
 from fedfire.watch.live import Looked
 
 _SECONDS = (0.1, 0.25, 0.5, 0.75, 1, 1.25, 1.5, 2, 3, 4, 5, 10, 30)
@@ -42,7 +43,9 @@ class Metrics:
         )
         self._score = gauge("score", "The last score")
         self._alarm = gauge("alarm", "1 while an alarm is open")
-        self._fault = gauge("fault", "1 while the camera cannot see")
+        self._fault = gauge("fault", "0 only while the camera's frames arrive whole and are scored")
+        self._watch_fault = gauge("watch_fault", "1 while the watch itself has that fault", "label")
+        self._watch_faults = {"storage", "overload", "model", "settings"}
         self._waiting = gauge("undelivered", "Events that wait", "destination")
         try:
             self._server, _ = start_http_server(
@@ -58,12 +61,20 @@ class Metrics:
         self._passes.labels(look.camera).inc(look.passes)
         self._score.labels(look.camera).set(look.seen.score)
 
-    def show(self, cameras: Mapping[str, Status], couriers: Sequence[Courier]) -> None:
+    def show(
+        self,
+        cameras: Mapping[str, Status],
+        faults: Collection[str],
+        workers: Sequence[DeliveryWorker],
+    ) -> None:
         for name, status in cameras.items():
             self._alarm.labels(name).set(bool(status.alarm))
             self._fault.labels(name).set(bool(status.fault))
-        for courier in couriers:
-            self._waiting.labels(courier.destination.name).set(courier.waiting)
+        self._watch_faults.update(faults)
+        for label in self._watch_faults:
+            self._watch_fault.labels(label).set(label in faults)
+        for worker in workers:
+            self._waiting.labels(worker.destination.name).set(worker.waiting)
 
     def close(self) -> None:
         self._server.shutdown()

@@ -1,146 +1,138 @@
 """MQTT: events on one topic, each camera's state on its own, and Home Assistant's discovery."""
 
-import hashlib
 import json
-import re
 import threading
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
-from typing import Any
+import time
+from collections.abc import Mapping
+from dataclasses import asdict
 
-from paho.mqtt.client import Client
-from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
+from paho.mqtt.client import MQTTMessage
 
+from fedfire.progress import log
+from fedfire.threads import start_thread, wait_until
 from fedfire.watch.config import Mqtt
-from fedfire.watch.delivery.courier import Destination, RefusedForGood, Status, Undelivered
+from fedfire.watch.delivery.home_assistant import discovery_messages, state_topic, status_topic
+from fedfire.watch.delivery.interface import (
+    Destination,
+    Status,
+    Unavailable,
+    Undelivered,
+    any_failure_as_undelivered,
+)
+from fedfire.watch.delivery.mqtt_connection import TIMEOUT_S, MqttConnection, RetainUnsupported
 from fedfire.watch.events import Event
 
-_TIMEOUT_S = 10
-_KEEPALIVE_S = 20
+_PAUSE_S, _PAUSE_AFTER_REFUSAL_S = 1, 5
+_REPEAT_S = 30
+"""Between repeats of every state, on a broker that retains none."""
+_NOT_WATCHED = Status(None, "not watched")
 
 
 class MqttDestination(Destination):
     def __init__(self, config: Mqtt, keeps_state: bool) -> None:
-        """A test alarm or a file must not touch the state that a running watch publishes."""
-        self.name = config.name
+        """A test alarm or a file logs in as a watch does, but leaves the published state alone."""
+        self.name, self.outage = config.name, "it does not answer"
         self._config, self._keeps_state = config, keeps_state
-        self._status = f"{config.topic}/status"
         self._cameras: Mapping[str, Status] = {}
-        self._connected, self._cause = threading.Event(), "it cannot be reached"
-        self._answers: dict[int, Any] = {}
-        self._answered = threading.Condition()
-        # In version 3 a broker drops a message that it does not allow without saying so.
-        self._client = client = Client(
-            CallbackAPIVersion.VERSION2, protocol=MQTTProtocolVersion.MQTTv5
-        )
-        if config.username:
-            password = config.password.get_secret_value() if config.password else None
-            client.username_pw_set(config.username, password)
-        if secure := config.tls or config.ca_file:
-            client.tls_set(str(config.ca_file) if config.ca_file else None)
-        if keeps_state:
-            client.will_set(self._status, "offline", qos=1, retain=True)
-        client.on_connect, client.on_publish = self._on_connect, self._on_publish
-        client.on_disconnect = lambda *_: self._connected.clear()
-        client.on_message = self._on_message
-        client.reconnect_delay_set(1, 5)
-        client.connect_async(config.host, config.port or (8883 if secure else 1883), _KEEPALIVE_S)
-        client.loop_start()
+        self._connection: MqttConnection | None = None
+        self._publishing = threading.Lock()
+        """Keeps a state that is announced again from overtaking a newer one."""
+        self._announced_s = 0.0
+        self._has_failed, self._closed = False, threading.Event()
+        start_thread(self._stay_connected)
 
     def send(self, event: Event) -> None:
-        if not self._connected.wait(_TIMEOUT_S / 2):
-            raise Undelivered(self._cause)
-        sent = self._client.publish(f"{self._config.topic}/events", event.to_json(), qos=1)
-        with self._answered:
-            self._answered.wait_for(lambda: sent.mid in self._answers, _TIMEOUT_S)
-            answer = self._answers.get(sent.mid)
-            self._answers.clear()
-        if answer is None:
-            raise Undelivered("it does not answer")
-        if answer.is_failure:
-            raise RefusedForGood(f"the broker says: {answer}")
+        wait_until(lambda: self._connection or self._has_failed, 2 * TIMEOUT_S)
+        if not (connection := self._connection):
+            raise Unavailable(self.outage)
+        connection.publish(f"{self._config.topic}/events", event.to_json())
 
     def show(self, cameras: Mapping[str, Status]) -> None:
-        before, self._cameras = self._cameras, cameras
+        with self._publishing:
+            before, self._cameras = self._cameras, cameras
+            for name, status in cameras.items():
+                if status != before.get(name, status):
+                    self._publish(state_topic(self._config, name), _json(status))
+        is_forgotten = self._connection and not self._connection.retain
+        is_due = is_forgotten and time.monotonic() - self._announced_s >= _REPEAT_S
         if before.keys() != cameras.keys():
+            self._subscribe()
+        if before.keys() != cameras.keys() or is_due:
             self._announce()
-            return
-        for name, status in cameras.items():
-            if status != before[name]:
-                self._retain(self._state_topic(name), _state(status))
 
     def close(self) -> None:
-        if self._keeps_state and self._connected.is_set():
-            with suppress(RuntimeError, ValueError):
-                self._client.publish(self._status, "offline", qos=1, retain=True).wait_for_publish(
-                    2
-                )
-        self._client.disconnect()
+        with self._publishing:
+            self._publish(status_topic(self._config), "offline")
+            self._closed.set()
+        if connection := self._connection:
+            connection.close(is_clean=True)
 
-    def _on_connect(self, client: Client, _: Any, flags: Any, reason: Any, properties: Any) -> None:
-        if reason.is_failure:
-            self._cause = f"the broker says: {reason}"
-            return
-        self._connected.set()
-        if self._keeps_state and self._config.discovery:
-            client.subscribe(f"{self._config.discovery}/status")
-        self._announce()
-
-    def _on_message(self, client: Client, _: Any, message: Any) -> None:
-        if message.payload == b"online":
+    def _stay_connected(self) -> None:
+        while not self._closed.is_set():
+            try:
+                with any_failure_as_undelivered():
+                    connection = self._connect()
+            except Undelivered as error:
+                if self._keeps_state and not (self._has_failed and str(error) == self.outage):
+                    log.warning("Cannot connect to %s: %s. Trying again.", self.name, error)
+                self.outage, self._has_failed = str(error), True
+                is_refused = self.outage.startswith("the broker says")
+                self._closed.wait(_PAUSE_AFTER_REFUSAL_S if is_refused else _PAUSE_S)
+                continue
+            self._connection, self.outage = connection, None
+            if self._closed.is_set():
+                connection.close(is_clean=True)
+            self._subscribe()
             self._announce()
+            connection.wait_until_ended()
+            self.outage, self._has_failed, self._connection = "it has hung up", True, None
+            self._closed.wait(_PAUSE_S)
 
-    def _on_publish(self, client: Client, _: Any, mid: int, reason: Any, properties: Any) -> None:
-        with self._answered:
-            self._answers[mid] = reason
-            self._answered.notify_all()
+    def _connect(self) -> MqttConnection:
+        config, will = self._config, status_topic(self._config)
+        try:
+            return MqttConnection(config, will, config.retain, self._on_message)
+        except RetainUnsupported:
+            return MqttConnection(config, will, False, self._on_message)
+
+    def _subscribe(self) -> None:
+        config = self._config
+        if self._keeps_state and self._cameras and (connection := self._connection):
+            connection.subscribe(status_topic(config))
+            connection.subscribe(f"{config.topic}/+/state")
+            if config.discovery:
+                connection.subscribe(f"{config.discovery}/status")
+
+    def _on_message(self, message: MQTTMessage) -> None:
+        config, said = self._config, (message.topic, message.payload)
+        # The will of a connection that broke may come after the next one has said `online`.
+        if said in [(status_topic(config), b"offline"), (f"{config.discovery}/status", b"online")]:
+            if not message.retain:
+                self._announce()
+        elif message.topic.endswith("/state"):
+            is_own = message.topic in (state_topic(config, name) for name in self._cameras)
+            is_marked = message.payload == _json(_NOT_WATCHED).encode()
+            # A camera that has left the config file would read as clear for ever.
+            if message.retain and not is_own and not is_marked:
+                self._publish(message.topic, _json(_NOT_WATCHED))
+            elif is_own and is_marked and not message.retain:  # By another watch on this topic.
+                self._announce()
 
     def _announce(self) -> None:
         """Again at each reconnection and when Home Assistant starts: either may have forgotten."""
-        for name, status in self._cameras.items():
-            for topic, entity in self._entities(name) if self._config.discovery else ():
-                self._retain(topic, json.dumps(entity))
-            self._retain(self._state_topic(name), _state(status))
-        if self._cameras:
-            self._retain(self._status, "online")
+        config, self._announced_s = self._config, time.monotonic()
+        with self._publishing:
+            for name, status in self._cameras.items():
+                for topic, entity in discovery_messages(config, name) if config.discovery else ():
+                    self._publish(topic, entity)
+                self._publish(state_topic(config, name), _json(status))
+            if self._cameras:
+                self._publish(status_topic(config), "online")
 
-    def _retain(self, topic: str, payload: str) -> None:
-        # Paho would queue it otherwise, and send a stale state later.
-        if self._keeps_state and self._connected.is_set():
-            self._client.publish(topic, payload, qos=0, retain=True)
-
-    def _state_topic(self, camera: str) -> str:
-        return f"{self._config.topic}/{_slug(camera)}/state"
-
-    def _entities(self, camera: str) -> Iterator[tuple[str, dict[str, Any]]]:
-        device, state = _slug(f"{self._config.topic}_{_slug(camera)}"), self._state_topic(camera)
-        running = {"topic": self._status}
-        # A camera that cannot see must read as unavailable, never as clear.
-        sees = "value_json.alarm or not value_json.fault"
-        seeing = {"topic": state, "value_template": f"{{{{ 'online' if {sees} else 'offline' }}}}"}
-        kinds = {"alarm": ("smoke", [running, seeing]), "fault": ("problem", [running])}
-        for key, (device_class, availability) in kinds.items():
-            yield (
-                f"{self._config.discovery}/binary_sensor/{device}/{key}/config",
-                {
-                    "name": key.title(),
-                    "unique_id": f"{device}_{key}",
-                    "device_class": device_class,
-                    "state_topic": state,
-                    "value_template": f"{{{{ 'ON' if value_json.{key} else 'OFF' }}}}",
-                    "json_attributes_topic": state,
-                    "availability": availability,
-                    "availability_mode": "all",
-                    "device": {"identifiers": [device], "name": camera, "manufacturer": "fedfire"},
-                },
-            )
+    def _publish(self, topic: str, payload: str) -> None:
+        if self._keeps_state and not self._closed.is_set() and (connection := self._connection):
+            connection.publish_state(topic, payload)
 
 
-def _state(status: Status) -> str:
-    return json.dumps({"alarm": status.alarm, "fault": status.fault})
-
-
-def _slug(name: str) -> str:
-    """Safe in a topic, and different for different names."""
-    plain = re.sub(r"[^A-Za-z0-9_-]+", "_", name)
-    return plain if plain == name else f"{plain}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"
+def _json(status: Status) -> str:
+    return json.dumps(asdict(status))

@@ -1,5 +1,6 @@
-"""The signed webhook, and the heartbeat."""
+"""The signed webhook, and the one way in which it and the heartbeat call a web server."""
 
+import asyncio
 import hmac
 import ssl
 import time
@@ -8,19 +9,20 @@ from pathlib import Path
 import httpx
 
 from fedfire.watch.config import Webhook
-from fedfire.watch.delivery.courier import Destination, RefusedForGood, Undelivered
+from fedfire.watch.delivery.interface import Destination, RefusedForGood, Unavailable, Undelivered
 from fedfire.watch.events import Event
 
-_TIMEOUT_S = 10
+TIMEOUT_S = 10
+"""For the whole call, however slowly the server answers."""
 # A login or a route that fails now is usually one that is being mended.
-_MAY_PASS = (401, 403, 404, 408, 425, 429)
+_UNAVAILABLE = (401, 403, 404, 408, 425, 429, 502, 503, 504)
 
 
 class WebhookDestination(Destination):
     def __init__(self, config: Webhook) -> None:
         self.name = config.name
         self._config = config
-        self._http = client(config.ca_file)
+        self._client = WebClient(config.url.get_secret_value(), config.ca_file)
 
     def send(self, event: Event) -> None:
         body, sent = event.to_json().encode(), str(int(time.time()))
@@ -31,31 +33,41 @@ class WebhookDestination(Destination):
             "fedfire-timestamp": sent,
             "fedfire-signature": hmac.new(key, f"{sent}.".encode() + body, "sha256").hexdigest(),
         }
-        call(self._http, "POST", self._config.url.get_secret_value(), body, headers)
+        self._client.call("POST", body, headers)
 
 
-def client(ca_file: Path | None = None) -> httpx.Client:
-    trusted = ssl.create_default_context(cafile=ca_file) if ca_file else True
-    return httpx.Client(timeout=_TIMEOUT_S, verify=trusted, headers={"user-agent": "fedfire"})
+class WebClient:
+    def __init__(self, url: str, ca_file: Path | None = None) -> None:
+        self._url = url
+        self._trusted = (
+            ssl.create_default_context(cafile=ca_file) if ca_file else httpx.create_ssl_context()
+        )
 
+    def call(
+        self, method: str, body: bytes | None = None, headers: dict[str, str] | None = None
+    ) -> None:
+        try:
+            status = asyncio.run(self._status(method, body, headers or {}))
+        except TimeoutError:
+            raise Undelivered("it does not answer") from None
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            if isinstance(error, httpx.ReadError | httpx.RemoteProtocolError):
+                raise Undelivered("it hangs up without a proper answer") from None
+            untrusted = "CERTIFICATE_VERIFY_FAILED" in str(error)
+            why = "its certificate is not trusted" if untrusted else "it cannot be reached"
+            raise Unavailable(why) from None
+        why = f"it answers with status {status}"
+        if status in _UNAVAILABLE or 300 <= status < 400:
+            raise Unavailable(why)
+        if status >= 400:
+            raise (RefusedForGood if status < 500 else Undelivered)(why)
 
-def call(
-    http: httpx.Client,
-    method: str,
-    url: str,
-    body: bytes | None = None,
-    headers: dict[str, str] | None = None,
-) -> None:
-    """The response's body is never read, so it cannot be endless."""
-    try:
-        with http.stream(method, url, content=body, headers=headers) as response:
-            status = response.status_code
-    except httpx.TimeoutException:
-        raise Undelivered("it does not answer") from None
-    except (httpx.HTTPError, httpx.InvalidURL) as error:
-        untrusted = "CERTIFICATE_VERIFY_FAILED" in str(error)
-        why = "its certificate is not trusted" if untrusted else "it cannot be reached"
-        raise Undelivered(why) from None
-    if status >= 300:
-        for_good = 400 <= status < 500 and status not in _MAY_PASS
-        raise (RefusedForGood if for_good else Undelivered)(f"it answers with status {status}")
+    async def _status(self, method: str, body: bytes | None, headers: dict[str, str]) -> int:
+        """httpx limits only each read, so the deadline is asyncio's. The body is never read."""
+        headers = {"user-agent": "fedfire", **headers}
+        async with (
+            asyncio.timeout(TIMEOUT_S),
+            httpx.AsyncClient(timeout=None, verify=self._trusted) as http,
+            http.stream(method, self._url, content=body, headers=headers) as response,
+        ):
+            return response.status_code

@@ -1,14 +1,18 @@
 """Snapshots and clips under the state folder. When the quota is full, the oldest go."""
 
 import secrets
+import shutil
 import threading
 from collections import deque
 from itertools import count
 from pathlib import Path
 
-from fedfire.storage.atomic import PARTIAL_SUFFIX, PRIVATE, write_atomically
+from fedfire.storage.atomic import PARTIAL_SUFFIX, PRIVATE, make_durable, write_atomically
 
 FOLDER = "media"
+_RESERVE_BYTES = 4 * 2**20
+"""Pictures stop this far short of a full disk, so that events can still be stored."""
+_ROOM_BYTES = 2**20
 
 
 class Media:
@@ -28,16 +32,30 @@ class Media:
         """Numbers start again in an emptied folder, and old events must not get new pictures."""
         return f"{FOLDER}/{next(self._numbers):08}_{secrets.token_hex(4)}"
 
-    def write(self, name: str, content: bytes) -> None:
+    def write(self, name: str, content: bytes) -> Path:
+        """Others can read the file at once. It is not yet safe from a power cut."""
         with self._lock:
             while self._files and self._used_bytes + len(content) > self._quota_bytes:
                 oldest, size = self._files.popleft()
-                oldest.unlink(missing_ok=True)
                 self._used_bytes -= size
-            (self._state / FOLDER).mkdir(mode=0o700, exist_ok=True)
-            write_atomically(self._state / name, content, PRIVATE)
-            self._files.append((self._state / name, len(content)))
+                oldest.unlink(missing_ok=True)
+            file = self._write(name, content)
+            self._files.append((file, len(content)))
             self._used_bytes += len(content)
+        return file
+
+    def probe(self) -> None:
+        """Fails or hangs as the writing of a snapshot would, so that it is known before a fire."""
+        file = self._write(f"{FOLDER}/.probe", b"fedfire", _ROOM_BYTES)
+        make_durable(file)
+        file.unlink()
+
+    def _write(self, name: str, content: bytes, room_bytes: int = 0) -> Path:
+        if shutil.disk_usage(self._state).free < len(content) + room_bytes + _RESERVE_BYTES:
+            raise OSError("the disk is full")
+        (self._state / FOLDER).mkdir(mode=0o700, exist_ok=True)
+        write_atomically(self._state / name, content, PRIVATE, durable=False)
+        return self._state / name
 
 
 def _number(file: Path) -> int:

@@ -1,0 +1,71 @@
+"""Background threads that may hang, on a disk or inside a library, and hold up nothing."""
+
+import os
+import queue
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+_abandoned: list[threading.Thread] = []
+
+
+def start_thread(task: Callable[..., object], *arguments: object) -> threading.Thread:
+    thread = threading.Thread(target=task, args=arguments, daemon=True)
+    thread.start()
+    return thread
+
+
+def join_within(threads: Iterable[threading.Thread], patience_s: float) -> None:
+    """Those that have not ended by then are abandoned."""
+    deadline_s = time.monotonic() + patience_s
+    for thread in threads:
+        thread.join(max(0, deadline_s - time.monotonic()))
+        if thread.is_alive():
+            _abandoned.append(thread)
+
+
+def wait_until(condition: Callable[[], object], patience_s: float) -> None:
+    deadline_s = time.monotonic() + patience_s
+    while not condition() and time.monotonic() < deadline_s:
+        time.sleep(0.01)
+
+
+@contextmanager
+def exiting_past_abandoned_threads() -> Iterator[None]:
+    """Python's own shutdown aborts if a thread is still inside ONNX Runtime or a write."""
+    _abandoned.clear()
+    try:
+        yield
+    except SystemExit as leaving:
+        if any(thread.is_alive() for thread in _abandoned):
+            os._exit(leaving.code if isinstance(leaving.code, int) else bool(leaving.code))
+        raise
+
+
+class JobQueue:
+    """Runs jobs in order on one thread. A job must not raise."""
+
+    def __init__(self, most_waiting: int) -> None:
+        self._jobs: queue.Queue[Callable[[], object] | None] = queue.Queue()
+        self._most_waiting = most_waiting
+        self.thread = start_thread(self._run)
+
+    @property
+    def is_idle(self) -> bool:
+        return not self._jobs.unfinished_tasks
+
+    def submit(self, job: Callable[[], object]) -> bool:
+        """False if too many wait already, and the job is dropped."""
+        if has_room := self._jobs.qsize() < self._most_waiting:
+            self._jobs.put(job)
+        return has_room
+
+    def close(self) -> None:
+        self._jobs.put(None)
+
+    def _run(self) -> None:
+        while job := self._jobs.get():
+            job()
+            del job  # It may hold pictures.
+            self._jobs.task_done()

@@ -1,0 +1,141 @@
+"""One live camera. Whatever fails or hangs in it becomes its own fault, and stops no other."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+from av import VideoFrame
+
+from fedfire.detector.scanner import Scanner
+from fedfire.progress import log
+from fedfire.watch.alarm import Observation
+from fedfire.watch.config import Camera
+from fedfire.watch.feed import Feed
+from fedfire.watch.happening import Fault
+from fedfire.watch.sentry import Job, Report, Sentry
+
+HUNG_S = 10
+_BRIEF_S = 0.05
+"""The longest that a thread which serves all cameras waits for this one."""
+_SLOW_S = 0.5
+_SOUND_S = 5
+"""A camera that failed is well again once it has been scored this long after."""
+
+
+class LiveCamera:
+    def __init__(
+        self,
+        camera: Camera,
+        scanner: Scanner,
+        report: Callable[[Report], None],
+        now_s: Callable[[], float],
+    ) -> None:
+        self.sentry, self.feed = Sentry(camera, scanner), Feed(camera, self._see)
+        self.lag_s = 0.0
+        self._report, self._now_s = report, now_s
+        self._lock = threading.Lock()
+        self._locked_s: float | None = None
+        self._looking_s: float | None = None
+        self._failed = Fault("failed")
+        self._failure: tuple[float, str] | None = None
+        self._wanted = self._tuned = (camera, scanner)
+        self._is_stopped = False
+
+    @property
+    def fault(self) -> str | None:
+        failed = self._failed.label if self._failed.is_open else None
+        return self.sentry.health.fault or failed or self.sentry.fault
+
+    @property
+    def holds_a_worker(self) -> bool:
+        return self._since(self._looking_s) > HUNG_S
+
+    def urgency(self, time_s: float) -> float:
+        is_free = self._looking_s is None and self._since(self._locked_s) < _SLOW_S
+        return self.sentry.urgency(time_s) if is_free else 0
+
+    def retune(self, camera: Camera, scanner: Scanner) -> None:
+        self._wanted = (camera, scanner)
+
+    def tick(self) -> None:
+        if (locked_s := self._since(self._locked_s)) > HUNG_S:
+            self._failure = (self._now_s(), "the work on one of its frames does not end")
+        if locked_s < _SLOW_S:
+            with self._turn(_BRIEF_S) as has_turn:
+                if has_turn:
+                    self._take_up_settings()
+                    self._tell(self.sentry.tick(self._now_s(), self.feed.cause, self.feed.refused))
+        failure = self._failure
+        said = self._failed.note(bool(failure), self._now_s(), failure[1] if failure else None)
+        self._tell(Report(self.sentry.camera.name, happening) for happening in said)
+
+    def begin(self, spare_tiles: int) -> Job | None:
+        job = None
+        with self._turn(_BRIEF_S) as has_turn:
+            if has_turn:
+                self._take_up_settings()
+                job = self.sentry.begin(now_s := self._now_s(), spare_tiles)
+                self._looking_s = now_s
+        return job
+
+    def look(self, job: Job) -> tuple[Observation, int] | None:
+        """What was seen and in how many passes of the backbone, unless it failed."""
+        found = None
+        with self._guard():
+            seen, image, passes = self.sentry.look(job)
+            with self._turn():
+                if not self._is_stopped:
+                    self._tell(self.sentry.conclude(seen, image))
+                found = seen, passes
+        if found and self._failure and job.time_s - self._failure[0] >= _SOUND_S:
+            self._failure = None
+        self._looking_s = None
+        return found
+
+    def stop(self) -> None:
+        self._is_stopped = True
+        with self._turn(_SLOW_S), self._guard():  # Its alarm must end even if it has hung.
+            self._tell(self.sentry.stop(self._now_s(), "watch stopped"))
+
+    def _see(self, frame: VideoFrame, lag_s: float) -> None:
+        with self._turn():
+            if not self._is_stopped:
+                self.lag_s = lag_s
+                self._tell(self.sentry.see(frame, self._now_s()))
+
+    def _take_up_settings(self) -> None:
+        if (wanted := self._wanted) is not self._tuned:
+            self.sentry.retune(*wanted)
+            self._tuned = wanted
+
+    @contextmanager
+    def _turn(self, patience_s: float = -1) -> Iterator[bool]:
+        """The sentry's methods take turns. Gives False if the turn did not come in time."""
+        if not self._lock.acquire(timeout=patience_s):
+            yield False
+            return
+        self._locked_s = self._now_s()
+        try:
+            with self._guard():
+                yield True
+        finally:
+            self._locked_s = None
+            self._lock.release()
+
+    @contextmanager
+    def _guard(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            why = f"its frames cannot be processed ({type(error).__name__}); try another codec"
+            if not self._failure:
+                log.warning("%s: %s.", self.sentry.camera.name, why)
+                log.debug("%r", error)
+            self._failure = (self._now_s(), why)
+
+    def _since(self, time_s: float | None) -> float:
+        return 0 if time_s is None else self._now_s() - time_s
+
+    def _tell(self, reports: Iterable[Report]) -> None:
+        for report in reports:
+            self._report(report)

@@ -1,0 +1,37 @@
+"""A watch's dispatcher with a state folder and destinations, and reports to hand to it."""
+
+from contextlib import closing, contextmanager
+
+from fedfire.watch.config import Webhook
+from fedfire.watch.delivery.destinations import open_destination
+from fedfire.watch.dispatcher import EventDispatcher
+from fedfire.watch.happening import Happening
+from fedfire.watch.recording.recorder import Recorder
+from fedfire.watch.sentry import Report
+from fedfire.watch.snapshots import Snapshots
+from tests.support.services import SECRET
+
+
+def webhook(place, name="hook"):
+    return Webhook(name=name, url=f"http://{place}/in", secret=SECRET)
+
+
+def report(kind, camera="yard", label="fire", image=None):
+    reason = "clear" if kind == "alarm_end" else "why" if kind == "fault_start" else None
+    return Report(camera, Happening(kind, label, 1, reason, 0.9), image)
+
+
+@contextmanager
+def dispatching(folder, *addresses, quota_bytes=10**8, patience_s=30):
+    """Gives the dispatcher, and the list of the events that it has shown."""
+    shown, snapshots = [], Snapshots(folder)
+    with closing(Recorder(folder, quota_bytes)) as recorder:
+        recorder.open()
+        destinations = [open_destination(each, snapshots, True) for each in addresses]
+        dispatcher = EventDispatcher(shown.append, recorder, destinations, snapshots)
+        dispatcher.flush = lambda: recorder.flush(patience_s)
+        try:
+            yield dispatcher, shown
+            dispatcher.flush()
+        finally:
+            dispatcher.close(0)
