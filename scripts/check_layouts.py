@@ -23,7 +23,7 @@ from pycocotools.coco import COCO
 
 from fedfire.data.dataset import load_dataset
 from tests.support import layouts
-from tests.support.layouts import corpus_slice, gap
+from tests.support.samples import corpus_slice, gap
 
 CONFIG = """<View><Image name="image" value="$image"/><RectangleLabels name="label" toName="image">
 <Label value="smoke"/><Label value="fire"/></RectangleLabels></View>"""

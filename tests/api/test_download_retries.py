@@ -21,9 +21,7 @@ WEIGHTS = np.random.default_rng(0).bytes(3000)
 
 @pytest.fixture
 def host(tmp_path, monkeypatch):
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr("fedfire.data.fetching.rate_limit.FIRST_PAUSE_S", 0.01)
-    with file_host(tmp_path / "host") as server:
+    with file_host(tmp_path / "host", monkeypatch) as server:
         yield server
 
 
@@ -69,22 +67,21 @@ def fetch_backbone(host, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "refusal",
     [
-        refusing(429, Retry_After=1),
-        refusing(503, Retry_After="Mon, 01 Jan 2001 00:00:01 GMT", Date="1 Jan 2001 00:00:00 GMT"),
+        refusing(429, Retry_After=30),
+        refusing(503, Retry_After="Mon, 01 Jan 2001 00:00:30 GMT", Date="1 Jan 2001 00:00:00 GMT"),
     ],
 )
 def test_no_thread_asks_while_the_host_wants_a_pause(host, fetch_sample, refusal):
     host.script = [refusal]
-    assert (fetch_sample(), len(host.asked)) == (40, 41)
-    assert host.times[1] - host.times[0] >= 1
+    assert fetch_sample() == 40
+    assert host.times == [0] + [30] * 40
 
 
 def test_a_host_that_goes_on_refusing_is_asked_ever_more_slowly_and_then_left(host, fetch_sample):
     host.script = [refusing(429, Retry_After="soon")] * 100
     with pytest.raises(DataError, match=r"429.*later"):
         fetch_sample()
-    assert len(host.asked) == 6
-    assert (np.diff(host.times) >= 0.01 * 2 ** np.arange(5)).all()
+    assert np.diff(host.times).tolist() == [1, 2, 4, 8, 16]
 
 
 def test_a_long_pause_ends_the_download_and_the_next_asks_only_for_the_rest(host, fetch_sample):

@@ -10,7 +10,7 @@ from PIL import Image
 
 from fedfire.api import downloading
 from fedfire.data.dataset import load_dataset
-from fedfire.data.fetching import archives, fetch, rate_limit, sample
+from fedfire.data.fetching import archives, fetch, sample
 from fedfire.data.scenes import draw_scene
 from fedfire.detector import dinov2
 from fedfire.detector.weights import find_weights
@@ -26,8 +26,7 @@ SCENE = draw_scene("town", "fire", np.random.default_rng(0)).resize((640, 480))
 
 @pytest.fixture
 def host(tmp_path, monkeypatch):
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    with file_host(tmp_path / "host") as server:
+    with file_host(tmp_path / "host", monkeypatch) as server:
         yield server
 
 
@@ -89,7 +88,6 @@ def test_a_silent_host_is_given_up_and_its_password_stays_secret(
     host, tmp_path, monkeypatch, caplog
 ):
     monkeypatch.setattr(fetch, "TIMEOUT_S", 0.1)
-    monkeypatch.setattr(rate_limit, "FIRST_PAUSE_S", 0.01)
     host.script = [lambda _: host.ended.wait(60)] * 100
     with pytest.raises(DataError, match="cannot be reached") as raised:
         downloading.download_sample(tmp_path, mirror=host.url.replace("//", "//li:secret@"))

@@ -10,7 +10,8 @@ from fedfire.data.dataset import load_dataset
 from fedfire.data.decoding import open_picture
 from fedfire.errors import DataError
 from tests.support.forms import STORED_AS, sideways
-from tests.support.layouts import gap, put
+from tests.support.layouts import put
+from tests.support.samples import gap
 
 BOX = ("fire", 0.1, 0.2, 0.4, 0.6)
 COCO = """{"images": [{"id": 1, "file_name": "pics/a.png", "width": 200, "height": 100},

@@ -1,6 +1,7 @@
 """Files that are quick to read in linear time, and would take from minutes to days in quadratic."""
 
 import json
+import signal
 
 import pytest
 
@@ -8,6 +9,19 @@ from fedfire.errors import DataError
 from tests.support.sets import seen
 
 YOLO = {"a.txt": "0 .5 .5 .2 .2"}
+MOST_CPU_S = 20
+
+
+@pytest.fixture(autouse=True)
+def cpu_limit():
+    """The timer runs only while this process computes, however busy the machine is."""
+    if not hasattr(signal, "setitimer"):
+        pytest.skip("This system has no timer of CPU time.")
+    before = signal.signal(signal.SIGVTALRM, lambda *_: pytest.fail("It computes without end."))
+    signal.setitimer(signal.ITIMER_VIRTUAL, MOST_CPU_S)
+    yield
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+    signal.signal(signal.SIGVTALRM, before)
 
 
 def test_blank_lines_in_data_yaml(read):

@@ -7,7 +7,7 @@ from PIL import Image
 
 from fedfire.data.dataset import load_dataset
 from tests.support import layouts
-from tests.support.layouts import Sample, corpus_slice, gap
+from tests.support.samples import Sample, corpus_slice, gap
 
 BOXES = {
     "fire": (("fire", 0.1, 0.55, 0.35, 0.9), ("smoke", 0.0, 0.05, 0.7, 0.5)),

@@ -17,10 +17,9 @@ PINNED = Published("owner/net", COMMIT, hashlib.sha256(WEIGHTS).hexdigest())
 
 @pytest.fixture
 def hub(tmp_path, monkeypatch):
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
-    with file_host(tmp_path / "hub") as server:
+    with file_host(tmp_path / "hub", monkeypatch) as server:
         template = server.url + "/{repo_id}/{revision}/{filename}"
         monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
         monkeypatch.setattr(constants, "ENDPOINT", server.url)
@@ -37,11 +36,10 @@ def test_damaged_weights_in_the_cache_are_fetched_again(hub, published):
 
 
 def test_a_busy_hub_is_waited_for_unless_it_asks_for_long(hub):
-    hub.script = [refusing(429, Retry_After=1), refusing(503, Retry_After=7200)]
+    hub.script = [refusing(429, Retry_After=30), refusing(503, Retry_After=7200)]
     with pytest.raises(ModelError, match="503, and asks for a pause of 2 hours"):
         find_weights(PINNED, None)
-    first, second = hub.times
-    assert second - first >= 1
+    assert hub.times == [0, 30]
 
 
 def test_offline_the_message_names_the_setting_and_any_damage(hub, monkeypatch):

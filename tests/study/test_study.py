@@ -15,13 +15,14 @@ from fedfire.study.scales import SCALES
 from tests.support import layouts
 from tests.support.backbone import write_tiny_dinov2
 from tests.support.runs import run_cli
+from tests.support.samples import Sample
 
 
 @pytest.fixture(scope="module")
 def durham(scenes, tmp_path_factory):
     files = [*sorted(scenes.glob("*/fire/*")), *sorted(scenes.glob("*/neutral/*"))]
     splits = ("train", "val", "test")
-    samples = [layouts.Sample(f, f.parent.name, splits[n % 3], ()) for n, f in enumerate(files)]
+    samples = [Sample(f, f.parent.name, splits[n % 3], ()) for n, f in enumerate(files)]
     layouts.durham(samples, root := tmp_path_factory.mktemp("durham"))
     return root
 

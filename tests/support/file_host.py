@@ -1,10 +1,34 @@
 """A web server on loopback that serves a folder, with ranges, and misbehaves on demand."""
 
 import threading
-import time
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 from urllib.parse import unquote
+
+
+class Clock:
+    """It moves only when a download pauses, and then by the whole pause at once."""
+
+    def __init__(self):
+        self._now_s = 0.0
+
+    def monotonic(self):
+        return self._now_s
+
+    def install(self, monkeypatch):
+        clock = self
+
+        class Condition(threading.Condition):
+            def wait(self, timeout=None):
+                if timeout is None:
+                    return super().wait()
+                clock._now_s += timeout
+                return False
+
+        limiter = "fedfire.data.fetching.rate_limit"
+        monkeypatch.setattr(f"{limiter}.time", self)
+        monkeypatch.setattr(f"{limiter}.threading", SimpleNamespace(Condition=Condition))
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -15,7 +39,7 @@ class Handler(BaseHTTPRequestHandler):
         server = self.server
         with server.lock:
             server.asked.append(self.path)
-            server.times.append(time.monotonic())
+            server.times.append(server.clock.monotonic())
             server.ranges.append(self.headers["Range"])
             answer = server.script.pop(0) if server.script else serving()
         with suppress(ConnectionError):
@@ -56,9 +80,15 @@ def refusing(status, **headers):
 
 
 @contextmanager
-def file_host(folder):
-    """`script` holds the answers to the next requests. `asked`, `times` and `ranges` note each."""
+def file_host(folder, monkeypatch):
+    """`script` holds the answers to the next requests. `asked`, `times` and `ranges` note each.
+
+    The times are by a `Clock`, which the downloads use too.
+    """
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    server.clock = Clock()
+    server.clock.install(monkeypatch)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
     server.folder, server.url = folder, f"http://127.0.0.1:{server.server_port}"
     server.asked, server.times, server.ranges, server.script, server.headers = [], [], [], [], {}
     server.lock, server.ended = threading.Lock(), threading.Event()
