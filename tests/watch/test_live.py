@@ -133,7 +133,7 @@ def test_an_rtsp_server_gets_a_password_with_a_colon_letter_for_letter():
                     )
 
     with socketserver.TCPServer(("127.0.0.1", 0), Challenge) as server:
-        thread = threading.Thread(target=server.handle_request)
+        thread = threading.Thread(target=lambda: (server.handle_request(), server.server_close()))
         thread.start()
         with pytest.raises(StreamFault, match="password"):
             next(

@@ -30,6 +30,8 @@ class ClipScore(Clip):
     faults: tuple[str, ...]
     looks: int
     """The frames that were scored."""
+    fps_guessed: bool = False
+    """The clip states no frame rate, so its times may be wrong."""
 
     @property
     def delay_s(self) -> float | None:
@@ -71,9 +73,12 @@ def lists_clips(data: Path) -> bool:
     return bool(paths) and all(is_clip(Path(path)) for path in paths if path)
 
 
-def evaluate_clips(manifest: Path, scanner: Scanner, class_map: str | None) -> ClipScores:
+def evaluate_clips(
+    manifest: Path, scanner: Scanner, class_map: str | None, fps: float | None = None
+) -> ClipScores:
     listed = clips_in(manifest, class_map)
-    scores = summed_up([watch_clip(c, scanner) for c in track(listed, "Watching", len(listed))])
+    watched = track(listed, "Watching", len(listed))
+    scores = summed_up([watch_clip(clip, scanner, fps) for clip in watched])
     if scores.quiet_hours < 24:
         quiet_s = 3600 * scores.quiet_hours
         log.warning("%.0f s of quiet footage cannot tell the false alarms of a day.", quiet_s)
@@ -130,19 +135,21 @@ def _onset(where: str, text: str | None) -> float:
         raise DataError(f"{where}: the onset {text!r} is no number of seconds.") from error
 
 
-def watch_clip(clip: Clip, scanner: Scanner) -> ClipScore:
-    from fedfire.watch.config import Camera
+def watch_clip(clip: Clip, scanner: Scanner, fps: float | None = None) -> ClipScore:
+    from fedfire.watch.config import Camera, checked
     from fedfire.watch.replay import replay
     from fedfire.watch.sentry import Report
     from fedfire.watch.source import Source
 
     reports: list[Report] = []
-    camera = Camera(name="clip", source=Source("file", clip.path, clip.path, "clip"))
+    source = Source("file", clip.path, clip.path, "clip")
+    camera = checked(Camera, {"name": "clip", "source": source, "fps": fps}, "The command line")
     replayed = replay(camera, scanner, reports.append)
     said = [report.happening for report in reports]
     return ClipScore(
         **clip.model_dump(),
         seconds=replayed.length_s,
+        fps_guessed=replayed.is_rate_guessed,
         looks=len(replayed.looks),
         alarms_s=tuple(each.time_s for each in said if each.kind == "alarm_start"),
         faults=tuple(each.label for each in said if each.kind == "fault_start"),

@@ -8,6 +8,7 @@ import typer
 
 from fedfire.cli.options import DATA_HELP, Backbone, ClassMap, Json, ModelPath, Verbose
 from fedfire.cli.terminal import show_messages
+from fedfire.errors import UsageError
 
 
 def evaluate(
@@ -17,6 +18,10 @@ def evaluate(
         str | None, typer.Option(metavar="NAME", help="train, val, test (default) or all.")
     ] = None,
     class_map: ClassMap = None,
+    fps: Annotated[
+        float | None,
+        typer.Option("--fps", metavar="N", help="Frames a second of clips with no timestamps."),
+    ] = None,
     backbone: Backbone = None,
     as_json: Json = False,
     verbose: Verbose = False,
@@ -28,12 +33,15 @@ def evaluate(
 
     show_messages(verbose)
     if len(data) == 1 and not split and clip_evaluation.lists_clips(data[0]):
-        watched = clip_evaluation.evaluate_clips(data[0], Scanner.open(model, backbone), class_map)
+        scanner = Scanner.open(model, backbone)
+        watched = clip_evaluation.evaluate_clips(data[0], scanner, class_map, fps)
         if as_json:
             print(json.dumps(watched.model_dump(mode="json")))
         else:
             print_clip_scores(watched)
         return
+    if fps is not None:
+        raise UsageError("--fps is for one manifest of clips, without --split. Leave it out.")
     scores = evaluation.evaluate(
         data, model=model, split=split or "test", class_map=class_map, backbone=backbone
     )

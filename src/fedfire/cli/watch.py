@@ -34,6 +34,8 @@ def watch(
     rate: Annotated[Real, _camera("N", "Looks a second at a changing view (1).")] = None,
     mask: Annotated[
         list[str] | None, _camera('"X,Y X,Y X,Y"', "A polygon that must not alarm.")] = None,
+    fps: Annotated[
+        Real, _camera("N", "Frames a second of a raw video file or USB camera.", "--fps")] = None,
     state: Annotated[Path | None, _keep("DIR", "Keep events, snapshots and clips here.")] = None,
     quota_mb: Annotated[Whole, _keep("MB", "The most that DIR may hold (2000).")] = None,
     annotate: Annotated[Path | None, _keep("DIR", "Write each file's video with boxes.")] = None,
@@ -53,7 +55,8 @@ def watch(
     show_messages(verbose)
     if calibrate + test_alarm + bool(preview) + bool(annotate) > 1:
         raise UsageError("Choose one of --annotate, --preview, --calibrate and --test-alarm.")
-    each = {"name": name, "sensitivity": sensitivity, "rate": rate, "masks": mask or None}
+    each = {"name": name, "sensitivity": sensitivity, "rate": rate, "fps": fps,
+            "masks": mask or None}
     whole = {"model": model, "backbone": backbone, "state": state, "quota_mb": quota_mb}
     given = [{k: v for k, v in flags.items() if v is not None} for flags in (each, whole)]
     settings = watching.configure(config, sources or [], *given)

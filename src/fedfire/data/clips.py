@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,8 +14,17 @@ from fedfire.data.decoding import reading
 from fedfire.data.frame_store import Draft, clip_digest, stored_frames, storing
 from fedfire.data.frames import converted
 from fedfire.data.pictures import Frame
-from fedfire.data.video import MAX_FRAME_PIXELS, opened, stated_length_s, timed, upright
+from fedfire.data.video import (
+    GUESSED_FPS,
+    MAX_FRAME_PIXELS,
+    is_rate_guessed,
+    opened,
+    stated_length_s,
+    timed,
+    upright,
+)
 from fedfire.errors import PictureError
+from fedfire.progress import log
 
 if TYPE_CHECKING:
     from av import VideoFrame
@@ -25,6 +35,8 @@ KEY_FRAMES_FROM_S = 600
 
 _SUFFIXES = ".mp4 .m4v .mov .3gp .mkv .webm .avi .ts .mts .m2ts .mpg .mpeg .wmv .asf .flv .dav"
 CLIP_SUFFIXES = frozenset([*_SUFFIXES.split(), ".h264", ".264", ".h265", ".265", ".hevc"])
+_CONTAINERS = re.compile(rb"(?s)....ftyp|\x1aE\xdf\xa3|RIFF|G|\0\0\x01\xba|FLV|DHAV")
+"""How the usual containers begin. Each gives its frames their times."""
 # Frames differ if this many cells of a coarse grid do: more than a burnt-in clock changes.
 _GRID, _CELLS, _LEVELS = (64, 36), 12, 12
 
@@ -41,12 +53,29 @@ def frames_of(clip: Path) -> tuple[bytes, list[Frame]]:
         with storing(digest) as draft:
             _choose(clip, draft)
         frames = stored_frames(digest)
+    if _is_rate_guessed(clip):
+        log.warning(
+            "%s states no frame rate, so %d frames a second is a guess. Too few of its frames may"
+            " be taken, and an onset misplaced. To give the true rate N, wrap it:"
+            " ffmpeg -r N -i CLIP -c copy CLIP.mp4",
+            clip,
+            GUESSED_FPS,
+        )
     return digest, frames
 
 
 def frame_digest(clip: bytes, frame: Frame) -> bytes:
     """The ledger knows a frame by this, so the rule can never change."""
     return hashlib.sha256(b"fedfire frame" + clip + frame.time_ms.to_bytes(8)).digest()
+
+
+def _is_rate_guessed(clip: Path) -> bool:
+    """The first bytes rule most clips out, so that a later load need not open them."""
+    with reading(clip), clip.open("rb") as file:
+        if _CONTAINERS.match(file.read(8)):
+            return False
+    with opened(clip) as container:
+        return is_rate_guessed(container)
 
 
 def _choose(clip: Path, draft: Draft) -> None:

@@ -113,8 +113,9 @@ def _video(container: "InputContainer") -> "VideoStream | None":
 
 
 def _packets(container: "InputContainer") -> Iterator["Packet[Any]"]:
-    """Recorders are cut off in mid-frame."""
+    """Recorders are cut off in mid-frame. At the very end, PyAV may look up a stream that began
+    after the container was opened, and which it never listed."""
     import av
 
-    with suppress(av.InvalidDataError, av.EOFError):
+    with suppress(av.InvalidDataError, av.EOFError, IndexError):
         yield from container.demux()

@@ -13,6 +13,7 @@ from fedfire.data.frames import FrameNote
 
 _WIDEST_PIXEL = 4
 """A sample aspect beyond this, either way, is a wrong tag."""
+_JPEG_END = b"\xff\xd9"
 _MOST_OWED = 50
 _MOST_BUFFERS = 64
 _PARAMETER_SETS = {
@@ -48,9 +49,9 @@ class VideoDecoder:
         self._follow_codec(packet)
         frames, failed = self._frames_of(packet)
         self.undecoded += bool(packet.size)
-        if self._owed is not None:
+        if self._owed is not None or (failed and frames):
             is_lost = failed or packet.is_corrupt or (not frames and self._is_skipping())
-            self._owed = min(self._owed + is_lost, _MOST_OWED)
+            self._owed = min((self._owed or 0) + is_lost, _MOST_OWED)
         for frame in frames:
             unfinished = self._codec.name == "hevc" and self._is_unfinished(frame)
             note = FrameNote(self._aspect(frame), bool(self._owed) or unfinished)
@@ -90,7 +91,8 @@ class VideoDecoder:
             with suppress(av.FFmpegError):
                 frames, self._was_whole = self._strict.decode(packet), True
                 return frames, False
-            failed = self._was_whole  # Some cameras bend the standard in every picture.
+            # Some cameras bend the standard in every picture, but none cuts every one short.
+            failed = self._was_whole or _JPEG_END not in bytes(packet)
         try:
             return self._codec.decode(packet), failed
         except av.FFmpegError:

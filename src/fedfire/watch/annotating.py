@@ -31,7 +31,7 @@ def write_annotated(target: Path, camera: Camera, replayed: Replayed, threshold:
 def _drawn(camera: Camera, replayed: Replayed, threshold: float) -> Iterator[Timed]:
     times, mask = [seen.time_s for seen, _ in replayed.looks], Mask(camera.masks)
     canvas = timeline = None
-    for time_s, frame in frames_of(Path(camera.source.target)):
+    for time_s, frame in frames_of(Path(camera.source.target), camera.fps):
         image = upright(frame)
         if canvas is None or timeline is None:
             width, height = fitted(*image.size, _LONG_SIDE_PX)

@@ -7,7 +7,16 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 from urllib.parse import quote
 
-from pydantic import AfterValidator, BeforeValidator, Field, FilePath, SecretStr, ValidationError
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    FilePath,
+    SecretStr,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
 
 from fedfire.errors import UsageError
 from fedfire.storage.records import Record, did_you_mean, what_is_wanted
@@ -47,6 +56,18 @@ def _mqtt_version(written: object) -> str:
     return {"5.0": "5", "311": "3.1.1"}.get(text, text)
 
 
+def _sha256(text: object) -> str:
+    """As a browser or `openssl x509 -fingerprint -sha256` shows it."""
+    digits = re.sub(r"^sha-?256[^=:]*[=:]|[\s:-]", "", str(text).strip().lower())
+    if not re.fullmatch("[0-9a-f]{64}", digits):
+        raise ValueError("it must be a certificate's SHA-256 fingerprint, of 64 hexadecimal digits")
+    return digits
+
+
+def _lower(text: object) -> str:
+    return str(text).lower()
+
+
 Name = Annotated[
     str, BeforeValidator(str), Field(min_length=1, max_length=64), AfterValidator(_printable)
 ]
@@ -69,6 +90,22 @@ class Camera(Record):
     moves: bool = False
     """The camera pans, tilts or patrols, so a changed view is no fault."""
     ca_file: FilePath | None = None
+    fingerprint: Annotated[str, BeforeValidator(_sha256)] | None = None
+    """Of the one certificate that is accepted, whatever its name, issuer and dates."""
+    transport: Annotated[Literal["auto", "tcp", "udp"], BeforeValidator(_lower)] = "auto"
+    fps: float | None = Field(default=None, ge=0.01, le=1000)
+    """Of a file that has no timestamps, or the rate to ask of a USB camera."""
+
+    @field_validator("fingerprint", "transport")
+    @classmethod
+    def _suits_the_source(cls, value: str | None, known: ValidationInfo) -> str | None:
+        source: Source | None = known.data.get("source")
+        if source and source.is_live:
+            if known.field_name == "fingerprint" and value and not source.is_secure:
+                raise ValueError("it needs a source that begins with https:// or rtsps://")
+            if value == "udp" and (source.kind != "rtsp" or source.is_secure):
+                raise ValueError("udp is not encrypted, and is for rtsp:// sources alone")
+        return value
 
 
 class JsonLines(Record):

@@ -3,53 +3,97 @@
 import threading
 import time
 from collections.abc import Callable
+from contextlib import closing
 
 from av import VideoFrame
 
-from fedfire.progress import log
+from fedfire.progress import count, log
 from fedfire.watch.config import Camera
-from fedfire.watch.streams import LoginRefused, StreamFault, frames_from
+from fedfire.watch.connections import lockout
+from fedfire.watch.connections.faults import LoginRefused, StreamFault, WrongPassword
+from fedfire.watch.streams import Frames, frames_from
 
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.5, 5
 
 
+class _LoginHeld(WrongPassword):
+    """Other cameras at this address were refused the same login, so it was not sent."""
+
+
 class Feed:
-    def __init__(self, camera: Camera, on_frame: Callable[[VideoFrame, float], None]) -> None:
+    def __init__(
+        self,
+        camera: Camera,
+        on_frame: Callable[[VideoFrame, float], None],
+        clock_s: Callable[[], float] = time.monotonic,
+    ) -> None:
         """`on_frame` also gets the seconds by which the frame is late."""
         self.cause: str | None = None
         """Why the last connection failed, until a frame comes."""
         self.refused = False
         """The camera refuses the login."""
-        self._camera = camera
-        self._on_frame = on_frame
+        self._camera, self._on_frame, self._clock_s = camera, on_frame, clock_s
+        self._login = lockout.SharedLogin.of(camera.source)
+        self._frames = self._refusals = 0
 
     def run(self, stopped: threading.Event) -> None:
         pause_s = _FIRST_PAUSE_S
         while not stopped.is_set():
-            began_s, frames = time.monotonic(), 0
-            try:
-                for frame, lag_s in frames_from(self._camera):
-                    self.cause, self.refused, frames = None, False, frames + 1
-                    self._on_frame(frame, lag_s)
-                    if stopped.is_set():
-                        return
-                cause = "it closed the connection" if frames else "it sends no video"
-            except StreamFault as fault:
-                cause, self.refused = str(fault), isinstance(fault, LoginRefused)
-            except Exception as error:  # One odd camera must not end the others' watch.
-                cause = f"its frames cannot be used ({type(error).__name__})"
-            if frames == 1 and self._camera.source.kind == "http":  # A snapshot address.
+            began_s, fault = self._clock_s(), self._connect(stopped)
+            if stopped.is_set():
+                return
+            if self._frames == 1 and self._camera.source.kind == "http":  # A snapshot address.
                 pause_s = _FIRST_PAUSE_S
-                stopped.wait(began_s + 0.5 / self._camera.rate - time.monotonic())
+                stopped.wait(began_s + 0.5 / self._camera.rate - self._clock_s())
                 continue
-            self._note(cause)
-            if frames and time.monotonic() - began_s > _LONGEST_PAUSE_S:
+            self._login.ended(self)
+            if isinstance(fault, LoginRefused) and not isinstance(fault, _LoginHeld):
+                self._refusals += 1
+                long_pause_s = lockout.pause_s(self._refusals)
+                minutes = count(round(long_pause_s / 60), "minute")
+                self._note(fault, f"Trying again in {minutes}, so as not to be locked out.", True)
+                stopped.wait(long_pause_s)
+                continue
+            self._note(fault, "Trying again.", str(fault) != self.cause)
+            if self._frames and self._clock_s() - began_s > _LONGEST_PAUSE_S:
                 pause_s = _FIRST_PAUSE_S
             stopped.wait(pause_s)
             pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
 
-    def _note(self, cause: str) -> None:
-        if cause != self.cause:
-            camera = self._camera
-            log.warning("%s at %s: %s. Trying again.", camera.name, camera.source.shown, cause)
-        self.cause = cause
+    def _connect(self, stopped: threading.Event) -> StreamFault:
+        """Hands on one connection's frames, and gives the reason why they ended."""
+        self._frames = 0
+        try:
+            with closing(frames_from(self._camera)) as frames:
+                received = self._first_of(frames)
+                while received and not stopped.is_set():
+                    self.cause, self.refused, self._refusals = None, False, 0
+                    self._frames += 1
+                    self._on_frame(*received)
+                    received = next(frames, None)
+        except StreamFault as fault:
+            return fault
+        except Exception as error:  # One odd camera must not end the others' watch.
+            return StreamFault(f"its frames cannot be used ({type(error).__name__})")
+        return StreamFault("it closed the connection" if self._frames else "it sends no video")
+
+    def _first_of(self, frames: Frames) -> tuple[VideoFrame, float] | None:
+        with self._login.turn():
+            if not self._login.may_try(self._clock_s()):
+                raise _LoginHeld
+            try:
+                first = next(frames, None)
+            except WrongPassword:
+                self._login.ended(self)
+                self._login.refused(self._clock_s())
+                raise
+            if first:
+                self._login.accepted(self)
+            return first
+
+    def _note(self, fault: StreamFault, plan: str, is_news: bool) -> None:
+        if is_news:
+            log.warning(
+                "%s at %s: %s. %s", self._camera.name, self._camera.source.shown, fault, plan
+            )
+        self.cause, self.refused = str(fault), isinstance(fault, LoginRefused)

@@ -1,12 +1,13 @@
 """Watching a file by its own timestamps, as a camera with a machine to itself is watched."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from av import VideoFrame
 
-from fedfire.data.video import opened, stated_length_s, timed
+from fedfire.data.video import GUESSED_FPS, is_rate_guessed, is_raw, opened, stated_length_s, timed
 from fedfire.detector.scanner import Scanner
 from fedfire.detector.tiles import TILES
 from fedfire.errors import DataError, PictureError
@@ -16,19 +17,27 @@ from fedfire.watch.alarm import Observation, State
 from fedfire.watch.config import Camera
 from fedfire.watch.sentry import Report, Sentry
 
+_MOST_HELD_BACK = 4
+
 
 @dataclass
 class Replayed:
     length_s: float = 0
+    is_rate_guessed: bool = False
     looks: list[tuple[Observation, State]] = field(default_factory=list)
 
 
-def frames_of(file: Path) -> Iterator[tuple[float, VideoFrame]]:
-    time_s = None
+def frames_of(file: Path, fps: float | None = None) -> Iterator[tuple[float, VideoFrame]]:
+    time_s, undecoded = None, 0
+
+    def note(packets: int) -> None:
+        nonlocal undecoded
+        undecoded = packets
+
     try:
         with opened(file) as container:
             stated_s = stated_length_s(container)
-            for time_ms, frame in timed(container):
+            for time_ms, frame in timed(container, fps=fps, on_packet=note):
                 yield (time_s := time_ms / 1000), frame
     except PictureError as error:
         if time_s is None:
@@ -37,14 +46,17 @@ def frames_of(file: Path) -> Iterator[tuple[float, VideoFrame]]:
         log.warning("%s is damaged after %.1f s. The rest is not watched.", file, time_s)
     if time_s is None:
         raise DataError(f"Cannot watch {file}: it has no video frame that can be decoded.")
-    if stated_s and time_s < 0.9 * stated_s - 1:
+    if undecoded > _MOST_HELD_BACK:
+        log.warning("%s cannot be decoded after %.1f s. The rest is not watched.", file, time_s)
+    elif stated_s and time_s < 0.9 * stated_s - 1:
         log.warning("%s is cut short: its video ends at %.1f s of %.1f.", file, time_s, stated_s)
 
 
 def replay(camera: Camera, scanner: Scanner, report: Callable[[Report], None]) -> Replayed:
-    sentry, replayed = Sentry(camera, scanner), Replayed()
+    file, sentry = Path(camera.source.target), Sentry(camera, scanner)
+    replayed = Replayed(is_rate_guessed=_is_rate_guessed(file, camera.fps))
     try:
-        for time_s, frame in frames_of(Path(camera.source.target)):
+        for time_s, frame in frames_of(file, camera.fps):
             reports, replayed.length_s = sentry.see(frame, time_s), time_s
             if sentry.urgency(time_s) >= 1:
                 seen, image, _ = sentry.look(sentry.begin(time_s, len(TILES)), parallel_map)
@@ -55,4 +67,29 @@ def replay(camera: Camera, scanner: Scanner, report: Callable[[Report], None]) -
     finally:
         for each in sentry.stop(replayed.length_s, "end of file"):
             report(each)
+    states = [state for _, state in replayed.looks]
+    is_near_miss = any(s.is_suspicious for s in states) and not any(s.label for s in states)
+    if replayed.is_rate_guessed and is_near_miss:
+        log.warning(
+            "%s may show fire or smoke. At the guessed frame rate it was too brief for an alarm,"
+            " so watch it again with --fps.",
+            file,
+        )
     return replayed
+
+
+def _is_rate_guessed(file: Path, fps: float | None) -> bool:
+    """Warns if so. A file that cannot be opened is refused when its frames are asked for."""
+    with suppress(PictureError), opened(file) as container:
+        if fps and not is_raw(container):
+            log.info("%s has its own timestamps, so the given frame rate is not used.", file)
+        if not fps and is_rate_guessed(container):
+            log.warning(
+                "%s states no frame rate, so %d frames a second is a guess. Its times may be"
+                " wrong, and a fire too brief to alarm. Give the true rate as --fps, or as the"
+                " camera's setting fps.",
+                file,
+                GUESSED_FPS,
+            )
+            return True
+    return False

@@ -70,6 +70,10 @@ class Source:
     def is_live(self) -> bool:
         return self.kind != "file"
 
+    @property
+    def is_secure(self) -> bool:
+        return self.is_live and self.target.startswith(("https:", "rtsps:"))
+
 
 def _plain(text: str) -> str:
     """Text that is sound percent-encoding is taken as that, and any other as it stands."""

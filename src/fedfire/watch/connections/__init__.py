@@ -1,0 +1,1 @@
+"""Reaching a live camera: its transport, its certificate and its login."""

@@ -1,0 +1,76 @@
+"""Why a camera gives no frames, in words that never quote its address."""
+
+import errno
+import socket
+import ssl
+from http.client import HTTPException, IncompleteRead
+
+import av
+
+from fedfire.errors import DataError
+
+
+class StreamFault(DataError):
+    """The text completes 'Camera X is lost: ...'."""
+
+
+class LoginRefused(StreamFault):
+    """Cameras count these, and lock the address out after a few."""
+
+
+class WrongPassword(LoginRefused):
+    def __init__(self) -> None:
+        super().__init__("it refuses the user name or password")
+
+
+class Unreachable(StreamFault):
+    """No other transport would fare better."""
+
+
+class NoSuchTransport(StreamFault):
+    pass
+
+
+_NOT_FOUND = "it has no stream at that path"
+_FORBIDDEN = "it refuses this user"
+_CAUSES: dict[type[BaseException], tuple[type[StreamFault], str]] = {
+    av.error.HTTPForbiddenError: (LoginRefused, _FORBIDDEN),
+    av.error.HTTPNotFoundError: (Unreachable, _NOT_FOUND),
+    av.error.ExitError: (Unreachable, "it does not answer"),
+    av.error.InvalidDataError: (StreamFault, "what it sends is no video of a known kind"),
+    av.error.DecoderNotFoundError: (StreamFault, "its codec is not known"),
+    av.error.EOFError: (StreamFault, "it closed the connection"),
+    ConnectionRefusedError: (Unreachable, "it refuses the connection"),
+    ConnectionError: (StreamFault, "it closed the connection"),
+    IncompleteRead: (StreamFault, "it closed the connection"),
+    HTTPException: (StreamFault, "what it sends is not HTTP"),
+    socket.gaierror: (Unreachable, "its name is not found"),
+    ssl.SSLEOFError: (StreamFault, "it closed the connection"),
+    ssl.SSLError: (Unreachable, "it does not speak TLS 1.2 or later on that port"),
+    TimeoutError: (Unreachable, "it does not answer"),
+    FileNotFoundError: (Unreachable, "there is no such device"),
+    PermissionError: (Unreachable, "this user may not open it"),
+}
+_ERRNOS: dict[int | None, tuple[type[StreamFault], str]] = {
+    errno.EIO: (Unreachable, "its name is not found, or the connection broke"),
+    errno.EHOSTUNREACH: (Unreachable, "there is no route to it"),
+    errno.ENETUNREACH: (Unreachable, "there is no route to it"),
+    errno.EPROTONOSUPPORT: (NoSuchTransport, "it does not offer that transport"),
+}
+
+
+def fault_of(error: av.FFmpegError | OSError | HTTPException) -> StreamFault:
+    """The error's own text is left out, since FFmpeg's holds the address, password and all."""
+    if isinstance(error, av.error.HTTPUnauthorizedError):
+        return WrongPassword()
+    for kind, (fault, words) in _CAUSES.items():
+        if isinstance(error, kind):
+            return fault(words)
+    otherwise = StreamFault, f"it cannot be read ({getattr(error, 'strerror', None)})"
+    fault, words = _ERRNOS.get(getattr(error, "errno", None), otherwise)
+    return fault(words)
+
+
+def fault_of_status(status: int) -> StreamFault:
+    known = {403: LoginRefused(_FORBIDDEN), 404: Unreachable(_NOT_FOUND)}
+    return known.get(status, StreamFault(f"it answers with the status {status}"))
