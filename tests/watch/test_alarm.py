@@ -96,12 +96,23 @@ def test_a_tile_is_followed_only_while_it_sees_more_than_the_frame():
     st.lists(
         st.lists(st.tuples(st.sampled_from([0.1, 0.15, 0.7]), st.floats(-2, 2)), max_size=3),
         min_size=30,
-    )
+    ),
+    st.integers(0, 30),
 )
-def test_starts_and_ends_take_turns_whatever_is_seen(looks):
+def test_a_fire_amid_any_other_scores_alarms_and_ends_only_when_it_is_cold(looks, onset_s):
+    looks[onset_s:onset_s] = [[(0.4, 1.0)]] * 3
+
     def spots_at(t):
         return [spot(x, margin=margin) for x, margin in dict(enumerate(looks)).get(int(t), [])]
 
-    kinds = [each[0] for each in play(spots_at, len(looks) + 10, 1, clear_s=2)]
-    borders = [kind for kind in kinds if kind != "alarm_update"]
-    assert borders == ["alarm_start", "alarm_end"] * (len(borders) // 2)
+    told = play(spots_at, len(looks) + 10, 1, clear_s=2)
+    borders = [(kind, time_s) for kind, _, time_s, _ in told if kind != "alarm_update"]
+    assert [kind for kind, _ in borders] == ["alarm_start", "alarm_end"] * (len(borders) // 2)
+    spans = [(start[1], end[1]) for start, end in zip(borders[::2], borders[1::2], strict=True)]
+    assert any(start_s <= onset_s + 2 and end_s >= onset_s + 4 for start_s, end_s in spans)
+    assert all(any(s.margin >= 0 for s in spots_at(start_s)) for start_s, _ in spans)
+
+
+def test_one_cold_look_ends_no_alarm_however_late_it_comes():
+    told = play(lambda t: [spot()] * (t <= 100 and t != 60), 200, every_s=20)
+    assert [each[2:] for each in told if each[0] == "alarm_end"] == [(140, "clear")]

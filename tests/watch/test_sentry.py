@@ -1,28 +1,18 @@
 """One camera on a made-up clock: faults, masks, tiles and how often it looks."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
+from av import VideoFrame
 
+from fedfire.watch import sentry as sentry_module
+from fedfire.watch.masks import Mask
 from fedfire.watch.sentry import Sentry
+from tests.support.sentries import drive, kinds, play
 from tests.support.views import FIRE, SMOKE, camera, colour_scanner, frame, view
 
 LEFT_HALF = "0,0 0.5,0 0.5,1 0,1"
-
-
-def play(pixels_at, seconds, scanner=None, spare_tiles=0, fps=3, **settings):
-    sentry, reports = Sentry(camera(**settings), scanner or colour_scanner()), []
-    for number in range(seconds * fps):
-        time_s = number / fps
-        if (pixels := pixels_at(time_s, number)) is not None:
-            reports += sentry.see(frame(pixels), time_s)
-        reports += sentry.tick(time_s, None)
-        if sentry.urgency(time_s) >= 1:
-            reports += sentry.conclude(*sentry.look(sentry.begin(time_s, spare_tiles))[:2])
-    return [report.happening for report in reports]
-
-
-def kinds(said):
-    return [(each.kind, each.label) for each in said]
 
 
 def flat(level, number):
@@ -127,3 +117,54 @@ def test_grey_is_night_even_with_a_tint():
     ):
         sentry.see(frame(pixels), time_s)
         assert sentry.health.is_night == night
+
+
+def test_a_camera_that_is_back_is_not_well_until_a_whole_frame_is_scored():
+    sentry, faults = Sentry(camera(), colour_scanner()), []
+    drive(sentry, lambda t, n: view(seed=n) if t < 2 else None, 20)
+    for time_s, damaged in ((20, True), (25, False)):
+        sentry.see(frame(view(seed=time_s)), time_s, damaged)
+        faults.append(sentry.fault)
+        sentry.conclude(*sentry.look(sentry.begin(time_s, 0))[:2])
+        faults.append(sentry.fault)
+    assert faults == ["starting", "starting", "starting", None]
+
+
+def test_scores_that_are_not_numbers_are_a_fault_until_they_are_again():
+    sentry = Sentry(camera(), scanner := colour_scanner())
+    look = scanner.scorer.look
+    scanner.scorer.look = lambda image: replace(look(image), logits=np.full(3, np.nan))
+    said = drive(sentry, lambda t, n: view(seed=n), 5)
+    assert (kinds(said), sentry.fault) == ([("fault_start", "unscored")], "unscored")
+    scanner.scorer.look = look
+    said = drive(sentry, lambda t, n: view(seed=n), 20, from_s=5)
+    assert (kinds(said), sentry.fault) == ([("fault_end", "unscored")], None)
+
+
+def test_a_camera_that_is_masked_all_over_is_not_well():
+    said = play(lambda t, n: view(seed=n), 2, masks="0,0 0.98,0 0.98,1 0,1")
+    assert kinds(said) == [("fault_start", "masked")]
+
+
+def test_an_event_goes_even_if_its_pictures_cannot_be_made(monkeypatch):
+    def fail(*_):
+        raise MemoryError
+
+    sentry = Sentry(camera(persist_s=1), colour_scanner())
+    drive(sentry, lambda t, n: view((FIRE, 0.2, 0.2, 0.2), seed=n), 1, fps=2)
+    sentry.see(frame(view((FIRE, 0.2, 0.2, 0.2), seed=9)), 1)
+    seen, image, _ = sentry.look(sentry.begin(1, 0))
+    monkeypatch.setattr(sentry_module, "upright", fail)
+    monkeypatch.setattr(Mask, "over", fail)
+    said = [report.happening for report in sentry.conclude(seen, image) + sentry.tick(20, None)]
+    assert kinds(said) == [("alarm_start", "fire"), ("fault_start", "lost"), ("alarm_end", "fire")]
+
+
+@pytest.mark.parametrize("pixel_format", ["yuv420p10le", "yuyv422", "gray", "monob", "rgba"])
+def test_frames_of_any_format_and_changing_size_are_watched(pixel_format):
+    sentry, sizes = Sentry(camera(), colour_scanner()), [(2, 2), (14, 400), (400, 2), (160, 120)]
+    for number in range(12):
+        whole = VideoFrame.from_ndarray(view(seed=number), format="rgb24")
+        sentry.see(whole.reformat(*sizes[number // 3], pixel_format), number)
+        sentry.conclude(*sentry.look(sentry.begin(number, 0))[:2])
+    assert (len(sentry.scores), sentry.fault) == (12, None)

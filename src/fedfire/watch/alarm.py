@@ -19,6 +19,8 @@ _SAME_PLACE = 0.25
 _REACH = 0.05
 """Flames flicker and smoke drifts, so an open place takes in what lies this near."""
 LOOKS_OF_FLAME = 2
+_LOOKS_TO_END = 2
+"""Flames flicker, so one look ends no alarm, however long the wait for it was."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,8 @@ class Observation:
     score: float
     spots: tuple[Spot, ...]
     night: bool = False
+    is_complete: bool = True
+    """False if the model gave no numbers for the frame, or for a tile of it."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +69,8 @@ class Track:
     evidence_s: float = 0
     flames: int = 0
     """Hot looks in a row that said fire."""
+    misses: int = 0
+    """Looks since it was last warm."""
     label: Label = "smoke"
     is_open: bool = False
 
@@ -82,6 +88,11 @@ class State:
     def is_suspicious(self) -> bool:
         return any(not track.is_open for track in self.tracks)
 
+    @property
+    def is_alight(self) -> bool:
+        """The last look still saw what the open alarm is about."""
+        return any(track.is_open and not track.misses for track in self.tracks)
+
 
 def step(rule: Rule, state: State, seen: Observation) -> tuple[State, list[Happening]]:
     shift = rule.shift(seen.night)
@@ -94,7 +105,7 @@ def step(rule: Rule, state: State, seen: Observation) -> tuple[State, list[Happe
     passed_s = min(seen.time_s - state.time_s, rule.persist_s / 2)
     tracks, news = [], set()
     for track in sorted(state.tracks, key=lambda track: not track.is_open):
-        own = [spot for spot in spots if _same_place(track, spot.box)]
+        own = [spot for spot in spots if same_place(track, spot.box)]
         spots = [spot for spot in spots if spot not in own]
         if switched and not track.is_open:
             spots += own
@@ -102,7 +113,7 @@ def step(rule: Rule, state: State, seen: Observation) -> tuple[State, list[Happe
             tracks.append(later)
             news.add(_news(rule, track, later))
     for spot in sorted(spots, key=lambda spot: (spot.seen_in != WHOLE, -spot.margin)):
-        if spot.margin >= 0 and not any(_same_place(t, spot.box) for t in tracks):
+        if spot.margin >= 0 and not any(same_place(t, spot.box) for t in tracks):
             tracks.append(
                 Track(spot.box, spot.seen_in, seen.time_s, seen.time_s, flames=spot.label == "fire")
             )
@@ -130,13 +141,13 @@ def _advance(
     hot = [spot for spot in spots if spot.margin >= 0]
     flames = track.flames + 1 if any(spot.label == "fire" for spot in hot) else 0
     label: Label = "fire" if flames >= LOOKS_OF_FLAME else track.label
-    track = replace(track, flames=flames, label=label)
+    track = replace(track, flames=flames, label=label, misses=0 if spots else track.misses + 1)
     if spots:
         # The whole frame is looked at anyway, so a tile is followed only if it sees more.
         best = max(hot or spots, key=lambda spot: (spot.seen_in == WHOLE, spot.margin))
         track = replace(track, warm_s=time_s, seen_in=best.seen_in)
     if track.is_open:
-        if time_s - track.warm_s >= rule.clear_s:
+        if time_s - track.warm_s >= rule.clear_s and track.misses >= _LOOKS_TO_END:
             return None
         track = replace(track, box=_around(hot or spots)) if spots else track
         if time_s - track.hot_s < rule.clear_s:
@@ -181,7 +192,7 @@ def _announce(
     return replace(state, label=label, told_s=seen.time_s), said
 
 
-def _same_place(track: Track, box: Window) -> bool:
+def same_place(track: Track, box: Window) -> bool:
     own, reach = track.box, _REACH * track.is_open
     wide = min(own.x1 + reach, box.x1) - max(own.x0 - reach, box.x0)
     high = min(own.y1 + reach, box.y1) - max(own.y0 - reach, box.y0)

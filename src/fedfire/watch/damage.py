@@ -13,14 +13,17 @@ _GLITCH_S, _GLITCH_FRAMES = 2, 2
 _SMEAR_S = 2
 """The longest that damage is taken to spread, since some streams heal without a key frame."""
 _RELAPSE_S, _LONGEST_WAIT_S = 120, 60
-_PREDICTED = (PictureType.P, PictureType.B)
+
+
+def is_predicted(frame: VideoFrame) -> bool:
+    return frame.pict_type in (PictureType.P, PictureType.B)
 
 
 class DamageMeter:
     """A decoder flags only the frame that lost data. Those predicted from it are smeared too."""
 
     def __init__(self) -> None:
-        self.is_damaged = False
+        self.is_damaged = self.is_smeared = False
         self._recent: deque[tuple[float, bool]] = deque()
         self._flagged_s: deque[float] = deque()
         self._spoiled = 0
@@ -31,9 +34,10 @@ class DamageMeter:
         if flagged:
             self._flagged_s.append(time_s)
             self._smeared_until_s = time_s + _SMEAR_S
-        elif frame.pict_type not in _PREDICTED:
+        elif not is_predicted(frame):
             self._smeared_until_s = float("-inf")
-        share = self._spoiled_share(time_s, time_s < self._smeared_until_s)
+        self.is_smeared = time_s < self._smeared_until_s
+        share = self._spoiled_share(time_s, self.is_smeared)
         if share > _ENDS_SHARE and not self._is_one_glitch():
             self._bad_s = time_s
             if share >= _BEGINS_SHARE and not self.is_damaged:

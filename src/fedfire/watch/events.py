@@ -12,7 +12,6 @@ _ENDS = {
     "clear": "is over",
     "camera blind": "is UNKNOWN, since the camera has gone blind",
     "camera moved": "is UNKNOWN, since the camera has been turned away",
-    "camera removed": "is UNKNOWN, since the camera is no longer watched",
     "masked": "is UNKNOWN, since a mask now covers its place",
     "model changed": "is UNKNOWN, since the model was changed and the new one does not see it",
     "settings changed": "is UNKNOWN, since the camera's sensitivity was lowered",

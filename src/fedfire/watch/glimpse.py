@@ -13,6 +13,9 @@ from fedfire.data.frames import converted
 _SIZE = (128, 96)
 _CHANGED_LEVELS = 10
 _CHANGED_CELLS = 4
+_DARK = 30
+_WITHOUT_TEXT = np.s_[20:76]
+"""The rows in which even a large clock or name does not lie."""
 
 
 @dataclass(frozen=True)
@@ -32,15 +35,18 @@ class Glimpse:
 
     @property
     def is_black(self) -> bool:
-        """A burnt-in clock or name may take a fiftieth of the picture."""
-        return bool(np.count_nonzero(self.luma > 30) < self.luma.size / 50)
+        """A burnt-in clock or name may take a fiftieth of the picture, or a tenth at its edge."""
+        lit = self.luma > _DARK
+        return bool(lit.mean() < (0.02 if lit[_WITHOUT_TEXT].any() else 0.1))
 
     @property
     def detail(self) -> float:
         """The strength of the stronger edges, leaving out those few that text would make."""
         y = self.luma
         edges = np.abs(4 * y[1:-1, 1:-1] - y[2:, 1:-1] - y[:-2, 1:-1] - y[1:-1, 2:] - y[1:-1, :-2])
-        return float(np.quantile(edges[::2], 0.93))
+        strong = float(np.quantile(edges[::2], 0.93))
+        # Large text makes more than a few, and then only the rest of the view tells.
+        return min(strong, float(np.quantile(edges[_WITHOUT_TEXT][::2], 0.99)))
 
     def differs_from(self, other: "Glimpse") -> bool:
         moved = np.abs(self.luma - other.luma) > _CHANGED_LEVELS

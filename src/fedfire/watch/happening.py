@@ -44,3 +44,8 @@ class Fault:
         if present:
             return [Happening("fault_start", self.label, time_s, reason)]
         return [Happening("fault_end", self.label, time_s)]
+
+    def end(self, time_s: float, reason: str) -> list[Happening]:
+        """It is given up, though nothing was mended."""
+        was_open, self.is_open, self._since_s = self.is_open, False, None
+        return [Happening("fault_end", self.label, time_s, reason)] if was_open else []

@@ -1,21 +1,20 @@
 """Whether a camera can see. Blind is not safe, so each way of being blind is a fault."""
 
-import zlib
-from collections import OrderedDict, deque
+from av import VideoFrame
 
-import numpy as np
-from numpy.typing import NDArray
-
-from fedfire.watch.glimpse import Glimpse
+from fedfire.watch.aim import Aim
+from fedfire.watch.damage import DamageMeter, is_predicted
+from fedfire.watch.freeze import Repeats, UnderClock
+from fedfire.watch.glimpse import Glimpse, sampled_rows
 from fedfire.watch.happening import Fault, Happening
 
 LOST_S = 15
 _DARK_S = 10
 _WELL_S = 2
-_REMEMBERED_FRAMES = 2048
-_RECENT_FRAMES = 64
-_FAINT_MEAN, _FAINT_MOST = 0.4, 6
-"""Grey levels. An encoder that polishes a frozen picture changes it by less than a sensor would."""
+_SUSPECT_S = 10
+_UNSCORED_S = 30
+_NUMBERS_S = 10
+"""A model that fails now and then must go this long without, or the fault would flap."""
 _LEAST_DETAIL = 3.5
 _COLLAPSE = 0.25
 """A view that has less than this share of its usual detail is covered, or far out of focus."""
@@ -23,57 +22,86 @@ _USUAL_S = 120
 _MODE_S = 20
 """A switch restarts an alarm's evidence, so a flickering flame must not cause many."""
 _GREY, _COLOURED = 1.0, 1.6
+_ALL_MASKED = 0.98
 
 
 class Health:
     def __init__(self, frozen_s: float, started_s: float) -> None:
         self.lost, self.frozen = Fault("lost"), Fault("frozen", over_s=_WELL_S)
-        self.black = Fault("black", _DARK_S, _WELL_S)
-        self.covered = Fault("covered", _DARK_S, _WELL_S)
+        self.black, self.covered = Fault("black", over_s=_WELL_S), Fault("covered", over_s=_WELL_S)
         self.damaged, self.unscored = Fault("damaged"), Fault("unscored")
+        self.masked, self.aim = Fault("masked"), Aim()
         self.is_night = False
-        self.is_obscured = False
+        self._frozen_s = frozen_s
+        self._repeats, self._under_clock = Repeats(started_s), UnderClock(frozen_s, started_s)
+        self._damage = DamageMeter()
+        self._is_repeating = False
+        self._frame_s = self._glimpse_s = self._scored_s = started_s
+        self._switched_s = self._no_numbers_s = float("-inf")
+        self._back_s: float | None = float("-inf")
+        """When its frames last resumed, until one of them has been whole and scored."""
+        self._obscurity: Fault | None = None
         """Black or covered just now, even if not for long enough to be a fault."""
-        self._frozen_s, self._switched_s = frozen_s, float("-inf")
-        self._frame_s = self._alive_s = self._glimpse_s = started_s
-        self._seen: OrderedDict[int, None] = OrderedDict()
-        self._recent: deque[int] = deque(maxlen=_RECENT_FRAMES)
-        self._alive_rows: NDArray[np.uint8] | None = None
+        self._obscured_s = self._obscurity_s = started_s
         self._usual_detail: float | None = None
 
     @property
     def fault(self) -> str | None:
-        faults = (self.lost, self.frozen, self.damaged, self.black, self.covered, self.unscored)
-        return next((fault.label for fault in faults if fault.is_open), None)
+        faults = (self.lost, self.frozen, self.damaged, self.black, self.covered, self.aim.moved)
+        found = (fault.label for fault in (*faults, self.masked, self.unscored) if fault.is_open)
+        return next(found, None)
+
+    @property
+    def is_proven(self) -> bool:
+        """A whole frame has been scored since its frames began, or last came back."""
+        return self._back_s is None
 
     @property
     def has_no_new_frames(self) -> bool:
-        return self.lost.is_open or self.frozen.is_open
+        """A picture that is frozen under a clock is still scored, since it may be merely still."""
+        return self.lost.is_open or self._is_repeating
 
-    def frame(self, rows: NDArray[np.uint8], time_s: float) -> list[Happening]:
-        """A still scene has fresh sensor noise at every key frame at least. A frozen camera sends
-        the same few frames again and again, and a looped recording many."""
-        self._recent.append(fingerprint := zlib.crc32(rows.data))
-        varied = len(set(self._recent)) > _RECENT_FRAMES * 3 // 4
-        is_new = (varied or fingerprint not in self._seen) and not self._is_faint(rows)
-        if is_new or self.black.is_open:
-            self._alive_s, self._alive_rows = time_s, rows
-        self._seen[fingerprint] = None
-        self._seen.move_to_end(fingerprint)
-        if len(self._seen) > _REMEMBERED_FRAMES:
-            self._seen.popitem(last=False)
+    @property
+    def is_blind(self) -> bool:
+        faults = (self.frozen, self.damaged, self.black, self.covered, self.unscored)
+        return bool(self._obscurity) or any(fault.is_open for fault in faults)
+
+    @property
+    def is_smeared(self) -> bool:
+        return self._damage.is_smeared
+
+    @property
+    def may_be_frozen(self) -> bool:
+        """It has stood still for a while, but not yet for long enough to tell."""
+        still_s = max(
+            self._frame_s - self._repeats.alive_s, self._under_clock.still_s(self._frame_s)
+        )
+        return still_s >= _SUSPECT_S and not self.is_blind
+
+    def frame(self, frame: VideoFrame, time_s: float, flagged: bool) -> list[Happening]:
+        rows, had_none = sampled_rows(frame), self.has_no_new_frames
+        self._repeats.update(rows, time_s, self.black.is_open)
+        self._under_clock.update(rows, time_s, not is_predicted(frame), self.black.is_open)
+        self._damage.update(frame, time_s, flagged)
         self._frame_s = time_s
-        frozen = time_s - self._alive_s >= self._frozen_s
-        reason = f"it has sent the same picture for {self._frozen_s:g} s"
-        return [*self.frozen.note(frozen, time_s, reason), *self.lost.note(False, time_s)]
+        repeats = time_s - self._repeats.alive_s >= self._frozen_s
+        frozen = f"it has sent the same picture for {self._frozen_s:g} s"
+        if not repeats:
+            frozen = f"nothing but its clock has changed for {self._frozen_s:g} s"
+        damaged = "many of its frames arrive damaged; check its network link"
+        said = [
+            *self.frozen.note(repeats or self._under_clock.is_frozen, time_s, frozen),
+            *self.damaged.note(self._damage.is_damaged, time_s, damaged),
+            *self.lost.note(False, time_s),
+        ]
+        self._is_repeating = repeats
+        if had_none:
+            self._back_s = self._scored_s = time_s
+        return said
 
-    def _is_faint(self, rows: NDArray[np.uint8]) -> bool:
-        if self._alive_rows is None or rows.shape != self._alive_rows.shape:
-            return False
-        change = np.maximum(rows, self._alive_rows) - np.minimum(rows, self._alive_rows)
-        return bool(change.max() <= _FAINT_MOST and change.mean() < _FAINT_MEAN)
-
-    def glimpse(self, glimpse: Glimpse, time_s: float) -> list[Happening]:
+    def glimpse(
+        self, glimpse: Glimpse, time_s: float, moves: bool, alight: bool
+    ) -> list[Happening]:
         night = glimpse.colour < (_COLOURED if self.is_night else _GREY)
         detail, black = glimpse.detail, glimpse.is_black
         usual = self._usual_detail or 0
@@ -83,15 +111,53 @@ class Health:
             self._usual_detail = usual + weight * (detail - usual)
         if night != self.is_night and time_s - self._switched_s >= _MODE_S:
             self.is_night, self._switched_s = night, time_s
-        self.is_obscured, self._glimpse_s = black or covered, time_s
+        self._glimpse_s = time_s
+        said = self._obscured(self.black if black else self.covered if covered else None, time_s)
+        if moves:
+            return said + self.aim.forget(time_s)
+        if self._obscurity or self.damaged.is_open:
+            self.aim.pause()
+            return said
+        return said + self.aim.check(glimpse, time_s, alight)
+
+    def _obscured(self, now: Fault | None, time_s: float) -> list[Happening]:
+        """A view that goes from black to covered, or wavers between them, is blind throughout."""
+        if self._obscurity is None:
+            self._obscured_s = time_s
+        if now is not self._obscurity:
+            self._obscurity, self._obscurity_s = now, time_s
+        told = next((f for f in (now, self.black, self.covered) if f and f.is_open), None)
+        since_s = self._obscurity_s if told else self._obscured_s
+        shown = now and (now if time_s - since_s >= _DARK_S else told)
         return [
-            *self.black.note(black, time_s, "its picture is black"),
-            *self.covered.note(covered, time_s, "it is covered, fogged or far out of focus"),
+            *self.black.note(shown is self.black, time_s, "its picture is black"),
+            *self.covered.note(
+                shown is self.covered, time_s, "it is covered, fogged or far out of focus"
+            ),
         ]
 
-    def tick(self, time_s: float, cause: str | None, refused: bool) -> list[Happening]:
-        if refused:
-            return self.lost.note(True, time_s, cause or "it refuses the login")
-        if time_s - self._frame_s < LOST_S:
+    def mask(self, share: float, time_s: float) -> list[Happening]:
+        return self.masked.note(share >= _ALL_MASKED, time_s, "its masks leave next to nothing")
+
+    def scored(self, frame_s: float, is_complete: bool) -> list[Happening]:
+        """A look at the frame that came at `frame_s` has ended."""
+        self._scored_s = max(self._scored_s, frame_s)
+        is_whole = is_complete and not (self._obscurity or self.is_smeared)
+        if is_whole and self._back_s is not None and frame_s >= self._back_s:
+            self._back_s = None
+        if not is_complete:
+            self._no_numbers_s = frame_s
+        elif self._frame_s - frame_s > _UNSCORED_S:  # A look that hung proves nothing of now.
             return []
-        return self.lost.note(True, time_s, cause or f"it has sent no frame for {LOST_S} s")
+        fails = frame_s - self._no_numbers_s < _NUMBERS_S
+        return self.unscored.note(fails, frame_s, "the model's scores for it are not numbers")
+
+    def tick(self, time_s: float, cause: str | None, refused: bool) -> list[Happening]:
+        said = []
+        if refused:
+            said = self.lost.note(True, time_s, cause or "it refuses the login")
+        elif time_s - self._frame_s >= LOST_S:
+            said = self.lost.note(True, time_s, cause or f"it has sent no frame for {LOST_S} s")
+        if time_s - self._scored_s > _UNSCORED_S and not self.has_no_new_frames:
+            said += self.unscored.note(True, time_s, "its frames are not being scored")
+        return said

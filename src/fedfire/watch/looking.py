@@ -22,10 +22,11 @@ _FULL_HEAT = 0.85
 def observe(
     card: Card, sightings: Sequence[Sighting], mask: Mask, time_s: float, night: bool
 ) -> Observation:
-    spots = (spot for sighting in sightings for spot in _spots(card, sighting))
-    score = max(sighting.score for sighting in sightings)
+    sound = [sighting for sighting in sightings if np.isfinite(sighting.look.logits).all()]
+    spots = (spot for sighting in sound for spot in _spots(card, sighting))
+    score = max((sighting.score for sighting in sound), default=0)
     shown = tuple(s for s in spots if sightings[0].look.heat is None or not mask.hides(s.box))
-    return Observation(time_s, score, shown, night)
+    return Observation(time_s, score, shown, night, is_complete=len(sound) == len(sightings))
 
 
 def _spots(card: Card, sighting: Sighting) -> Iterator[Spot]:
@@ -35,7 +36,7 @@ def _spots(card: Card, sighting: Sighting) -> Iterator[Spot]:
     if margin < _COLDEST:
         return
     places: tuple[Place, ...] = ()
-    if heat is not None:
+    if heat is not None and np.isfinite(heat).all():
         total = np.maximum(heat.sum(axis=2, keepdims=True), _FULL_HEAT)
         places = find_places([(window, heat * _FULL_HEAT / total)], card.classes[:-1])
     if not places:

@@ -51,8 +51,13 @@ class Mask:
         return self._painted(image.copy(), "black") if self._shapes else image
 
     def hides(self, box: Window, share: float = _MOSTLY) -> bool:
+        return self.share_of(box) >= share
+
+    def share_of(self, box: Window, beyond: "Mask | None" = None) -> float:
+        """How much of the box it covers, leaving out what `beyond` covers too."""
         x0, y0, x1, y1 = box.pixels(*_GRID)
-        return bool(self._grid[y0:y1, x0:x1].mean() >= share)
+        grid = self._grid if beyond is None else self._grid > beyond._grid
+        return float(grid[y0:y1, x0:x1].mean())
 
     def preview(self, image: Image.Image) -> Image.Image:
         """With a line at every tenth, to read corners from."""

@@ -5,6 +5,7 @@ Files and live cameras go through it alike, so a recording shows what the camera
 
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,9 +21,9 @@ from fedfire.detector.tiles import WHOLE, Window
 from fedfire.watch import alarm
 from fedfire.watch.alarm import Observation, Rule, State
 from fedfire.watch.config import Camera
-from fedfire.watch.damage import DamageMeter
+from fedfire.watch.ending import Ending
 from fedfire.watch.events import Detail
-from fedfire.watch.glimpse import Glimpse, sampled_rows
+from fedfire.watch.glimpse import Glimpse
 from fedfire.watch.happening import Happening
 from fedfire.watch.health import Health
 from fedfire.watch.looking import observe
@@ -32,7 +33,6 @@ from fedfire.watch.reel import Reel, Take
 STILL_S = 3.5
 """Between looks at a view that has not changed."""
 _GLIMPSE_S = 0.3
-_UNSCORED_S = 30
 _SCORES_KEPT, _FRAMES_KEPT = 60, 4
 
 Each = Callable[[Callable[[Window], Sighting], Iterable[Window]], Iterable[Sighting]]
@@ -70,7 +70,7 @@ class Sentry:
     """`look` may run beside the other methods. Those must take turns."""
 
     def __init__(self, camera: Camera, scanner: Scanner, started_s: float = 0) -> None:
-        self.retune(camera, scanner)
+        self._adopt(camera, scanner)
         self.health = Health(camera.frozen_s, started_s)
         self.state = State()
         self.looked_s: float | None = None
@@ -82,42 +82,51 @@ class Sentry:
         self._glimpse: Glimpse | None = None
         self._looked_at: Glimpse | None = None
         self._glimpsed_s = float("-inf")
-        self._concluded_s = started_s
         self._turn = 0
-        self._damage = DamageMeter()
+        self._ending = Ending()
+        self._shift = self._rule.shift(night=False)
 
     def retune(self, camera: Camera, scanner: Scanner) -> None:
         """An alarm that is open stays so, for as long as the new settings see it."""
+        old_mask, old_scanner = self._mask, self._scanner
+        self._adopt(camera, scanner)
+        frame_s = self.newest[0] if self.newest else 0
+        self._ending.remask(self.state, frame_s, old_mask, self._mask)
+        if scanner is not old_scanner:
+            self._ending.doubt("model changed", self.state, frame_s, old_mask)
+        self._changed = True
+
+    def _adopt(self, camera: Camera, scanner: Scanner) -> None:
         self.camera, self._scanner = camera, scanner
         self._rule, self._mask = rule_of(camera), Mask(camera.masks)
+        self._masked_share = self._mask.share_of(WHOLE)
 
     @property
     def fault(self) -> str | None:
-        """A camera that has not been scored yet is not known to be clear."""
-        return self.health.fault or (None if self.scores else "starting")
+        """None only while the camera's frames arrive whole and are scored."""
+        return self.health.fault or (None if self.health.is_proven else "starting")
 
     def see(self, frame: VideoFrame, time_s: float, damaged: bool = False) -> list[Report]:
-        """Every decoded frame passes here, and only the newest is kept for a look."""
-        self.newest, self._is_fresh = (time_s, frame), True
-        said = self.health.frame(sampled_rows(frame), time_s)
-        self._damage.update(frame, time_s, damaged or is_damaged(frame))
-        reason = "many of its frames arrive damaged; check its network link"
-        said += self.health.damaged.note(self._damage.is_damaged, time_s, reason)
+        """Every decoded frame passes here, and only the newest is kept for a look.
+
+        A frame that cannot be converted raises before anything has changed, so nothing is lost.
+        """
+        glimpse = None
         if time_s - self._glimpsed_s >= _GLIMPSE_S:
-            self._glimpse, self._glimpsed_s = Glimpse.of(frame, self._scaler), time_s
-            self._changed |= self._looked_at is None or self._glimpse.differs_from(self._looked_at)
+            glimpse = Glimpse.of(frame, self._scaler)
             self._reel.add(frame, time_s)
-            said += self.health.glimpse(self._glimpse, time_s)
+        said = self.health.frame(frame, time_s, damaged or is_damaged(frame))
+        self.newest, self._is_fresh = (time_s, frame), True
+        if glimpse:
+            self._glimpse, self._glimpsed_s = glimpse, time_s
+            self._changed |= self._looked_at is None or glimpse.differs_from(self._looked_at)
+            said += self.health.glimpse(glimpse, time_s, self.camera.moves, self.state.is_alight)
+        said += self.health.mask(self._masked_share, time_s)
         return self._of_health(said, time_s)
 
     def tick(self, time_s: float, cause: str | None, refused: bool = False) -> list[Report]:
         """`refused` says that the camera refuses the login, which no waiting will mend."""
-        said = self.health.tick(time_s, cause, refused)
-        if self.health.has_no_new_frames:
-            self._concluded_s = time_s
-        stuck = time_s - self._concluded_s > _UNSCORED_S
-        said += self.health.unscored.note(stuck, time_s, "its frames are not being scored")
-        return self._of_health(said, time_s)
+        return self._of_health(self.health.tick(time_s, cause, refused), time_s)
 
     def urgency(self, time_s: float) -> float:
         """The time since the last look over the time that there should be. At 1 a look is due."""
@@ -157,45 +166,60 @@ class Sentry:
     def conclude(self, seen: Observation, image: Image.Image) -> list[Report]:
         if self.health.has_no_new_frames:
             return []
-        self.state, said = alarm.step(self._rule, self.state, seen)
-        self._concluded_s = seen.time_s
+        said = self.health.scored(seen.time_s, seen.is_complete) + self._weigh(seen)
         self.scores.append((round(seen.time_s, 2), round(seen.score, 3)))
         if not self.state.tracks:
             self._evidence.clear()
-        elif any(spot.margin + self._rule.shift(seen.night) >= 0 for spot in seen.spots):
+        elif any(spot.margin + self._shift >= 0 for spot in seen.spots):
             self._evidence.append(image)
-        # The fire itself may be what hides the view.
-        if self.health.is_obscured or self.health.damaged.is_open:
-            said = [replace(h, reason="camera blind") if h.reason == "clear" else h for h in said]
         return [self._report(happening, image) for happening in said]
+
+    def _weigh(self, seen: Observation) -> list[Happening]:
+        ending, shift = self._ending, self._rule.shift(seen.night)
+        if shift < self._shift:
+            ending.doubt("settings changed", self.state, self.state.time_s, self._mask)
+        self._shift = shift
+        ending.look(seen, shift, self._mask, self.health)
+        state, said = alarm.step(self._rule, self.state, seen)
+        if self.state.label and not state.label:
+            if self.health.may_be_frozen:  # The fault or a new picture will soon tell.
+                return []
+            reason = ending.reason(self.health, self._glimpse, self.camera.moves)
+            said = [replace(happening, reason=reason) for happening in said]
+        self.state = state
+        ending.follow(state, self._glimpse)
+        return said
 
     def stop(self, time_s: float, reason: str) -> list[Report]:
         self._reel.cut()
         self.state, said = alarm.end(self.state, time_s, reason)
+        self._ending = Ending()
         return [Report(self.camera.name, happening) for happening in said]
 
     def _of_health(self, said: Sequence[Happening], time_s: float) -> list[Report]:
-        if not said:
-            return []
         reports = [self._report(happening) for happening in said]
         # A covered or black view is still scored: smoke can cover it, and flame light it.
         blind = self.stop(time_s, "camera blind") if self.health.has_no_new_frames else []
         return reports + blind
 
     def _report(self, happening: Happening, image: Image.Image | None = None) -> Report:
+        """The event must go, even if none of what goes with it can be made."""
         report = Report(self.camera.name, happening)
         if happening.is_alarm:
-            shift = self._rule.shift(self.health.is_night)
-            threshold = sigmoid(np.array(logit(self._scanner.card.threshold) - shift))
-            detail = Detail(
-                scores=tuple(self.scores), threshold=float(threshold), sensitivity=shift
-            )
-            report = replace(report, detail=detail)
+            with suppress(Exception):
+                report = replace(report, detail=self._detail())
         if happening.kind.endswith("_end"):
             return report
         if image is None and self.newest:
-            image = upright(self.newest[1])
+            with suppress(Exception):
+                image = upright(self.newest[1])
         if happening.is_alarm and happening.reason != "repeat":
-            frames = tuple(map(self._mask.over, self._evidence))
-            report = replace(report, take=self._reel.take(happening.time_s), frames=frames)
+            with suppress(Exception):
+                report = replace(report, take=self._reel.take(happening.time_s))
+                report = replace(report, frames=tuple(map(self._mask.over, self._evidence)))
         return replace(report, image=image)
+
+    def _detail(self) -> Detail:
+        shift = self._rule.shift(self.health.is_night)
+        threshold = sigmoid(np.array(logit(self._scanner.card.threshold) - shift))
+        return Detail(scores=tuple(self.scores), threshold=float(threshold), sensitivity=shift)
