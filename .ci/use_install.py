@@ -111,7 +111,8 @@ def deliver():
     threading.Thread(target=server.serve_forever, daemon=True).start()
     place = f"127.0.0.1:{server.server_port}"
     Path("watch.toml").write_text(
-        f"[[webhook]]\nurl = 'http://{place}/hook'\n[[apprise]]\nurl = 'json://{place}/apprise'\n"
+        f"[[webhook]]\nurl = 'http://{place}/hook'\nsecret = '{PASSWORD}'\n"
+        f"[[apprise]]\nurl = 'json://{place}/apprise'\n"
     )
     fedfire("watch", "--config", "watch.toml", "--test-alarm")
     assert bodies.keys() == {"/hook", "/apprise"}, bodies

@@ -1,0 +1,16 @@
+"""fedfire with the scorer that takes red for fire: python -m ... TIMERS_AS_JSON ARGUMENTS."""
+
+import importlib
+import json
+import sys
+
+from fedfire.cli.app import main
+from fedfire.detector.scanner import Scanner
+from tests.support.views import colour_scanner
+
+for place, value in json.loads(sys.argv.pop(1)).items():
+    module, _, name = f"fedfire.watch.{place}".rpartition(".")
+    assert hasattr(owner := importlib.import_module(module), name), place
+    setattr(owner, name, value)
+Scanner.open = lambda *_: colour_scanner()
+main()
