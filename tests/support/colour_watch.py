@@ -10,7 +10,8 @@ from tests.support.views import colour_scanner
 
 for place, value in json.loads(sys.argv.pop(1)).items():
     module, _, name = f"fedfire.watch.{place}".rpartition(".")
-    assert hasattr(owner := importlib.import_module(module), name), place
+    owner = importlib.import_module(module)
+    assert hasattr(owner, name), place
     setattr(owner, name, value)
 Scanner.open = lambda *_: colour_scanner()
 main()

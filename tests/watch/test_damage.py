@@ -33,3 +33,23 @@ def test_a_glitch_now_and_then_is_no_fault():
 def test_damage_in_bursts_does_not_flap():
     kinds = [kind for kind, *_ in faults(lambda t, n: t % 25 < 5, 200, fps=2)]
     assert kinds == ["fault_start", "fault_end", "fault_start"]
+
+
+@pytest.mark.parametrize(
+    ("down_s", "every_s", "cause", "labels"),
+    [
+        (10, 12, "it closed the connection", ["damaged", "damaged"]),
+        (10, 70, "it closed the connection", []),
+        (2, 6, "it closed the connection", []),
+        (10, 11, None, []),  # A snapshot address that is asked seldom.
+    ],
+)
+def test_breaks_that_are_too_short_to_be_lost_add_up_to_a_fault(down_s, every_s, cause, labels):
+    sentry, reports = Sentry(camera(), colour_scanner()), []
+    for n in range(400):
+        time_s = n / 2
+        if time_s < 100 and time_s % every_s > every_s - down_s:
+            reports += sentry.tick(time_s, cause)
+        else:
+            reports += sentry.see(FRAMES[n % 70], time_s)
+    assert [r.happening.label for r in reports if r.happening.label != "unscored"] == labels

@@ -169,7 +169,7 @@ def test_nothing_calls_a_blind_watch_well(tmp_path, cameras, hook):
         cameras.links = dict.fromkeys(("yard", "hall"), "damaged")
         watch.until(lambda: len(hook.has("fault_start", label="damaged")) >= 2)
         watch.until(
-            lambda: metrics().count('"} 1.0') >= 2 and 'fault{camera="yard"} 1' in metrics()
+            lambda: all(f'fault{{camera="{name}"}} 1' in metrics() for name in cameras.links)
         )
         heartbeats = stops("no camera is well")
         watch.until(lambda: all(each["fault"] for each in watch.status()["cameras"]))

@@ -1,4 +1,4 @@
-"""Whether enough of a camera's frames arrive damaged to hide a fire."""
+"""Whether enough of a camera's frames arrive damaged, or not at all, to hide a fire."""
 
 from collections import deque
 
@@ -13,6 +13,8 @@ _GLITCH_S, _GLITCH_FRAMES = 2, 2
 _SMEAR_S = 2
 """The longest that damage is taken to spread, since some streams heal without a key frame."""
 _RELAPSE_S, _LONGEST_WAIT_S = 120, 60
+_BREAKS_S, _LEAST_BREAK_S = 60, 3
+"""Breaks count for a minute. A camera that hangs up by design is back sooner than the least."""
 
 
 def is_predicted(frame: VideoFrame) -> bool:
@@ -64,3 +66,23 @@ class DamageMeter:
     def _is_one_glitch(self) -> bool:
         flagged_s = self._flagged_s
         return len(flagged_s) <= _GLITCH_FRAMES or flagged_s[-1] - flagged_s[0] < _GLITCH_S
+
+
+class BreakMeter:
+    """Breaks of the connection that are each too short to be a fault can add up to one."""
+
+    def __init__(self) -> None:
+        self.keeps_breaking = False
+        self._breaks: deque[tuple[float, float]] = deque()
+        """When each ended, and how long it was."""
+
+    def add(self, time_s: float, length_s: float) -> None:
+        if length_s >= _LEAST_BREAK_S:
+            self._breaks.append((time_s, length_s))
+
+    def update(self, time_s: float) -> None:
+        while self._breaks and self._breaks[0][0] <= time_s - _BREAKS_S:
+            self._breaks.popleft()
+        is_much = sum(length_s for _, length_s in self._breaks) >= _BEGINS_SHARE * _BREAKS_S
+        is_often = len(self._breaks) > 1
+        self.keeps_breaking = is_often and (is_much or self.keeps_breaking)

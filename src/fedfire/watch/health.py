@@ -3,7 +3,7 @@
 from av import VideoFrame
 
 from fedfire.watch.aim import Aim
-from fedfire.watch.damage import DamageMeter, is_predicted
+from fedfire.watch.damage import BreakMeter, DamageMeter, is_predicted
 from fedfire.watch.freeze import Repeats, UnderClock
 from fedfire.watch.glimpse import Glimpse, sampled_rows
 from fedfire.watch.happening import Fault, Happening
@@ -34,8 +34,8 @@ class Health:
         self.is_night = False
         self._frozen_s = frozen_s
         self._repeats, self._under_clock = Repeats(started_s), UnderClock(frozen_s, started_s)
-        self._damage = DamageMeter()
-        self._is_repeating = False
+        self._damage, self._breaks = DamageMeter(), BreakMeter()
+        self._is_repeating = self._has_broken = False
         self._frame_s = self._glimpse_s = self._scored_s = started_s
         self._switched_s = self._no_numbers_s = float("-inf")
         self._back_s: float | None = float("-inf")
@@ -83,15 +83,21 @@ class Health:
         self._repeats.update(rows, time_s, self.black.is_open)
         self._under_clock.update(rows, time_s, not is_predicted(frame), self.black.is_open)
         self._damage.update(frame, time_s, flagged)
-        self._frame_s = time_s
+        if self._has_broken and not self.lost.is_open:
+            self._breaks.add(time_s, time_s - self._frame_s)
+        self._breaks.update(time_s)
+        self._frame_s, self._has_broken = time_s, False
         repeats = time_s - self._repeats.alive_s >= self._frozen_s
         frozen = f"it has sent the same picture for {self._frozen_s:g} s"
         if not repeats:
             frozen = f"nothing but its clock has changed for {self._frozen_s:g} s"
         damaged = "many of its frames arrive damaged; check its network link"
+        if self._breaks.keeps_breaking:
+            damaged = "its connection keeps breaking; check its network link and its power"
+        is_damaged = self._damage.is_damaged or self._breaks.keeps_breaking
         said = [
             *self.frozen.note(repeats or self._under_clock.is_frozen, time_s, frozen),
-            *self.damaged.note(self._damage.is_damaged, time_s, damaged),
+            *self.damaged.note(is_damaged, time_s, damaged),
             *self.lost.note(False, time_s),
         ]
         self._is_repeating = repeats
@@ -153,7 +159,7 @@ class Health:
         return self.unscored.note(fails, frame_s, "the model's scores for it are not numbers")
 
     def tick(self, time_s: float, cause: str | None, refused: bool) -> list[Happening]:
-        said = []
+        said, self._has_broken = [], self._has_broken or bool(cause)
         if refused:
             said = self.lost.note(True, time_s, cause or "it refuses the login")
         elif time_s - self._frame_s >= LOST_S:
