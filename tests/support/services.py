@@ -89,7 +89,7 @@ def subscribed(port):
         (message.topic, message.payload.decode())
     )
     client.on_subscribe = lambda *_: is_ready.set()
-    client.connect("127.0.0.1", port)
+    client.connect("127.0.0.1", port, keepalive=3600)
     client.subscribe("#")
     client.loop_start()
     eventually(is_ready.is_set)
