@@ -22,8 +22,10 @@ from fedfire.watch import calibration, drawn_masks
 from fedfire.watch.config import JsonLines
 from fedfire.watch.events import Detail
 from fedfire.watch.happening import Happening
+from fedfire.watch.recording.backlog import Backlog
 from fedfire.watch.sentry import Report
 from fedfire.watch.shelf import Shelf
+from fedfire.watch.store import Entry, Receipt
 from tests.support.backbone import write_tiny_dinov2
 from tests.support.deployment import Deployment
 from tests.support.dispatching import dispatching
@@ -49,8 +51,14 @@ with tempfile.TemporaryDirectory() as name:
 seen, box = Image.fromarray(view(size=(16, 12))), Place("smoke", 0.2, 0.2, 0.6, 0.6, 0.9)
 detail = Detail(scores=((1, 0.8), (2, 0.9)), threshold=0.5, sensitivity=0)
 alarm = Happening("alarm_start", "smoke", 2, score=0.9, boxes=(box,))
-with dispatching(state, JsonLines(name="log", path=state)) as (dispatcher, _):
+with dispatching(state, JsonLines(name="log", path=state)) as (dispatcher, shown):
     dispatcher.dispatch(Report("yard", alarm, seen, detail=detail, frames=(seen,)))
+(target / "unstored").mkdir()
+(backlog := Backlog(target / "unstored")).add(
+    Entry(event=shown[0], detail=detail, destinations=("log", "hook"))
+)
+backlog.settle(Receipt(id=shown[0].id, destination="log"))
+backlog.save()
 incidents = Incidents(state)
 (incident,) = incidents.unacknowledged()
 Marks(state).keep(incident, incidents.steps(incident.id), "neutral")

@@ -22,8 +22,11 @@ from fedfire.study.conducting import Setup
 from fedfire.study.findings import Findings
 from fedfire.study.lab import Trial
 from fedfire.watch import calibration, drawn_masks
+from fedfire.watch.config import JsonLines
 from fedfire.watch.shelf import Shelf
 from fedfire.watch.store import Store
+from tests.support.dispatching import dispatching
+from tests.support.services import eventually
 
 
 @pytest.fixture
@@ -59,6 +62,16 @@ def test_a_watch_still_owes_its_alarm_and_has_its_calibration(stored):
     ((destination, event),) = store.owed()
     assert (destination, event.sentence(), store.left_open()) == ("log", "yard: SMOKE.", [event])
     assert calibration.load(stored / "watch").cameras["yard"].sensitivity == -1
+
+
+def test_a_watch_takes_up_what_the_last_could_not_store(tmp_path):
+    state = shutil.copytree(Path(__file__).parent / "fixtures" / "unstored-v1", tmp_path / "state")
+    sinks = [JsonLines(name=name, path=tmp_path / name) for name in ("log", "hook")]
+    with dispatching(state, *sinks) as (dispatcher, shown):
+        eventually(lambda: shown and dispatcher.is_done)
+    log, hook = ((tmp_path / name).read_text().count("alarm_start") for name in ("log", "hook"))
+    assert (log, hook, shown[0].reason) == (0, 1, "watch restarted")
+    assert Incidents(state).steps(shown[0].incident)[0][1].threshold == 0.5
 
 
 def test_a_console_keeps_its_marks_masks_password_and_model(stored):

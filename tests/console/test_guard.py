@@ -1,6 +1,5 @@
 """What the console refuses, over a real socket."""
 
-import re
 import socket
 import ssl
 
@@ -143,11 +142,12 @@ def test_a_session_ends_when_idle_and_at_last_when_not(quick_door):
     assert sum(alive) == 30 * 24 + 1
 
 
-def test_wrong_passwords_are_told_to_wait(url):
-    with client_of(url) as stranger:
+def test_wrong_passwords_are_told_to_wait(state, monkeypatch):
+    monkeypatch.setattr("fedfire.console.app.Door", lambda password: Door(password, lambda: 0))
+    with running_console(state) as url, client_of(url) as stranger:
         answers = [stranger.post("/login", data={"password": "a guess"}) for _ in range(6)]
     assert [answer.status_code for answer in answers] == [401] * 5 + [429]
-    assert re.search(r"Wait \d+ s", answers[-1].text)
+    assert "Wait 5 s" in answers[-1].text
 
 
 def test_other_machines_are_served_only_under_tls(state, tmp_path, monkeypatch):

@@ -123,7 +123,9 @@ def test_a_test_alarm_tries_each_destination(tmp_path):
 def test_a_picture_leaves_only_if_asked_for(tmp_path, snapshot):
     with WebServer() as server:
         chat = Apprise(name="chat", url=f"json://{server.place}", snapshot=snapshot)
+        assert dict(try_each(Config(destinations=[chat]))) == {"chat": None}
         with dispatching(tmp_path, chat) as (dispatcher, _):
             dispatcher.dispatch(report("alarm_start", image=IMAGE))
-            eventually(lambda: server.seen)
-    assert len(json.loads(server.seen[0].body)["attachments"]) == snapshot
+            eventually(lambda: len(server.seen) > 1)
+    test, real = (json.loads(each.body)["attachments"] for each in server.seen[:2])
+    assert len(test) == len(real) == snapshot

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
+from fedfire.watch.sentry import Sentry
 from tests.support.sentries import kinds, play, through_h264
-from tests.support.views import FIRE, view
+from tests.support.views import FIRE, camera, colour_scanner, frame, view
 
 FPS = 2
 
@@ -58,3 +59,10 @@ def test_an_alarm_is_not_cleared_by_an_old_picture_that_has_frozen(has_clock):
 
     ends = [each.reason for each in play(pixels_at, 30, fps=FPS) if each.kind == "alarm_end"]
     assert ends == ["camera blind"]
+
+
+def test_a_camera_that_returns_with_the_picture_that_it_left_with_is_not_frozen():
+    sentry, same = Sentry(camera(), colour_scanner()), frame(view(seed=0))
+    reports = sentry.see(same, 0) + sentry.tick(30, "it refuses the connection")
+    reports += sentry.see(same, 60) + sentry.see(frame(view(seed=1)), 60.2)
+    assert [report.happening.label for report in reports] == ["lost", "lost"]

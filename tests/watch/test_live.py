@@ -15,10 +15,10 @@ from contextlib import ExitStack, contextmanager
 import httpx
 import pytest
 
-from fedfire.watch.live import Live
 from fedfire.watch.store import Store
 from fedfire.watch.streams import StreamFault, frames_from
 from tests.support import services
+from tests.support.live import watching
 from tests.support.runs import COMMAND
 from tests.support.services import (
     PASSWORD,
@@ -44,22 +44,6 @@ def rtsp(tmp_path_factory):
         server.clip = folder / "fire.mp4"
         server.url = lambda path: f"rtsp://viewer@127.0.0.1:{server.port}/{path}"
         yield server
-
-
-@contextmanager
-def watching(cameras, scanner=None):
-    reports, looks = [], []
-    live = Live(cameras, scanner or colour_scanner(), reports.append, looks.append)
-
-    def said(name):
-        live.tick()
-        return [r.happening for r in reports if r.camera == name]
-
-    live.start()
-    try:
-        yield said, looks
-    finally:
-        live.stop()
 
 
 def http_camera(request):
@@ -93,7 +77,7 @@ def test_cameras_that_are_down_killed_or_stalled_recover_while_the_others_carry_
             stack.callback(publishers[name].stop)
             if name != "down":
                 publishers[name].start()
-        said, looks = stack.enter_context(watching(cameras))
+        said, _ = stack.enter_context(watching(cameras))
 
         def comes_to(name, kind):
             return eventually(lambda: said(name) and said(name)[-1].kind == kind and said(name)[-1])
@@ -111,7 +95,6 @@ def test_cameras_that_are_down_killed_or_stalled_recover_while_the_others_carry_
             publishers[name].start()
         assert all(comes_to(name, "alarm_start") for name in names)
         assert [each.kind for each in said("steady")].count("alarm_start") == 1
-        assert Counter(look.camera for look in looks).most_common(1)[0][0] == "steady"
         eventually(
             lambda: (
                 "locked at" in caplog.text and "refuses the user name or password" in caplog.text

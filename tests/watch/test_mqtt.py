@@ -1,10 +1,18 @@
 """MQTT, against a real broker."""
 
 import json
+import socket
+import socketserver
+from contextlib import closing, contextmanager, suppress
 
-from fedfire.watch.config import Mqtt
-from fedfire.watch.delivery.destinations import open_destination
+import pytest
+
+from fedfire.threads import start_thread
+from fedfire.watch.config import Config, Mqtt
+from fedfire.watch.delivery.destinations import open_destination, try_each
 from fedfire.watch.delivery.interface import Status
+from tests.support.cameras import Certificate
+from tests.support.dispatching import dispatching, report
 from tests.support.services import broker, eventually, free_port, subscribed
 
 
@@ -31,3 +39,82 @@ def test_home_assistant_survives_restarts_of_the_broker_and_of_itself(tmp_path):
             destination._connection._client.socket().shutdown(2)
             eventually(lambda: ("fedfire/status", "offline") in heard)
     destination.close()
+
+
+def why_not_delivered(**settings):
+    config = Config(destinations=[Mqtt(name="m", **{"host": "127.0.0.1"} | settings)])
+    return dict(try_each(config))["m"]
+
+
+def test_a_certificate_that_is_refused_is_named_as_the_cause(tmp_path):
+    authority, port = Certificate(tmp_path / "ca.pem"), free_port()
+    own = Certificate(tmp_path / "own.pem", "localhost", authority)
+    with broker(tmp_path, port, f"certfile {own.file}\nkeyfile {own.key_file}\n"):
+        assert "certificate is not trusted" in why_not_delivered(port=port, tls=True)
+        assert "another name" in why_not_delivered(port=port, ca_file=authority.file)
+        assert "tls = true" in why_not_delivered(port=port)
+        assert why_not_delivered(host="localhost", port=port, ca_file=authority.file) is None
+
+
+@contextmanager
+def hanging_up_on_version_5(port):
+    """Passes on to the broker at `port`, as an older one would take or drop each login."""
+
+    def pass_on(source, target):
+        with suppress(OSError):
+            while data := source.recv(2**16):
+                target.sendall(data)
+            target.shutdown(socket.SHUT_RDWR)
+
+    class Front(socketserver.BaseRequestHandler):
+        def handle(self):
+            if b"MQTT\x04" in (login := self.request.recv(2**16)):
+                with socket.create_connection(("127.0.0.1", port)) as server:
+                    server.sendall(login)
+                    start_thread(pass_on, server, self.request)
+                    pass_on(self.request, server)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Front) as front:
+        front.daemon_threads = True
+        start_thread(front.serve_forever, 0.05)
+        yield front.server_address[1]
+        front.shutdown()
+
+
+def test_an_older_broker_is_used_only_if_its_version_is_set(tmp_path, caplog):
+    with (
+        broker(tmp_path, port := free_port()),
+        subscribed(port) as (_, heard),
+        hanging_up_on_version_5(port) as older,
+    ):
+        assert 'set version = "3.1.1"' in why_not_delivered(port=older)
+        assert why_not_delivered(port=older, version="3.1.1") is None
+        eventually(lambda: heard)
+    assert [topic for topic, _ in heard] == ["fedfire/events"]
+    assert "check that it arrived" in caplog.text
+
+
+@pytest.mark.parametrize("version", ["5", "3.1.1"])
+def test_on_a_broker_that_retains_nothing_a_test_alarm_fares_as_a_real_one(tmp_path, version):
+    settings = {"port": (port := free_port()), "version": version}
+    with broker(tmp_path, port, "retain_available false\n"), subscribed(port) as (_, heard):
+        if version == "3.1.1":
+            assert "retain = false" in why_not_delivered(**settings)
+            settings["retain"] = False
+        assert why_not_delivered(**settings) is None
+        address = Mqtt(name="m", host="127.0.0.1", **settings)
+        with dispatching(tmp_path / "state", address) as (dispatcher, shown):
+            dispatcher.workers[0].destination.show({"yard": Status("fire", None)})
+            dispatcher.dispatch(report("alarm_start"))
+            eventually(lambda: ("fedfire/events", shown[0].to_json()) in heard)
+            eventually(lambda: ("fedfire/status", "online") in heard)
+
+
+def test_a_camera_that_has_left_the_config_file_does_not_stay_clear(tmp_path):
+    with broker(tmp_path, port := free_port()), subscribed(port) as (client, heard):
+        client.publish("fedfire/old/state", '{"alarm": null, "fault": null}', retain=True)
+        eventually(lambda: heard)
+        address = Mqtt(name="m", host="127.0.0.1", port=port)
+        with closing(open_destination(address, None, live=True)) as destination:
+            destination.show({"yard": Status(None, None)})
+            eventually(lambda: "not watched" in dict(heard)["fedfire/old/state"])

@@ -41,6 +41,9 @@ class Repeats:
         self._recent: deque[int] = deque(maxlen=_RECENT_FRAMES)
         self._alive_rows: Rows | None = None
 
+    def skip(self, gap_s: float) -> None:
+        self.alive_s += gap_s
+
     def update(self, rows: Rows, time_s: float, excused: bool) -> None:
         self._recent.append(fingerprint := zlib.crc32(rows.data))
         varied = len(set(self._recent)) > _RECENT_FRAMES * 3 // 4
@@ -78,6 +81,9 @@ class UnderClock:
     def still_s(self, time_s: float) -> float:
         """For how long nothing but a clock has changed."""
         return time_s - self._alive_s if time_s - self._ticked_s <= _TICK_S else 0
+
+    def skip(self, gap_s: float) -> None:
+        self._alive_s += gap_s
 
     def update(self, rows: Rows, time_s: float, is_key: bool, excused: bool) -> None:
         follows_others, self._was_key = is_key and not self._was_key, is_key

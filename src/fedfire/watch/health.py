@@ -80,6 +80,9 @@ class Health:
 
     def frame(self, frame: VideoFrame, time_s: float, flagged: bool) -> list[Happening]:
         rows, had_none = sampled_rows(frame), self.has_no_new_frames
+        if self.lost.is_open and self._has_broken:  # An outage does not count towards a freeze.
+            self._repeats.skip(gap_s := time_s - self._frame_s)
+            self._under_clock.skip(gap_s)
         self._repeats.update(rows, time_s, self.black.is_open)
         self._under_clock.update(rows, time_s, not is_predicted(frame), self.black.is_open)
         self._damage.update(frame, time_s, flagged)

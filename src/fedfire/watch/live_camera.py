@@ -51,8 +51,10 @@ class LiveCamera:
         return self._since(self._looking_s) > HUNG_S
 
     def urgency(self, time_s: float) -> float:
+        """The last frame of a broken connection can begin no alarm, so it waits for all others."""
         is_free = self._looking_s is None and self._since(self._locked_s) < _SLOW_S
-        return self.sentry.urgency(time_s) if is_free else 0
+        urgency = self.sentry.urgency(time_s) if is_free else 0
+        return min(urgency, 1) if self.feed.cause and not self.sentry.state.tracks else urgency
 
     def retune(self, camera: Camera, scanner: Scanner) -> None:
         self._wanted = (camera, scanner)

@@ -12,6 +12,7 @@ from PIL import Image, ImageDraw
 
 from fedfire.detector.annotation import as_jpeg
 from fedfire.errors import needs_extra
+from fedfire.progress import log
 from fedfire.threads import start_thread
 from fedfire.watch.config import Address, Config, JsonLines, Mqtt, Webhook
 from fedfire.watch.delivery.interface import Destination, Undelivered, any_failure_as_undelivered
@@ -57,6 +58,11 @@ def try_each(config: Config) -> Iterator[tuple[str, str | None]]:
             destination = open_destination(address, Snapshots(Path(folder)), live=False)
             sent, outcome = pictured if address.kind == "apprise" else event, Future[str | None]()
             start_thread(_try, destination, sent, outcome)
+            if isinstance(address, Mqtt) and address.version != "5":
+                log.warning(
+                    "%s: MQTT 3.1.1 drops a refused message in silence, so check that it arrived.",
+                    address.name,
+                )
             with closing(destination):
                 try:
                     yield destination.name, outcome.result(CALL_S)
