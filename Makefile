@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+PYTEST := PYTHONDONTWRITEBYTECODE= OMP_WAIT_POLICY=passive $(BIN)/pytest
 SOURCE := $(if $(DATA),"$(DATA)")
 
 .PHONY: demo paper test lint pytest
@@ -19,8 +20,10 @@ lint: .venv/has-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Collecting once compiles the libraries, which every worker would otherwise do at the same time.
 pytest: .venv/has-dev
-	PYTHONDONTWRITEBYTECODE= OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 3 --dist worksteal
+	$(PYTEST) --collect-only --quiet --quiet >/dev/null || true
+	$(PYTEST) --numprocesses 4 --dist loadfile --no-loadscope-reorder
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

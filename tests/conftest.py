@@ -11,6 +11,13 @@ from tests.support.runs import QUICK_KEYS
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=40)
 settings.load_profile("seeded")
+SLOW_FILES = ("crashes", "study", "training", "commands", "runs", "browser", "stalls", "live")
+
+
+def pytest_collection_modifyitems(items):
+    """The slow files go first, so that none is left to run alone at the end."""
+    places = {f"test_{name}": place for place, name in enumerate(SLOW_FILES)}
+    items.sort(key=lambda item: places.get(item.path.stem, len(places)))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -64,7 +64,8 @@ def run_until_killed(consortium, moment):
 
 
 @pytest.mark.parametrize("scheme", ["threshold", "masked"])
-def test_a_kill_at_any_moment_changes_nothing(tmp_path, scheme):
+def test_a_kill_at_any_moment_changes_nothing(tmp_path, monkeypatch, scheme):
+    monkeypatch.setattr(os, "fsync", lambda file: None)  # What was written outlasts a kill anyway.
     expected = Recorded(tmp_path / "whole", scheme).run()
     for moment in itertools.count():
         consortium = Recorded(tmp_path / str(moment), scheme)
