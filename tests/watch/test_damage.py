@@ -53,3 +53,15 @@ def test_breaks_that_are_too_short_to_be_lost_add_up_to_a_fault(down_s, every_s,
         else:
             reports += sentry.see(FRAMES[n % 70], time_s)
     assert [r.happening.label for r in reports if r.happening.label != "unscored"] == labels
+
+
+@pytest.mark.parametrize("frames", [1, 2])
+def test_a_camera_that_shows_itself_too_seldom_to_alarm_is_never_well(frames):
+    sentry, well_s = Sentry(camera(), colour_scanner()), []
+    for time_s in range(150):
+        if time_s % 18 < frames:
+            sentry.see(FRAMES[time_s % 70], time_s)
+        else:
+            sentry.tick(time_s, "it answers with the status 503")
+        well_s += [time_s] * (not sentry.health.fault)
+    assert max(well_s) < 36

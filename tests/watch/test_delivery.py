@@ -3,15 +3,18 @@
 import hmac
 import json
 import sqlite3
+import threading
 import time
 from contextlib import closing
 
 import pytest
 from PIL import Image
 
+from fedfire.watch.board import Board
 from fedfire.watch.config import Apprise, Config, JsonLines, Mqtt
 from fedfire.watch.delivery.destinations import try_each
 from fedfire.watch.store import Store
+from tests.support.console import watch_a_fire
 from tests.support.dispatching import dispatching, report, webhook
 from tests.support.services import SECRET, WebServer, broker, eventually, free_port
 from tests.support.views import view
@@ -129,3 +132,57 @@ def test_a_picture_leaves_only_if_asked_for(tmp_path, snapshot):
             eventually(lambda: len(server.seen) > 1)
     test, real = (json.loads(each.body)["attachments"] for each in server.seen[:2])
     assert len(test) == len(real) == snapshot
+
+
+def test_a_slow_destination_is_one_fault_and_not_one_for_each_event(tmp_path, monkeypatch):
+    monkeypatch.setattr("fedfire.watch.delivery.worker.DOWN_S", 0.05)
+    has_begun = threading.Event()
+
+    def answer(request):
+        has_begun.wait(90)
+        time.sleep(0.7)
+        request.reply(200)
+
+    with (
+        WebServer(answer) as server,
+        dispatching(tmp_path, webhook(server.place)) as (dispatcher, shown),
+    ):
+        for kind in ("alarm_start", "alarm_end"):
+            dispatcher.dispatch(report(kind))
+        eventually(lambda: dispatcher.faults)
+        has_begun.set()
+        eventually(lambda: not dispatcher.faults and not dispatcher.workers[0].waiting)
+    assert [each.event for each in shown if "delivery" in each.label] == [
+        "fault_start",
+        "fault_end",
+    ]
+
+
+def test_a_fault_in_a_local_file_has_not_been_told_while_a_pager_is_down(tmp_path):
+    port, log = free_port(), JsonLines(name="log", path=tmp_path / "log")
+    with dispatching(tmp_path, log, webhook(f"127.0.0.1:{port}")) as (dispatcher, _):
+        dispatcher.dispatch(report("fault_start"))
+        eventually(lambda: not dispatcher.workers[0].waiting)
+        assert dispatcher.untold_fault
+        with WebServer(port=port):
+            eventually(lambda: not dispatcher.untold_fault)
+
+
+def test_refusing_the_news_of_a_downtime_leaves_no_fault_open(tmp_path):
+    with (
+        WebServer(lambda request: request.reply(422)) as server,
+        dispatching(tmp_path, webhook(server.place)) as (dispatcher, shown),
+    ):
+        for kind in ("fault_start", "fault_end"):
+            dispatcher.dispatch(report(kind, None, "down"))
+        eventually(lambda: len(shown) > 2 and not (dispatcher.faults or dispatcher.untold_fault))
+    assert "set aside" in shown[2].reason
+
+
+def test_a_recording_leaves_a_killed_watchs_alarm_for_the_next_to_end(tmp_path):
+    with dispatching(state := tmp_path / "state") as (dispatcher, shown):
+        dispatcher.dispatch(report("alarm_start"))
+    (board := Board(state)).folder.mkdir()
+    board.status_file.touch()
+    watch_a_fire(state, "hall")
+    assert Store(state, 10**8).left_open() == shown

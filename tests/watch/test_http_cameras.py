@@ -207,6 +207,19 @@ def test_a_password_that_becomes_right_is_taken_up():
     assert (tried_s, seen) == ([0, 60, 360], [(2160, False, None)])
 
 
+@pytest.mark.parametrize(("login", "refusals"), [("", 3), ("viewer:secret@", 1)])
+def test_a_passing_refusal_that_can_lock_nothing_out_costs_seconds(login, refusals):
+    hours, seen_s = Hours(20 / 3600), []
+
+    def answer(request):
+        request.reply(*[403] if 1 < len(server.seen) <= 1 + refusals else [200, jpeg()])
+
+    with WebServer(answer) as server:
+        busy = camera(f"http://{login}{server.place}/a", rate=0.2)
+        Feed(busy, lambda *_: seen_s.append(hours.now_s), lambda: hours.now_s).run(hours)
+    assert seen_s[1] < 10
+
+
 def run_until(feeds, condition):
     stopped = threading.Event()
     threads = [threading.Thread(target=feed.run, args=[stopped]) for feed in feeds]

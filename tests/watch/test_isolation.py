@@ -46,7 +46,6 @@ def test_a_camera_that_cannot_be_scored_is_its_own_fault_until_it_can(monkeypatc
     monkeypatch.setattr("fedfire.watch.live.cores", lambda: 1)
     monkeypatch.setattr("fedfire.watch.live_camera.HUNG_S", 1)
     monkeypatch.setattr("fedfire.watch.live_camera._SOUND_S", 0.5)
-    monkeypatch.setattr("fedfire.watch.health._UNSCORED_S", 3)
     has_met, is_mended = threading.Event(), threading.Event()
 
     class Choking(ByColour):
@@ -64,13 +63,12 @@ def test_a_camera_that_cannot_be_scored_is_its_own_fault_until_it_can(monkeypatc
     with Cameras(with_a_blue_corner) as server:
         cameras = [camera(f"http://{server.place}/{n}", n, persist_s=0.5) for n in ("odd", "yard")]
         with watching(cameras, Scanner(CARD, Choking())) as (said, _):
-            label = "unscored" if hangs else "failed"
             eventually(has_met.is_set)
             server.burning.add("yard")
-            eventually(lambda: kinds("yard", "fire") and kinds("odd", label))
+            eventually(lambda: kinds("yard", "fire") and kinds("odd", "failed"))
             server.burning.add("odd")
             is_mended.set()
-            eventually(lambda: kinds("odd", "fire") and kinds("odd", label)[-1] == "fault_end")
+            eventually(lambda: kinds("odd", "fire") and kinds("odd", "failed")[-1] == "fault_end")
     assert hangs or "odd: its frames cannot be processed (MemoryError)" in caplog.text
 
 

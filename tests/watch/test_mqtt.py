@@ -57,22 +57,20 @@ def test_a_certificate_that_is_refused_is_named_as_the_cause(tmp_path):
 
 
 @contextmanager
-def hanging_up_on_version_5(port):
-    """Passes on to the broker at `port`, as an older one would take or drop each login."""
+def hanging_up(port, is_unwelcome):
+    """Passes all on to the broker at `port`, until the client sends something unwelcome."""
 
-    def pass_on(source, target):
+    def pass_on(source, target, ends=lambda data: False):
         with suppress(OSError):
-            while data := source.recv(2**16):
+            while (data := source.recv(2**16)) and not ends(data):
                 target.sendall(data)
             target.shutdown(socket.SHUT_RDWR)
 
     class Front(socketserver.BaseRequestHandler):
         def handle(self):
-            if b"MQTT\x04" in (login := self.request.recv(2**16)):
-                with socket.create_connection(("127.0.0.1", port)) as server:
-                    server.sendall(login)
-                    start_thread(pass_on, server, self.request)
-                    pass_on(self.request, server)
+            with socket.create_connection(("127.0.0.1", port)) as server:
+                start_thread(pass_on, server, self.request)
+                pass_on(self.request, server, is_unwelcome)
 
     with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Front) as front:
         front.daemon_threads = True
@@ -85,7 +83,7 @@ def test_an_older_broker_is_used_only_if_its_version_is_set(tmp_path, caplog):
     with (
         broker(tmp_path, port := free_port()),
         subscribed(port) as (_, heard),
-        hanging_up_on_version_5(port) as older,
+        hanging_up(port, lambda data: b"MQTT\x05" in data) as older,
     ):
         assert 'set version = "3.1.1"' in why_not_delivered(port=older)
         assert why_not_delivered(port=older, version="3.1.1") is None
@@ -118,3 +116,26 @@ def test_a_camera_that_has_left_the_config_file_does_not_stay_clear(tmp_path):
         with closing(open_destination(address, None, live=True)) as destination:
             destination.show({"yard": Status(None, None)})
             eventually(lambda: "not watched" in dict(heard)["fedfire/old/state"])
+
+
+def test_a_broker_that_hangs_up_on_subscribers_still_gets_events(tmp_path):
+    with (
+        broker(tmp_path, port := free_port()),
+        subscribed(port) as (_, heard),
+        hanging_up(port, lambda data: data[0] == 0x82 or b"/+/state" in data) as strict,
+        dispatching(tmp_path, Mqtt(name="m", host="127.0.0.1", port=strict)) as (dispatcher, shown),
+    ):
+        dispatcher.workers[0].destination.show({"yard": Status(None, None)})
+        eventually(lambda: ("fedfire/status", "online") in heard)
+        dispatcher.dispatch(report("alarm_start"))
+        eventually(lambda: ("fedfire/events", shown[0].to_json()) in heard)
+
+
+def test_a_state_that_the_broker_forbids_is_named(tmp_path, caplog):
+    (tmp_path / "acl").write_text("topic readwrite fedfire/#\n")
+    with broker(tmp_path, port := free_port(), f"acl_file {tmp_path / 'acl'}"):
+        address = Mqtt(name="m", host="127.0.0.1", port=port)
+        with closing(open_destination(address, None, live=True)) as destination:
+            eventually(lambda: destination.show({"yard": Status(None, None)}) or caplog.text)
+    assert "refuses the topic homeassistant/binary_sensor/" in caplog.text
+    assert "topic fedfire/" not in caplog.text

@@ -127,7 +127,7 @@ def test_a_camera_that_is_back_is_not_well_until_a_whole_frame_is_scored():
         faults.append(sentry.fault)
         sentry.conclude(*sentry.look(sentry.begin(time_s, 0))[:2])
         faults.append(sentry.fault)
-    assert faults == ["starting", "starting", "starting", None]
+    assert faults == ["lost", "lost", "starting", None]
 
 
 def test_scores_that_are_not_numbers_are_a_fault_until_they_are_again():

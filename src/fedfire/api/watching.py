@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any, Self
 
 from fedfire.detector.scanner import Scanner
-from fedfire.errors import DataError, UsageError, needs_extra
+from fedfire.errors import DataError, RunError, UsageError, needs_extra
 from fedfire.progress import count, log, some
 from fedfire.watch.annotating import write_annotated
+from fedfire.watch.board import Board
 from fedfire.watch.config import Camera, Config, camera_of, checked, read_config
 from fedfire.watch.delivery.destinations import open_destination
 from fedfire.watch.dispatcher import EventDispatcher
@@ -141,13 +142,26 @@ class Watcher:
         with ExitStack() as stack:
             if config.state:
                 recorder = Recorder(config.state, config.quota_mb * 10**6)
-                stack.enter_context(closing(recorder)).open()
+                self._open(stack.enter_context(closing(recorder)))
             destinations = [
                 open_destination(each, snapshots, self.is_live) for each in config.destinations
             ]
-            dispatcher = EventDispatcher(show, recorder, destinations, snapshots)
+            # What a live watch left is for the next live one, which has its destinations.
+            takes_over = self.is_live or not (recorder and Board(recorder.folder).is_used)
+            dispatcher = EventDispatcher(show, recorder, destinations, snapshots, takes_over)
             stack.callback(dispatcher.close, _LAST_DELIVERIES_S[self.is_live])
             yield dispatcher, recorder
+
+    def _open(self, recorder: Recorder) -> None:
+        try:
+            recorder.open()
+        except RunError:
+            if self.is_live:
+                raise
+            raise RunError(
+                f"Another fedfire is at work in {recorder.folder}. To watch a recording beside it,"
+                " give another folder as --state."
+            ) from None
 
 
 def output_file(folder: Path, camera: Camera, suffix: str) -> Path:

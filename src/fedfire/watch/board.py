@@ -67,6 +67,11 @@ class Board:
         self.folder = state / "live"
         self.status_file, self.wanted_file = self.folder / "status.json", self.folder / "wanted"
 
+    @property
+    def is_used(self) -> bool:
+        """Whether a live watch has ever run in this state folder."""
+        return self.status_file.exists()
+
     def frame_file(self, key: str) -> Path:
         return self.folder / f"{key}.jpg"
 

@@ -69,7 +69,7 @@ class DamageMeter:
 
 
 class BreakMeter:
-    """Breaks of the connection that are each too short to be a fault can add up to one."""
+    """A connection that breaks again and again is not well in between."""
 
     def __init__(self) -> None:
         self.keeps_breaking = False

@@ -34,7 +34,9 @@ class EventDispatcher:
         recorder: Recorder | None = None,
         destinations: Sequence[Destination] = (),
         snapshots: Snapshots | None = None,
+        takes_over: bool = True,
     ) -> None:
+        """`takes_over` delivers what the last watch owed, and ends what it left open."""
         self._show, self._recorder, self._snapshots = show, recorder, snapshots
         self._reports: queue.PriorityQueue[tuple[bool, int, Report]] = queue.PriorityQueue()
         self._numbers, self._lock, self._closed = numbers(), threading.Lock(), threading.Event()
@@ -42,6 +44,8 @@ class EventDispatcher:
         """The first event of each open alarm and fault, by its subject."""
         self._untold: dict[str, Event] = {}
         """The open faults that no destination has taken yet, by their ids."""
+        self._remote = {each.name for each in destinations if not each.is_local}
+        self._takes_over = takes_over
         self.workers = [DeliveryWorker(each, self._settle) for each in destinations]
         self._sources: dict[Fault, Callable[[], str | None]] = {
             Fault(LABEL + worker.destination.name): worker.poll_fault for worker in self.workers
@@ -147,14 +151,14 @@ class EventDispatcher:
             self._show(entry.event)
 
     def _settle(self, event: Event, destination: str, refused: str | None) -> None:
-        if not refused:
+        if not refused and (destination in self._remote or not self._remote):
             self._untold.pop(event.id, None)
         if self._recorder:
             self._recorder.settle(Receipt(id=event.id, destination=destination, refused=refused))
 
     def _restore(self, owed: Sequence[tuple[str, Event]]) -> None:
         workers = {worker.destination.name: worker for worker in self.workers}
-        for name in {name for name, _ in owed}:
+        for name in {name for name, _ in owed if self._takes_over}:
             if name in workers:
                 workers[name].restore([event for each, event in owed if each == name])
             else:
@@ -162,7 +166,7 @@ class EventDispatcher:
 
     def _end_left_open(self, left_open: Sequence[Event]) -> None:
         with self._lock:
-            for last in left_open:
+            for last in left_open if self._takes_over else ():
                 kind: Kind = "alarm_end" if last.is_alarm else "fault_end"
                 ending = Happening(kind, last.label, 0, "watch restarted")
                 id, utc = uuid.uuid4().hex, utc_text(time.time())

@@ -11,6 +11,7 @@ from fedfire.watch.events import utc_text
 from fedfire.watch.happening import Happening
 from fedfire.watch.sentry import Report
 
+DOWNTIME = "down"
 PAUSE_S = 10
 """A watch that stands still for longer was down."""
 
@@ -31,7 +32,7 @@ class DowntimeLog:
 
     def note_last_watch(self, board: Board) -> None:
         """Its last status says when it stopped. Call this before a new status is written."""
-        if not board.status_file.exists():
+        if not board.is_used:
             return
         since_s, how = board.status_file.stat().st_mtime, "it was killed, or the machine went off"
         with suppress(ModelError):  # A power cut can leave the file empty, but its time stays.
@@ -52,5 +53,5 @@ class DowntimeLog:
         if since_s > until_s:
             period, since_s = "for an unknown time, as the clock has been set back", until_s
         reason = f"nothing was watched {period}, since {how}"
-        self._dispatch(Report(None, Happening("fault_start", "down", time_s, reason)), since_s)
-        self._dispatch(Report(None, Happening("fault_end", "down", time_s)), until_s)
+        self._dispatch(Report(None, Happening("fault_start", DOWNTIME, time_s, reason)), since_s)
+        self._dispatch(Report(None, Happening("fault_end", DOWNTIME, time_s)), until_s)

@@ -10,10 +10,18 @@ from av import VideoFrame
 from fedfire.progress import count, log
 from fedfire.watch.config import Camera
 from fedfire.watch.connections import lockout
-from fedfire.watch.connections.faults import LoginRefused, StreamFault, WrongPassword
+from fedfire.watch.connections.faults import (
+    CLOSED,
+    Closed,
+    LoginRefused,
+    StreamFault,
+    WrongPassword,
+)
 from fedfire.watch.streams import Frames, frames_from
 
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.5, 5
+_REPEAT_S = 600
+"""Between two log lines that say the same."""
 
 
 class _LoginHeld(WrongPassword):
@@ -35,6 +43,7 @@ class Feed:
         self._camera, self._on_frame, self._clock_s = camera, on_frame, clock_s
         self._login = lockout.SharedLogin.of(camera.source)
         self._frames = self._refusals = 0
+        self._has_worked, self._logged = False, ("", 0.0)
 
     def run(self, stopped: threading.Event) -> None:
         pause_s = _FIRST_PAUSE_S
@@ -42,19 +51,21 @@ class Feed:
             began_s, fault = self._clock_s(), self._connect(stopped)
             if stopped.is_set():
                 return
-            if self._frames == 1 and self._camera.source.kind == "http":  # A snapshot address.
+            is_snapshot = self._frames == 1 and self._camera.source.kind == "http"
+            if is_snapshot and isinstance(fault, Closed):
                 pause_s = _FIRST_PAUSE_S
                 stopped.wait(began_s + 0.5 / self._camera.rate - self._clock_s())
                 continue
             self._login.ended(self)
-            if isinstance(fault, LoginRefused) and not isinstance(fault, _LoginHeld):
-                self._refusals += 1
+            self.cause, self.refused = str(fault), isinstance(fault, _LoginHeld)
+            if self._may_lock_out(fault):
+                self._refusals, self.refused = self._refusals + 1, True
                 long_pause_s = lockout.pause_s(self._refusals)
                 minutes = count(round(long_pause_s / 60), "minute")
-                self._note(fault, f"Trying again in {minutes}, so as not to be locked out.", True)
+                self._log(f"{fault}. Trying again in {minutes}, so as not to be locked out.")
                 stopped.wait(long_pause_s)
                 continue
-            self._note(fault, "Trying again.", str(fault) != self.cause)
+            self._log(f"{fault}. Trying again.")
             if self._frames and self._clock_s() - began_s > _LONGEST_PAUSE_S:
                 pause_s = _FIRST_PAUSE_S
             stopped.wait(pause_s)
@@ -68,14 +79,14 @@ class Feed:
                 received = self._first_of(frames)
                 while received and not stopped.is_set():
                     self.cause, self.refused, self._refusals = None, False, 0
-                    self._frames += 1
+                    self._frames, self._has_worked = self._frames + 1, True
                     self._on_frame(*received)
                     received = next(frames, None)
         except StreamFault as fault:
             return fault
         except Exception as error:  # One odd camera must not end the others' watch.
             return StreamFault(f"its frames cannot be used ({type(error).__name__})")
-        return StreamFault("it closed the connection" if self._frames else "it sends no video")
+        return Closed(CLOSED) if self._frames else StreamFault("it sends no video")
 
     def _first_of(self, frames: Frames) -> tuple[VideoFrame, float] | None:
         with self._login.turn():
@@ -91,9 +102,15 @@ class Feed:
                 self._login.accepted(self)
             return first
 
-    def _note(self, fault: StreamFault, plan: str, is_news: bool) -> None:
-        if is_news:
-            log.warning(
-                "%s at %s: %s. %s", self._camera.name, self._camera.source.shown, fault, plan
-            )
-        self.cause, self.refused = str(fault), isinstance(fault, LoginRefused)
+    def _may_lock_out(self, fault: StreamFault) -> bool:
+        """A login that has been giving frames gets one more try: the camera may have been busy."""
+        if not isinstance(fault, LoginRefused) or isinstance(fault, _LoginHeld):
+            return False
+        has_worked, self._has_worked = self._has_worked, False
+        return self._camera.source.has_login and not has_worked
+
+    def _log(self, text: str) -> None:
+        before, when_s = self._logged
+        if text != before or self._clock_s() - when_s >= _REPEAT_S:
+            log.warning("%s at %s: %s", self._camera.name, self._camera.source.shown, text)
+            self._logged = (text, self._clock_s())

@@ -79,15 +79,15 @@ class Health:
         return still_s >= _SUSPECT_S and not self.is_blind
 
     def frame(self, frame: VideoFrame, time_s: float, flagged: bool) -> list[Happening]:
-        rows, had_none = sampled_rows(frame), self.has_no_new_frames
+        rows, had_none, gap_s = sampled_rows(frame), self.has_no_new_frames, time_s - self._frame_s
         if self.lost.is_open and self._has_broken:  # An outage does not count towards a freeze.
-            self._repeats.skip(gap_s := time_s - self._frame_s)
+            self._repeats.skip(gap_s)
             self._under_clock.skip(gap_s)
         self._repeats.update(rows, time_s, self.black.is_open)
         self._under_clock.update(rows, time_s, not is_predicted(frame), self.black.is_open)
         self._damage.update(frame, time_s, flagged)
-        if self._has_broken and not self.lost.is_open:
-            self._breaks.add(time_s, time_s - self._frame_s)
+        if self._has_broken:
+            self._breaks.add(time_s, gap_s)
         self._breaks.update(time_s)
         self._frame_s, self._has_broken = time_s, False
         repeats = time_s - self._repeats.alive_s >= self._frozen_s
@@ -101,8 +101,9 @@ class Health:
         said = [
             *self.frozen.note(repeats or self._under_clock.is_frozen, time_s, frozen),
             *self.damaged.note(is_damaged, time_s, damaged),
-            *self.lost.note(False, time_s),
         ]
+        if gap_s < LOST_S:  # Frames that come further apart can never raise an alarm.
+            said += self.lost.note(False, time_s)
         self._is_repeating = repeats
         if had_none:
             self._back_s = self._scored_s = time_s

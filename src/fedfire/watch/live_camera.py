@@ -60,7 +60,7 @@ class LiveCamera:
         self._wanted = (camera, scanner)
 
     def tick(self) -> None:
-        if (locked_s := self._since(self._locked_s)) > HUNG_S:
+        if (locked_s := self._since(self._locked_s)) > HUNG_S or self.holds_a_worker:
             self._failure = (self._now_s(), "the work on one of its frames does not end")
         if locked_s < _SLOW_S:
             with self._turn(_BRIEF_S) as has_turn:

@@ -71,6 +71,11 @@ class Source:
         return self.kind != "file"
 
     @property
+    def has_login(self) -> bool:
+        """Some cameras take it in the path or query."""
+        return self.is_live and bool(re.search("(?i)@|pass|pwd", self.target))
+
+    @property
     def is_secure(self) -> bool:
         return self.is_live and self.target.startswith(("https:", "rtsps:"))
 

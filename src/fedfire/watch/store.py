@@ -48,7 +48,7 @@ def open_database(folder: Path, busy_s: float) -> Database:
         f"CREATE INDEX {index_for(names)} ON incidents ({', '.join(['kind', *names])})"
         for names in choices
     )
-    advice = "Free some space; if it is damaged, move it away."
+    advice = "If it is damaged, move it away. If the disk is full, free some space."
     return Database(folder / EVENTS, 1, ";".join([_TABLES, *indexes]), advice, busy_s=busy_s)
 
 

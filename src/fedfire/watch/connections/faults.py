@@ -27,25 +27,30 @@ class Unreachable(StreamFault):
     """No other transport would fare better."""
 
 
+class Closed(StreamFault):
+    """The camera ended the connection, as a snapshot address does after each picture."""
+
+
 class NoSuchTransport(StreamFault):
     pass
 
 
+CLOSED = "it closed the connection"
 _NOT_FOUND = "it has no stream at that path"
-_FORBIDDEN = "it refuses this user"
+_FORBIDDEN = "it forbids access"
 _CAUSES: dict[type[BaseException], tuple[type[StreamFault], str]] = {
     av.error.HTTPForbiddenError: (LoginRefused, _FORBIDDEN),
     av.error.HTTPNotFoundError: (Unreachable, _NOT_FOUND),
     av.error.ExitError: (Unreachable, "it does not answer"),
     av.error.InvalidDataError: (StreamFault, "what it sends is no video of a known kind"),
     av.error.DecoderNotFoundError: (StreamFault, "its codec is not known"),
-    av.error.EOFError: (StreamFault, "it closed the connection"),
+    av.error.EOFError: (Closed, CLOSED),
     ConnectionRefusedError: (Unreachable, "it refuses the connection"),
-    ConnectionError: (StreamFault, "it closed the connection"),
-    IncompleteRead: (StreamFault, "it closed the connection"),
+    ConnectionError: (Closed, CLOSED),
+    IncompleteRead: (Closed, CLOSED),
     HTTPException: (StreamFault, "what it sends is not HTTP"),
     socket.gaierror: (Unreachable, "its name is not found"),
-    ssl.SSLEOFError: (StreamFault, "it closed the connection"),
+    ssl.SSLEOFError: (Closed, CLOSED),
     ssl.SSLError: (Unreachable, "it does not speak TLS 1.2 or later on that port"),
     TimeoutError: (Unreachable, "it does not answer"),
     FileNotFoundError: (Unreachable, "there is no such device"),

@@ -40,6 +40,8 @@ class Status:
 
 class Destination(ABC):
     name: str
+    is_local = False
+    """It keeps events on this machine, where nobody may be looking."""
     outage: str | None = None
     """Why it cannot be reached, if it keeps a connection and so knows before it has to send."""
 

@@ -11,6 +11,8 @@ from fedfire.watch.events import Event
 class LinesDestination(Destination):
     """The file is opened for each event, so that it can be rotated."""
 
+    is_local = True
+
     def __init__(self, config: JsonLines) -> None:
         self.name = config.name
         self._path, self._writing = config.path, threading.Lock()

@@ -25,6 +25,8 @@ from fedfire.watch.events import Event
 _PAUSE_S, _PAUSE_AFTER_REFUSAL_S = 1, 5
 _REPEAT_S = 30
 """Between repeats of every state, on a broker that retains none."""
+_MOST_FAILED_SUBSCRIPTIONS = 2
+"""Some brokers hang up on a client that may only publish. Events need no subscription."""
 _NOT_WATCHED = Status(None, "not watched")
 
 
@@ -37,7 +39,7 @@ class MqttDestination(Destination):
         self._connection: MqttConnection | None = None
         self._publishing = threading.Lock()
         """Keeps a state that is announced again from overtaking a newer one."""
-        self._announced_s = 0.0
+        self._announced_s, self._failed_subscriptions = 0.0, 0
         self._has_failed, self._closed = False, threading.Event()
         start_thread(self._stay_connected)
 
@@ -53,7 +55,10 @@ class MqttDestination(Destination):
             for name, status in cameras.items():
                 if status != before.get(name, status):
                     self._publish(state_topic(self._config, name), _json(status))
-        is_forgotten = self._connection and not self._connection.retain
+        connection = self._connection
+        for topic in connection.refused_topics() if connection else ():
+            log.warning("%s refuses the topic %s. Allow it there.", self.name, topic)
+        is_forgotten = connection and not connection.retain
         is_due = is_forgotten and time.monotonic() - self._announced_s >= _REPEAT_S
         if before.keys() != cameras.keys():
             self._subscribe()
@@ -85,6 +90,9 @@ class MqttDestination(Destination):
             self._subscribe()
             self._announce()
             connection.wait_until_ended()
+            if self._failed_subscriptions < _MOST_FAILED_SUBSCRIPTIONS:
+                failed = self._failed_subscriptions + 1 if connection.awaits_subscription else 0
+                self._failed_subscriptions = failed
             self.outage, self._has_failed, self._connection = "it has hung up", True, None
             self._closed.wait(_PAUSE_S)
 
@@ -97,7 +105,8 @@ class MqttDestination(Destination):
 
     def _subscribe(self) -> None:
         config = self._config
-        if self._keeps_state and self._cameras and (connection := self._connection):
+        may = self._keeps_state and self._failed_subscriptions < _MOST_FAILED_SUBSCRIPTIONS
+        if may and self._cameras and (connection := self._connection):
             connection.subscribe(status_topic(config))
             connection.subscribe(f"{config.topic}/+/state")
             if config.discovery:

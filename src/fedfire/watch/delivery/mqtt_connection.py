@@ -43,7 +43,9 @@ class MqttConnection:
         self._changed = threading.Condition()
         self._greeting: ReasonCode | None = None
         self._refusals: dict[int, ReasonCode] = {}
-        self._has_ended = False
+        self._kinds: set[str] = set()
+        self._asked: dict[int, str] = {}
+        self._has_ended = self.awaits_subscription = False
         self._client = client = Client(
             CallbackAPIVersion.VERSION2,
             client_id=f"fedfire{secrets.token_hex(8)}",  # A 3.1.1 broker need take no other form.
@@ -51,7 +53,7 @@ class MqttConnection:
             reconnect_on_failure=False,
         )
         client.on_connect, client.on_publish = self._on_connect, self._on_publish
-        client.on_disconnect = self._on_disconnect
+        client.on_disconnect, client.on_subscribe = self._on_disconnect, self._on_subscribe
         client.on_message = lambda _, __, message: on_message(message)
         client.will_set(will_topic, "offline", qos=1, retain=retain)
         if config.username:
@@ -64,6 +66,7 @@ class MqttConnection:
         sent = self._client.publish(topic, payload, qos=1)
         if sent.rc:
             raise Unavailable("it has hung up")
+        self._asked.pop(sent.mid, None)  # Its number has come round again.
         wait_until(lambda: self._has_ended or sent.is_published(), TIMEOUT_S)
         if not sent.is_published():
             self.close(is_clean=False)
@@ -73,9 +76,20 @@ class MqttConnection:
             raise failure(f"the broker says: {refusal}")
 
     def publish_state(self, topic: str, payload: str) -> None:
-        self._client.publish(topic, payload, qos=0, retain=self.retain)
+        """Only the first of each kind asks for an answer, so none queues before an alarm."""
+        is_first = (kind := topic.rpartition("/")[2]) not in self._kinds
+        self._kinds.add(kind)
+        sent = self._client.publish(topic, payload, qos=int(is_first), retain=self.retain)
+        if is_first:
+            self._asked[sent.mid] = topic
+
+    def refused_topics(self) -> list[str]:
+        """Those of `publish_state` that the broker has refused since the last call."""
+        refused = [mid for mid in self._asked.copy() if self._refusals.pop(mid, None)]
+        return [self._asked.pop(mid) for mid in refused]
 
     def subscribe(self, topic: str) -> None:
+        self.awaits_subscription = True
         self._client.subscribe(topic)
 
     def wait_until_ended(self, timeout_s: float | None = None) -> None:
@@ -129,6 +143,9 @@ class MqttConnection:
     def _on_publish(self, _: Any, __: Any, mid: int, reason: ReasonCode, properties: Any) -> None:
         if reason.is_failure:
             self._refusals[mid] = reason
+
+    def _on_subscribe(self, *_: Any) -> None:
+        self.awaits_subscription = False
 
     def _on_disconnect(self, *_: Any) -> None:
         with self._changed:

@@ -2,6 +2,7 @@
 
 from collections import OrderedDict, deque
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from fedfire.watch.events import Event
 
@@ -19,6 +20,10 @@ class DeliveryQueue:
 
     def __len__(self) -> int:
         return self._length
+
+    def __iter__(self) -> Iterator[Event]:
+        for incidents in (self._alarms, self._faults):
+            yield from chain.from_iterable(incidents.values())
 
     def __contains__(self, event: Event) -> bool:
         return any(each.id == event.id for each in self._incidents(event).get(event.incident, ()))

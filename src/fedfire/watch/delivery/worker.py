@@ -15,6 +15,7 @@ from fedfire.watch.delivery.interface import (
     any_failure_as_undelivered,
 )
 from fedfire.watch.delivery.queue import DeliveryQueue
+from fedfire.watch.downtime import DOWNTIME
 from fedfire.watch.events import Event
 
 LABEL = "delivery to "
@@ -59,8 +60,10 @@ class DeliveryWorker:
         self._calls: list[_Call] = []
         self._pause_s = self._resume_s = 0.0
         self._reachable_s = time.monotonic()
+        self._delay: str | None = None
         self._refusal: str | None = None
         self._unreported: str | None = None
+        """A refusal is given at least once."""
         self._is_closed = False
         self.thread = start_thread(self._run)
 
@@ -79,7 +82,7 @@ class DeliveryWorker:
             self._changed.notify()
 
     def poll_fault(self) -> str | None:
-        """A refusal is a fault until the next delivery, and is given at least once."""
+        """A delay is a fault until it has caught up, and a refusal until the next delivery."""
         now_s, outage = time.monotonic(), self.destination.outage
         if not outage:
             self._reachable_s = now_s
@@ -88,8 +91,14 @@ class DeliveryWorker:
             oldest = next(iter(self._attempts.values()), None)
             if oldest and oldest.event not in self._queue:  # It fell out of a full queue.
                 del self._attempts[oldest.event.id]
-        if oldest and now_s - oldest.first_s >= DOWN_S:
-            return f"events are waiting, since {oldest.cause}"
+            # News of a slow destination is itself slow to deliver, which would be news again.
+            has_news = any(not event.label.startswith(LABEL) for event in self._queue)
+        if not has_news:
+            self._delay = None
+        elif oldest and now_s - oldest.first_s >= DOWN_S:
+            self._delay = f"events are waiting, since {oldest.cause}"
+        if self._delay:
+            return self._delay
         if outage and now_s - self._reachable_s >= DOWN_S:
             return f"an alarm would have to wait, since {outage}"
         return refusal and f"an event is set aside, since {refusal}"
@@ -163,6 +172,9 @@ class DeliveryWorker:
         self._attempts.pop(event.id, None)
         # Refusing the news of a refusal would start the same fault again, without end.
         if not (refused and event.label.startswith(LABEL)):
-            self._refusal, self._unreported = refused, refused or self._unreported
+            self._unreported = refused or self._unreported
+            # Every start tells of its downtime, so that fault would be open after every start.
+            if not (refused and event.label == DOWNTIME):
+                self._refusal = refused
         self._on_settled(event, self.destination.name, refused)
         self._queue.remove(event)
