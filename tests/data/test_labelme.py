@@ -130,3 +130,19 @@ def test_unknown_names_get_the_usual_advice(read):
     with pytest.raises(DataError, match='--class-map "huo=CLASS"'):
         read("a.png", {"a.json": document(shape(label="huo"))})
     assert seen(read("", class_map="huo=fire")) == {"a.png": ("fire", BOX)}
+
+
+def test_files_that_were_left_beside_a_yolo_set_change_nothing(read):
+    files = {f"{name}.txt": "0 .25 .4 .3 .4" for name in "ab"}
+    files |= {"a.json": document(shape(label="0")), "b.json": document(path="b.png")}
+    lists = {"data.yaml": "names: [fire]\ntrain: t.txt\nval: v.txt", "t.txt": "a.png"}
+    dataset = read("a.png b.png", files | lists | {"v.txt": "b.png"})
+    assert seen(dataset) == {"a.png": ("fire", BOX), "b.png": ("fire", BOX)}
+    assert [picture.split for picture in dataset.pictures] == ["train", "val"]
+
+
+def test_a_picture_inside_its_file_is_not_counted_again_beside_its_export(read):
+    files = {"out/labels/val/a.txt": "0 .25 .4 .3 .4", "out/data.yaml": "names: [fire]"}
+    dataset = read("out/images/val/a.png", files | {"a.json": document(shape(), imageData=HELD)})
+    assert [picture.path.name for picture in dataset.pictures] == ["a.png"]
+    assert "exported as" in dataset.skipped[0].reason

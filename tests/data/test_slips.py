@@ -133,3 +133,17 @@ def test_keypoints_tracks_and_confidences_leave_a_yolo_box_as_it_is(read, line, 
 def test_a_yolo_line_in_fractions_is_not_said_to_be_in_pixels(read):
     with pytest.raises(DataError, match="goes on with 640, which is no fraction"):
         read("a.png", {"labels/a.txt": "0 .25 .4 .3 .4 640 480 3 3", "classes.txt": "fire"})
+
+
+@pytest.mark.parametrize(
+    ("doubtful", "plain"), [(".91 1", ".91 2"), ("0 0 0 0 0 0", ".2 .3 2 .2 .3 1")]
+)
+def test_a_line_that_could_be_a_polygon_is_read_as_the_rest_of_its_set(read, doubtful, plain):
+    files = {"a.txt": f"0 .25 .4 .3 .4 {doubtful}", "b.txt": f"0 .25 .4 .3 .4 {plain}"}
+    dataset = read("a.png b.png", files | {"classes.txt": "fire"})
+    assert seen(dataset) == {"a.png": ("fire", BOX), "b.png": ("fire", BOX)}
+
+
+def test_a_polygon_may_end_in_a_tracks_number(read):
+    dataset = read("a.png", {"a.txt": "0 .1 .2 .4 .2 .4 .6 .1 .6 3", "classes.txt": "fire"})
+    assert seen(dataset) == {"a.png": ("fire", BOX)}

@@ -75,12 +75,16 @@ def read_labelme(
             except PictureError as error:
                 findings.skipped.append(Skipped(each.file, str(error)))
     claims = Counter(likely.values())
+    exported = {fold(each.stem): each for each in findings.owners} if likely else {}
     for each in annotations:
         if not (picture := sure.get(each.file) or likely.get(each.file)):
             continue
         if claims[picture] > 1 and each.holds_picture:
             picture = each.file
-        if claims[picture] > 1:
+        copy = exported.get(fold(each.file.stem)) if picture == each.file else None
+        if copy and copy.is_relative_to(each.file.parent):
+            findings.skipped.append(Skipped(each.file, f"it seems to have been exported as {copy}"))
+        elif claims[picture] > 1:
             tree.contested.add(picture)
             findings.skipped.append(Skipped(each.file, f"another file also labels {picture}"))
         elif picture.parent in in_a_class and (each.fault or _is_unknown(each.marks, findings)):

@@ -1,7 +1,7 @@
 """Telling which layouts a DATA argument is in, and putting together what their readers find."""
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -75,9 +75,11 @@ def _read_folder(tree: Tree, findings: Findings) -> None:
             tabled.add(file.parent)
     senses = class_folders.class_folders(tree, findings)
     in_a_class = class_folders.sorted_by_hand(senses, findings)
-    _read_json(tree.files(".json"), tree, findings, in_a_class)
+    drawn = _read_json(tree.files(".json"), tree, findings)
     _read_xml(tree.files(".xml"), tree, findings)
     names = yolo.read_yolo(tree, findings)
+    # LabelMe's files are often left beside the finished set that was made from them.
+    labelme.read_labelme(drawn, tree, in_a_class, findings)
     _without_label_file(tree, findings, in_a_class)
     placing.place(tree, names, findings)
     placing.check_against_folders(senses, findings)
@@ -117,7 +119,7 @@ def _read_file(file: Path, findings: Findings) -> None:
         labels = [up for up in file.parents[:3] if bare(up.name) in LABEL_FOLDERS]
         tree = Tree((labels[-1] if labels else file).parent)
         if suffix == ".json":
-            _read_json([file], tree, findings)
+            labelme.read_labelme(_read_json([file], tree, findings), tree, (), findings)
         else:
             _read_xml([file], tree, findings)
         if file not in findings.used:
@@ -181,12 +183,9 @@ def _try_table(file: Path, tree: Tree, findings: Findings) -> None:
             findings.cannot_read(file, DataError(f"{file} lists no picture that is there."))
 
 
-def _read_json(
-    files: list[Path], tree: Tree, findings: Findings, in_a_class: Collection[Path] = ()
-) -> None:
+def _read_json(files: list[Path], tree: Tree, findings: Findings) -> list[labelme.Annotation]:
     each = (_read_one_json(file, tree, findings) for file in files)
-    annotations = list(filter(None, track(each, "Reading labels", len(files))))
-    labelme.read_labelme(annotations, tree, in_a_class, findings)
+    return list(filter(None, track(each, "Reading labels", len(files))))
 
 
 def _read_one_json(file: Path, tree: Tree, findings: Findings) -> labelme.Annotation | None:

@@ -31,9 +31,9 @@ def read_yolo(tree: Tree, findings: Findings, chosen: Names | None = None) -> li
     for file in tree.files(".txt"):
         if not (may_hold_names(file) or split_named(file.stem) or file in findings.used):
             folders[file.parent].append(file)
-    read = {}
+    read, box_lengths = {}, set[int]()
     for folder, files in folders.items():
-        if labelled := _read_folder(files, tree, findings):
+        if labelled := _read_folder(files, tree, findings, box_lengths):
             read[folder] = labelled
     if not read:
         return []
@@ -44,11 +44,13 @@ def read_yolo(tree: Tree, findings: Findings, chosen: Names | None = None) -> li
     for folder, labelled in read.items():
         sets[tuple(by_file) if chosen else naming(folder)] += labelled
     for sources, labelled in sets.items():
-        _add(labelled, [by_file[file] for file in sources], tree, findings)
+        _add(labelled, [by_file[file] for file in sources], tree, findings, box_lengths)
     return candidates
 
 
-def _read_folder(files: list[Path], tree: Tree, findings: Findings) -> _Labelled:
+def _read_folder(
+    files: list[Path], tree: Tree, findings: Findings, box_lengths: set[int]
+) -> _Labelled:
     """Nothing, if the folder's text files are notes or captions."""
     labelled: _Labelled = []
     unmatched = set()
@@ -66,7 +68,7 @@ def _read_folder(files: list[Path], tree: Tree, findings: Findings) -> _Labelled
             findings.used.add(file)
             continue
         try:
-            labelled.append((file, picture, _marks(file)))
+            labelled.append((file, picture, _marks(file, box_lengths)))
         except DataError as error:
             faults.append((picture, f"in {file.name}, {reason_in(error, file)}"))
     drawn = any(marks for _, _, marks in labelled)
@@ -79,27 +81,30 @@ def _read_folder(files: list[Path], tree: Tree, findings: Findings) -> _Labelled
     return labelled
 
 
-def _marks(file: Path, is_pose: bool = False) -> list[Mark]:
+def _marks(file: Path, box_lengths: set[int], is_pose: bool = False) -> list[Mark]:
+    """`box_lengths` gathers the counts of numbers that some line has shown to be no polygon."""
     marks = []
     for at, line in enumerate(read_text(file, MAX_YOLO_BYTES).splitlines(), 1):
         if line.strip() and not line.lstrip().startswith("#"):
             try:
-                marks.append(_mark(line, is_pose))
+                marks.append(_mark(line, box_lengths, is_pose))
             except ValueError as error:
                 raise DataError(f"line {at} is not 'class cx cy w h': {error}") from error
     return marks
 
 
-def _mark(line: str, is_pose: bool) -> Mark:
+def _mark(line: str, box_lengths: set[int], is_pose: bool) -> Mark:
     words = [word.strip(",") for word in line.replace(";", " ").split()]
     name, *rest = words if len(words) >= 5 else line.replace(",", " ").split() or [""]
     values = [number(word) for word in rest]
     if len(values) < 4:
         raise ValueError("it is too short")
-    if is_pose or _is_box_and_more(values):
+    if is_pose or len(values) in box_lengths or _is_box_and_more(values):
+        if len(values) % 2 == 0 and max(values[4:], default=0) > _MOST >= max(values[:4]):
+            box_lengths.add(len(values))
         values = values[:4]
-    elif len(values) % 2 and len(values) > 6 and 0 <= values[-1] <= 1:
-        values.pop()  # A model's confidence in its polygon.
+    elif len(values) % 2 and len(values) > 6 and (0 <= values[-1] <= 1 or values[-1].is_integer()):
+        values.pop()  # A model's confidence in its polygon, or a track's number.
     if max(map(abs, values[:4])) > _MOST:
         raise ValueError("it is in pixels, not in fractions of the picture")
     if beyond := next((value for value in values if abs(value) > _MOST), None):
@@ -154,7 +159,9 @@ def _set_of(file: Path, tree: Tree) -> Path:
     return folder
 
 
-def _add(labelled: _Labelled, sources: list[Names], tree: Tree, findings: Findings) -> None:
+def _add(
+    labelled: _Labelled, sources: list[Names], tree: Tree, findings: Findings, box_lengths: set[int]
+) -> None:
     used = {m.number for _, _, marks in labelled for m in marks if m.number is not None}
     names = agreed(sources, findings.sense)
     for source in sources:
@@ -173,7 +180,7 @@ def _add(labelled: _Labelled, sources: list[Names], tree: Tree, findings: Findin
     home = next((s.file for s in sources if s.file.is_relative_to(tree.root)), None)
     is_pose = any(source.is_pose for source in sources)
     for file, picture, marks in labelled:
-        marks = _marks(file, is_pose) if is_pose else marks
+        marks = _marks(file, box_lengths, is_pose) if is_pose or box_lengths else marks
         # An empty file in a class folder, with no sign of YOLO about it, says nothing.
         if marks or names or not _in_class_folder(picture):
             named = [m if m.number is None else replace(m, name=names[m.number]) for m in marks]
