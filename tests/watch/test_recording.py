@@ -84,7 +84,8 @@ def test_a_picture_is_sent_from_memory_while_its_file_cannot_be_written(tmp_path
         chat = Apprise(name="chat", url=f"json://{server.place}", snapshot=True)
         with dispatching(tmp_path, chat) as (dispatcher, _):
             dispatcher.dispatch(report("alarm_start", image=IMAGE))
-            (sent,) = json.loads(eventually(lambda: server.seen)[0].body)["attachments"]
+            alarms = eventually(lambda: [each for each in server.seen if b"FIRE" in each.body])
+            (sent,) = json.loads(alarms[0].body)["attachments"]
             is_mended.set()
     assert Image.open(io.BytesIO(base64.b64decode(sent["base64"]))).size == IMAGE.size
 
