@@ -30,7 +30,9 @@ class Database:
         if not self.path.exists():
             self.path.touch(PRIVATE)
         try:
-            with closing(sqlite3.connect(self.path, self.busy_s, isolation_level=None)) as db:
+            with closing(
+                sqlite3.connect(self.path, timeout=self.busy_s, isolation_level=None)
+            ) as db:
                 db.execute(f"PRAGMA synchronous={'FULL' if self.durable else 'OFF'}")
                 with db:
                     db.execute("BEGIN IMMEDIATE" if writes else "BEGIN")

@@ -55,11 +55,11 @@ def fetched(camera: Camera, deadline: FrameDeadline) -> Iterator[Body]:
     for _ in range(_MOST_REQUESTS):
         with connect(camera, address, deadline.wait_s) as connection:
             connection.sendall(_request(address, login, cookies))
-            response = HTTPResponse(cast(socket.socket, _Reader(connection, deadline)))
-            response.begin()
-            if response.status // 100 == 2:
-                yield Body(response)
-                return
+            with HTTPResponse(cast(socket.socket, _Reader(connection, deadline))) as response:
+                response.begin()
+                if response.status // 100 == 2:
+                    yield Body(response)
+                    return
         for cookie in response.headers.get_all("set-cookie", []):
             name, _, value = cookie.partition(";")[0].partition("=")
             cookies[name.strip()] = value.strip()
