@@ -91,7 +91,7 @@ def coco_of_one_polygon(root):
 def label_studio_tasks(root):
     result = [{"value": {"choices": ["fire"]}}]
     task = json.dumps({"data": {"image": "@@@@@@@.png"}, "annotations": [{"result": result}]}) + ","
-    tasks = (task.replace("@" * 7, f"{n:07}") for n in range(most_json(task) - 1))
+    tasks = (task.replace("@" * 7, f"{n:07}") for n in range(min(most_json(task) - 1, PICTURES)))
     write(root, "tasks.json", "[", tasks, task[:-1].replace("@" * 7, "a") + "]")
 
 

@@ -77,12 +77,12 @@ def write_mp4(file: BinaryIO, frames: Iterable[Timed]) -> None:
     """At the size of the first frame, and with each frame at its own time."""
     with av.open(file, "w", format="mp4") as container:
         stream = container.add_stream("h264", options={"preset": "veryfast", "crf": "24"})
-        stream.pix_fmt, stream.codec_context.time_base = "yuv420p", _MILLISECONDS
-        stream.codec_context.thread_count = 1
+        encoder = stream.codec_context
+        encoder.pix_fmt, encoder.time_base, encoder.thread_count = "yuv420p", _MILLISECONDS, 1
         first_s, last_ms = None, -1
         for time_s, frame in frames:
             if first_s is None:
-                first_s, stream.width, stream.height = time_s, frame.width, frame.height
+                first_s, encoder.width, encoder.height = time_s, frame.width, frame.height
             frame.pts = last_ms = max(last_ms + 1, round(1000 * (time_s - first_s)))
             frame.time_base = _MILLISECONDS
             container.mux(stream.encode(frame))
