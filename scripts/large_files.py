@@ -5,6 +5,7 @@ Each function fills a folder in which a.png is the only picture, so all the cost
 
 import base64
 import json
+import math
 
 import numpy as np
 from PIL import Image
@@ -19,6 +20,7 @@ PICTURES = limits.MAX_PICTURES - 1
 ROOM = limits.MAX_BYTES - 1000
 SIDE = 8940
 """Of a square with just under the most pixels."""
+COSTLY = (math.isqrt(decoding.MAX_COSTLY_PIXELS),) * 2
 COCO_END = (
     '],"categories":[{"id":1,"name":"fire"}]}',
     '{"id":0,"file_name":"a.png","width":8,"height":8}',
@@ -134,8 +136,9 @@ def xml_of_elements(root):
 def cvat_of_boxes(root):
     box = '<box label="fire" xtl="1.5" ytl="1.5" xbr="6.5" ybr="6.5"/>'
     image = f'<image name="{{:07}}.jpg" width="8" height="8">{box * 2}</image>'
+    images = min(limits.MAX_ELEMENTS // 3, limits.MAX_ATTRIBUTES // 13) - 2
     start = f'<annotations><image name="a.png">{box}</image>'
-    write(root, "annotations.xml", start, map(image.format, range(PICTURES)), "</annotations>")
+    write(root, "annotations.xml", start, map(image.format, range(images)), "</annotations>")
 
 
 def voc_of_boxes(root):
@@ -180,7 +183,7 @@ def progressive_jpeg(root):
 
 
 def float_tiff(root):
-    _pictures(root, saved(Image.new("F", (SIDE, SIDE), 0.5), "TIFF", compression="packbits"), "tif")
+    _pictures(root, saved(Image.new("F", COSTLY, 0.5), "TIFF", compression="tiff_lzw"), "tif")
 
 
 def plain_bmp(root):
@@ -188,7 +191,7 @@ def plain_bmp(root):
 
 
 def webp(root):
-    image = Image.new("RGBA", (SIDE, SIDE), (9, 9, 9, 9))
+    image = Image.new("RGBA", COSTLY, (9, 9, 9, 9))
     _pictures(root, saved(image, "WEBP", lossless=True, method=0), "webp")
 
 

@@ -64,7 +64,7 @@ def xml_nesting(root):
 
 
 def flat_xml(root):
-    put(root / "annotations.xml", "<annotations>" + "<a/>" * 2_500_000 + "</annotations>")
+    put(root / "annotations.xml", "<annotations>" + "<a/>" * 2_000_000 + "</annotations>")
 
 
 def xml_attributes(root):
@@ -157,7 +157,7 @@ CAUSES = {
     jpeg_header: "over 80,000,000 pixels",
     wide_picture: "no side may be over 65,500",
     tall_picture: "no side may be over 65,500",
-    flat_xml: "over 2,500,000 XML elements",
+    flat_xml: "over 2,000,000 XML elements",
     xml_comment: "comment of over 4 MiB",
     xml_defaults: "declares XML defaults",
     xml_namespace: "characters in a namespace",
@@ -179,6 +179,6 @@ CAUSES = {
 }
 SLOWER = {
     picture_of_chunks: "millions of tiny parts",
-    xml_attributes: "over 10,000,000 XML attributes",
+    xml_attributes: "over 8,000,000 XML attributes",
 }
 """Too large for the tests, and so left to scripts/check_bombs.py."""

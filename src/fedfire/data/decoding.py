@@ -24,6 +24,8 @@ from fedfire.progress import track
 
 MAX_FILE_BYTES = 256 * 2**20
 MAX_PIXELS = 80_000_000
+MAX_COSTLY_PIXELS = 51_000_000
+"""Of a WebP or a 32-bit TIFF, of which decoding makes several copies."""
 MAX_SIDE_PX = 65_500
 """A JPEG's own limit. Scaling takes memory for each row and column, however few the pixels."""
 MAX_READS = 4_000_000
@@ -133,6 +135,9 @@ def size_and_orientation(path: Path) -> tuple[tuple[int, int], int]:
 def _check_size(image: Image.Image) -> None:
     if image.width * image.height > MAX_PIXELS:
         raise Image.DecompressionBombError
+    is_costly = image.format == "WEBP" or image.mode in ("F", "I")
+    if is_costly and image.width * image.height > MAX_COSTLY_PIXELS:
+        raise PictureError(f"it has over {MAX_COSTLY_PIXELS:,} pixels; save it as a JPEG or PNG")
     if max(image.size) > MAX_SIDE_PX:
         raise PictureError(
             f"it is {image.width:,} by {image.height:,} pixels, and no side may be over"
