@@ -1,9 +1,10 @@
-"""SIGKILL just before and just after every write and every send, each in a run of its own."""
+"""SIGKILL around every write and every send, in a run of its own for each state of the files."""
 
 import itertools
 import multiprocessing
 import os
 import signal
+import zlib
 from collections import defaultdict
 
 import pytest
@@ -42,13 +43,7 @@ class Recorded(Consortium):
         return [] if (index, message.round, message.kind) == (4, 1, TASK) else [reply]
 
 
-def run_until_killed(consortium, moment):
-    clock = itertools.count()
-
-    def tick():
-        if next(clock) == moment:
-            os.kill(os.getpid(), signal.SIGKILL)
-
+def run_with(tick, consortium, patch):
     def watched(step):
         def wrapper(*arguments):
             tick()
@@ -59,23 +54,41 @@ def run_until_killed(consortium, moment):
         return wrapper
 
     for owner, name in STEPS:
-        setattr(owner, name, watched(getattr(owner, name)))
-    Consortium.run(consortium)
+        patch(owner, name, watched(getattr(owner, name)))
+    return consortium.run()
+
+
+def run_until_killed(consortium, moment):
+    clock = itertools.count()
+    run_with(
+        lambda: next(clock) == moment and signal.raise_signal(signal.SIGKILL), consortium, setattr
+    )
+
+
+def whole_run(consortium):
+    """Its result, and the moments at which a kill would leave other files than just before."""
+    states = []
+
+    def note():
+        files = sorted(file for file in consortium.folder.rglob("*") if file.is_file())
+        states.append([(file, zlib.crc32(file.read_bytes())) for file in files])
+
+    with pytest.MonkeyPatch.context() as patch:
+        result = run_with(note, consortium, patch.setattr)
+    return result, [at for at, state in enumerate(states) if not at or state != states[at - 1]]
 
 
 @pytest.mark.parametrize("scheme", ["threshold", "masked"])
 def test_a_kill_at_any_moment_changes_nothing(tmp_path, monkeypatch, scheme):
     monkeypatch.setattr(os, "fsync", lambda file: None)  # What was written outlasts a kill anyway.
-    expected = Recorded(tmp_path / "whole", scheme).run()
-    for moment in itertools.count():
+    expected, moments = whole_run(Recorded(tmp_path / "whole", scheme))
+    for moment in moments:
         consortium = Recorded(tmp_path / str(moment), scheme)
         doomed = multiprocessing.get_context("fork").Process(
             target=run_until_killed, args=(consortium, moment)
         )
         doomed.start()
         doomed.join()
-        if doomed.exitcode == 0:
-            break
         assert doomed.exitcode == -signal.SIGKILL
         resumed = consortium.run()
         assert counted(resumed) == [1, 2, 3]
@@ -88,4 +101,4 @@ def test_a_kill_at_any_moment_changes_nothing(tmp_path, monkeypatch, scheme):
             if message.sender or message.kind == VIEW:
                 versions[message.round, message.kind, message.sender].add(bytes(message.body))
         assert {len(bodies) for bodies in versions.values()} == {1}
-    assert moment > 80
+    assert len(moments) > 40
