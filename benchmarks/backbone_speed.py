@@ -19,12 +19,12 @@ from transformers import Dinov2Model
 from fedfire.data.dataset import load_dataset
 from fedfire.data.decoding import open_picture
 from fedfire.data.pictures import in_split
-from fedfire.detector import starter
-from fedfire.detector.dinov2 import DINOV2_SMALL, Dinov2
-from fedfire.detector.model import Model
-from fedfire.detector.ridge import RidgeScorer
-from fedfire.detector.scanner import Scanner
+from fedfire.model import starter
+from fedfire.model.backbones.dinov2 import DINOV2_SMALL, Dinov2
+from fedfire.model.model_file import Model
+from fedfire.model.predictor import Scanner
 from fedfire.parallel import parallel_map
+from fedfire.recipes.solve.classifier import RidgeScorer
 
 
 def passes(model, images):

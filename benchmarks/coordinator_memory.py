@@ -22,7 +22,7 @@ from rig import (
 )
 
 from fedfire.federation.link import LocalLink
-from fedfire.federation.local import LocalConsortium
+from fedfire.simulation.parties import LocalConsortium
 
 
 def record(folder, scheme, sites):

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from fedfire.api.exporting import export
 from fedfire.data.dataset import load_dataset
 from fedfire.data.decoding import open_picture
 from fedfire.data.pictures import in_split
-from fedfire.detector.runtime import open_session
-from fedfire.detector.scanner import Scanner
+from fedfire.detector.exporting import export
+from fedfire.model.onnx.runtime import open_session
+from fedfire.model.predictor import Scanner
 from fedfire.parallel import parallel_map
 
 if __name__ == "__main__":

@@ -15,14 +15,14 @@ from pathlib import Path
 import psutil
 import rig
 
-from fedfire.federation.local import LocalConsortium, link_to
 from fedfire.network import credentials
-from fedfire.network.address import Address
-from fedfire.network.attendance import Patience
-from fedfire.network.certificates import Authority
-from fedfire.network.line import Line
-from fedfire.network.link import open_link
+from fedfire.network.client import Line
+from fedfire.network.flower_link import open_link
+from fedfire.network.presence import Patience
 from fedfire.privacy.roster import COORDINATOR, Roster
+from fedfire.simulation.parties import LocalConsortium, link_to
+from fedfire.web.address import Address
+from fedfire.web.certificates import Authority
 
 CASES = [
     ("0.6 MB", 10, "int", 75_460),

@@ -20,11 +20,11 @@ def fill_cache(manifest):
 
     from fedfire.data.dataset import load_dataset
     from fedfire.data.pictures import in_split
-    from fedfire.detector.dinov2 import Dinov2
-    from fedfire.detector.known_answer import probe
-    from fedfire.learning import features
-    from fedfire.learning.mosaics import mosaic_fours
-    from fedfire.learning.samples import Sample, take_sample
+    from fedfire.evaluation.mosaics import mosaic_fours
+    from fedfire.model.backbones.dinov2 import Dinov2
+    from fedfire.model.self_check import probe
+    from fedfire.recipes.solve import features
+    from fedfire.recipes.solve.samples import Sample, take_sample
 
     def shuffled(*_):
         return real[rng.permutation(len(real))]

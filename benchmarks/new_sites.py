@@ -8,15 +8,15 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
-from fedfire.api.evaluation import scores_by_site
-from fedfire.api.recipes import new_recipe
-from fedfire.api.settings import Settings
 from fedfire.data.dataset import load_dataset
 from fedfire.data.labels import CLASSES
 from fedfire.data.pictures import by_site, in_split
-from fedfire.learning.evaluation import Evaluation
-from fedfire.learning.recipe import Sum, Work
-from fedfire.learning.tally import GRID, Tally
+from fedfire.detector.evaluate import scores_by_site
+from fedfire.evaluation.counts import GRID, Tally
+from fedfire.evaluation.round import Evaluation
+from fedfire.recipes.interface import Sum, Work
+from fedfire.runs.settings import Settings
+from fedfire.runs.start import new_recipe
 
 
 class Study:

@@ -9,7 +9,7 @@ from PIL import ImageEnhance, ImageFilter
 from fedfire.data.dataset import load_dataset
 from fedfire.data.decoding import open_picture
 from fedfire.data.pictures import in_split
-from fedfire.detector.scanner import Scanner
+from fedfire.model.predictor import Scanner
 from fedfire.parallel import parallel_map
 
 CHANGES = {

@@ -9,8 +9,8 @@ from PIL import Image
 from torchvision import transforms
 
 from fedfire.data.labels import CLASSES, NEUTRAL
-from fedfire.detector.network import published
-from fedfire.detector.weights import find_weights
+from fedfire.model.backbones.weights import find_weights
+from fedfire.recipes.fedavg.timm_network import published
 
 SITES_PER_ROUND, EPOCHS, BATCH_SIZE, LR = 6, 3, 32, 0.001
 

@@ -9,18 +9,18 @@ from types import SimpleNamespace
 import numpy as np
 
 from fedfire.data.pictures import Picture
-from fedfire.detector.model import Backbone
-from fedfire.federation.exchange import Exchange
-from fedfire.federation.ledger import Ledger
-from fedfire.federation.local import LocalConsortium, found_consortium
-from fedfire.federation.policy import Policy
-from fedfire.federation.secure_sum import secure_sum
-from fedfire.federation.spool import Spool
+from fedfire.federation.coordinator.exchange import Exchange
+from fedfire.federation.coordinator.secure_sum import secure_sum
+from fedfire.federation.coordinator.spool import Spool
+from fedfire.federation.site.ledger import Ledger
+from fedfire.federation.site.policy import Policy
 from fedfire.federation.task import Brief, Task
-from fedfire.learning.plans import SolvePlan
-from fedfire.privacy.layout import Slot
+from fedfire.model.model_file import Backbone
+from fedfire.privacy.encoding import Slot
 from fedfire.privacy.quorum import default_quorum
 from fedfire.privacy.roster import Terms
+from fedfire.recipes.plan import SolvePlan
+from fedfire.simulation.parties import LocalConsortium, found_consortium
 
 RESNET18_VALUES = 11_200_000
 

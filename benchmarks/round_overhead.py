@@ -12,10 +12,10 @@ import time
 from rig import Stopwatch, in_new_process
 
 import fedfire
-from fedfire.federation import coordinator
-from fedfire.learning.fedavg import Fedavg
-from fedfire.privacy.layout import Total
+from fedfire.federation.coordinator import coordinator
+from fedfire.privacy.encoding import Total
 from fedfire.privacy.tickets import Dealer
+from fedfire.recipes.fedavg.recipe import Fedavg
 
 
 def measure(data, scheme, size_px):

@@ -23,8 +23,8 @@ from rig import (
 )
 
 from fedfire.federation.link import LocalLink
-from fedfire.federation.local import LocalConsortium
 from fedfire.privacy.quorum import default_quorum
+from fedfire.simulation.parties import LocalConsortium
 
 PEER = "SecAgg+"
 PAILLIER_VALUES = 10_000

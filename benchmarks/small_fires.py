@@ -15,7 +15,7 @@ from PIL import Image
 from fedfire.data.dataset import load_dataset
 from fedfire.data.decoding import open_picture
 from fedfire.data.pictures import in_split
-from fedfire.detector.scanner import Scanner
+from fedfire.model.predictor import Scanner
 from fedfire.parallel import parallel_map
 
 BICUBIC = Image.Resampling.BICUBIC

@@ -20,14 +20,14 @@ from pathlib import Path
 import numpy as np
 from rig import Stopwatch, in_new_process
 
-from fedfire.api.run_folder import RunFolder
-from fedfire.api.training import train_on
 from fedfire.data.dataset import load_dataset
 from fedfire.data.labels import NEUTRAL
 from fedfire.data.partition import deal_out
 from fedfire.data.pictures import by_site, in_split
-from fedfire.detector.scores import likeliest
 from fedfire.federation.checkpoint import Checkpoint
+from fedfire.model.prediction import likeliest
+from fedfire.runs.folder import RunFolder
+from fedfire.simulation.training import train_on
 
 TARGET, MOST_ROUNDS, SITES, SIZE_PX = 0.9021, 10, 10, 112
 FEDAVG = {"recipe": "fedavg", "sites_per_round": 6, "size": SIZE_PX, "device": "cpu"}

@@ -16,9 +16,9 @@ import numpy as np
 from fedfire.data.dataset import load_dataset
 from fedfire.data.decoding import open_picture
 from fedfire.data.pictures import in_split
-from fedfire.study.judging import best_threshold
-from fedfire.study.lab import Lab
-from fedfire.study.rivals.entrants import precisions, trained_yolo
+from fedfire.study.comparison import best_threshold
+from fedfire.study.context import Lab
+from fedfire.study.rivals.trained_methods import precisions, trained_yolo
 from fedfire.study.scales import SCALES
 
 

@@ -21,8 +21,8 @@ from av.video.reformatter import VideoReformatter
 from PIL import Image
 
 from fedfire.data.frames import is_damaged
-from fedfire.watch.glimpse import Glimpse, sampled_rows
-from fedfire.watch.health import Health
+from fedfire.watch.pipeline.health import Health
+from fedfire.watch.pipeline.thumbnail import Glimpse, sampled_rows
 from fedfire.watch.replay import frames_of
 from scripts import camera_footage as footage
 

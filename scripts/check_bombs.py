@@ -16,13 +16,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-from fedfire.api.downloading import DURHAM_ZIP
+from fedfire.data.download.datasets import DURHAM_ZIP
 from scripts import large_files
 from tests.support import bombs
 
 # The archive is put where the download would leave it, with its checksum for Durham's.
 AS_DURHAM = (
-    "import sys, fedfire.api.downloading as d, fedfire.cli.app as a;"
+    "import sys, fedfire.data.download.datasets as d, fedfire.cli.app as a;"
     " d.DURHAM_MD5 = sys.argv.pop(1); a.main()"
 )
 

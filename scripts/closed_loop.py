@@ -12,9 +12,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from fedfire.api.clip_evaluation import clips_in, summed_up, watch_clip
 from fedfire.data.video import opened, stated_length_s
-from fedfire.detector.scanner import Scanner
+from fedfire.model.predictor import Scanner
+from fedfire.watch.clip_evaluation import clips_in, summed_up, watch_clip
 from tests.support import services
 from tests.support.console import logged_in, running_console
 from tests.support.runs import run_cli

@@ -14,7 +14,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import fedfire
-from fedfire.consortium import dealing
+from fedfire.consortium import dealer
 from tests.support.deployment import Deployment
 from tests.support.runs import essence, flags
 
@@ -42,7 +42,7 @@ boxes = rows_of(file) if (file := manifest.with_name("boxes.csv")).exists() else
 with tempfile.TemporaryDirectory() as name:
     deployment = Deployment(Path(name), sites, scheme, site="threads = 1\n")
     if scheme == "threshold":
-        shutil.copy(dealing.deal(Path(name, "dealer"), 3)[0], deployment.home.path)
+        shutil.copy(dealer.deal(Path(name, "dealer"), 3)[0], deployment.home.path)
     began, processes = time.monotonic(), {}
     for site, rows in sites.items():
         deployment.allow(site, [recipe])

@@ -11,7 +11,7 @@ import sys
 import httpx
 
 from fedfire.cli.app import main
-from fedfire.consortium.delegate import Delegate
+from fedfire.consortium.site_session import Delegate
 from fedfire.network.flower import PUSH_OBJECT
 from fedfire.privacy.messages import parse
 

@@ -11,21 +11,21 @@ from pathlib import Path
 
 from PIL import Image
 
-from fedfire.console.incidents import Incidents
-from fedfire.console.login import Password
 from fedfire.console.marks import Marks
-from fedfire.consortium import dealing
-from fedfire.data.scenes import write_scenes
-from fedfire.detector.places import Place
-from fedfire.study.conducting import Request, conduct
-from fedfire.watch import calibration, drawn_masks
-from fedfire.watch.config import JsonLines
-from fedfire.watch.events import Detail
-from fedfire.watch.happening import Happening
-from fedfire.watch.recording.backlog import Backlog
-from fedfire.watch.sentry import Report
-from fedfire.watch.shelf import Shelf
-from fedfire.watch.store import Entry, Receipt
+from fedfire.console.sessions import Password
+from fedfire.consortium import dealer
+from fedfire.data.drawn_scenes import write_scenes
+from fedfire.model.heat_maps import Place
+from fedfire.study.runner import Request, conduct
+from fedfire.watch.config import calibration, drawn_masks
+from fedfire.watch.config.model_store import Shelf
+from fedfire.watch.config.settings import JsonLines
+from fedfire.watch.events.backlog import Backlog
+from fedfire.watch.events.event import Detail
+from fedfire.watch.events.incidents import Incidents
+from fedfire.watch.events.store import Entry, Receipt
+from fedfire.watch.events.transition import Happening
+from fedfire.watch.pipeline.camera_pipeline import Report
 from tests.support.backbone import write_tiny_dinov2
 from tests.support.deployment import Deployment
 from tests.support.dispatching import dispatching
@@ -39,7 +39,7 @@ with tempfile.TemporaryDirectory() as name:
     deployment = Deployment(scratch, ["a", "b"], "threshold", write_tiny_dinov2(scratch / "tiny"))
     deployment.give("a", (scratch / "scenes" / "town").rglob("*.*"))
     deployment.give("b", (scratch / "scenes" / "forest").rglob("*.*"))
-    shutil.copy(dealing.deal(scratch / "dealer", 3)[0], deployment.home.path)
+    shutil.copy(dealer.deal(scratch / "dealer", 3)[0], deployment.home.path)
     deployment.run(["a", "b"])
     passing = shutil.ignore_patterns(".lock", "flower", "report.html", "replies", "sent.log")
     for party in ("coordinator", "a", "dealer"):

@@ -9,10 +9,10 @@ import tempfile
 import fedfire
 from fedfire.cli.tables import print_scores
 from fedfire.cli.terminal import show_messages
-from fedfire.detector.model import FILE_NAME, Model
-from fedfire.detector.starter import FOLDER
 from fedfire.federation.checkpoint import Checkpoint
-from fedfire.learning.starter_sums import save_sums
+from fedfire.model.model_file import FILE_NAME, Model
+from fedfire.model.starter import FOLDER
+from fedfire.recipes.solve.starter_sums import save_sums
 
 show_messages()
 with tempfile.TemporaryDirectory() as run:

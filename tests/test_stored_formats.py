@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import fedfire
-from fedfire.detector.model import Model
-from fedfire.detector.ridge import PATCH_HEAD, PICTURE_HEAD
-from fedfire.report.run_record import RunRecord
+from fedfire.model.model_file import Model
+from fedfire.recipes.solve.classifier import PATCH_HEAD, PICTURE_HEAD
+from fedfire.runs.report.record import RunRecord
 
 
 @pytest.fixture
@@ -65,7 +65,7 @@ def test_a_round_with_two_stored_uploads_is_finished_by_the_third_site(
 
 
 def test_the_sums_ledger_and_cache_serve_a_later_run(stored, train, monkeypatch):
-    monkeypatch.delattr("fedfire.learning.features.open_picture")
+    monkeypatch.delattr("fedfire.recipes.solve.features.open_picture")
     added = train("data", "added", base="finished", scheme="plain")
     assert added.rounds[0].sites == ("town",)
     np.testing.assert_array_equal(head_of(added.model), head_of(train("data", "new").model))

@@ -5,26 +5,26 @@ from pathlib import Path
 
 import pytest
 
-from fedfire.console.incidents import Incidents
-from fedfire.console.login import Password
 from fedfire.console.marks import Marks
-from fedfire.consortium import dealing, papers
-from fedfire.consortium.coordinator_home import CoordinatorHome
-from fedfire.consortium.home_scores import HomeScores
-from fedfire.consortium.member_home import MemberHome
-from fedfire.consortium.planning import plan_anew
+from fedfire.console.sessions import Password
+from fedfire.consortium import dealer, enrolment
+from fedfire.consortium.coordinator_folder import CoordinatorHome
+from fedfire.consortium.member_folder import MemberHome
+from fedfire.consortium.next_run import plan_anew
 from fedfire.consortium.settings import coordinator_settings, site_settings
+from fedfire.consortium.site_scores import HomeScores
 from fedfire.data.dataset import load_dataset
-from fedfire.detector.model import Model
+from fedfire.model.model_file import Model
 from fedfire.network import credentials
 from fedfire.storage.records import load_record
-from fedfire.study.conducting import Setup
+from fedfire.study.context import Trial
 from fedfire.study.findings import Findings
-from fedfire.study.lab import Trial
-from fedfire.watch import calibration, drawn_masks
-from fedfire.watch.config import JsonLines
-from fedfire.watch.shelf import Shelf
-from fedfire.watch.store import Store
+from fedfire.study.runner import Setup
+from fedfire.watch.config import calibration, drawn_masks
+from fedfire.watch.config.model_store import Shelf
+from fedfire.watch.config.settings import JsonLines
+from fedfire.watch.events.incidents import Incidents
+from fedfire.watch.events.store import Store
 from tests.support.dispatching import dispatching
 from tests.support.services import eventually
 
@@ -42,19 +42,19 @@ def test_the_coordinator_goes_on_from_its_sums_round_and_tickets(stored, backbon
     solved = planned.recipe.model(planned.checkpoint.state).tensors["picture_head"]
     assert solved == pytest.approx(Model.load(home.model).tensors["picture_head"], abs=1e-5)
     assert home.runs.next_offset(roster) == 2
-    assert sorted(dealing.tickets_in(home.path, roster)) == [1, 2, 3, 4]
+    assert sorted(dealer.tickets_in(home.path, roster)) == [1, 2, 3, 4]
     assert home.authority().public_pem == home.invitation.authority
 
 
 def test_a_site_keeps_its_place_and_the_dealer_its_count(stored):
     home = MemberHome(stored / "a")
     (party,) = home.parties()
-    request = papers.read(home.path / "a.request.json", papers.Request, "")
+    request = enrolment.read(home.path / "a.request.json", enrolment.Request, "")
     derived = credentials.as_hex(credentials.link_key(party.keys).public_key())
     assert derived == request.link_key == party.roster.sites[0].link_key
     assert site_settings(home.settings_file, {}).min_pictures == 8
-    assert papers.read(home.scores, HomeScores, "").alone is not None
-    assert dealing.deal(stored / "dealer", 1)[1].start == 5
+    assert enrolment.read(home.scores, HomeScores, "").alone is not None
+    assert dealer.deal(stored / "dealer", 1)[1].start == 5
 
 
 def test_a_watch_still_owes_its_alarm_and_has_its_calibration(stored):

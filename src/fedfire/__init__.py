@@ -9,16 +9,20 @@ from typing import TYPE_CHECKING
 from fedfire.errors import FedfireError
 
 if TYPE_CHECKING:
-    from fedfire.api.evaluation import evaluate
-    from fedfire.api.training import train
     from fedfire.detector.detector import Detector
+    from fedfire.detector.evaluate import evaluate
+    from fedfire.simulation.training import train
 
 __all__ = ["Detector", "FedfireError", "evaluate", "train"]
 
-_HOMES = {"Detector": "detector.detector", "evaluate": "api.evaluation", "train": "api.training"}
+_MODULES = {
+    "Detector": "detector.detector",
+    "evaluate": "detector.evaluate",
+    "train": "simulation.training",
+}
 
 
 def __getattr__(name: str) -> object:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'fedfire' has no attribute {name!r}")
-    return getattr(import_module(f"fedfire.{_HOMES[name]}"), name)
+    return getattr(import_module(f"fedfire.{_MODULES[name]}"), name)

@@ -10,8 +10,8 @@ import time
 
 import pytest
 
-from fedfire.api.settings import Settings
-from fedfire.detector.model import Model
+from fedfire.model.model_file import Model
+from fedfire.runs.settings import Settings
 from tests.support.runs import COMMAND, QUICK_KEYS, TINY_FEDAVG, essence, flags, run_cli
 
 SCORES = {"pictures", "acc", "tpr", "fpr", "auc", "acc3", "confusion", "sites"}

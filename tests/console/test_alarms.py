@@ -13,17 +13,17 @@ import numpy as np
 import pytest
 
 import fedfire.console
-from fedfire.console.incidents import Incidents, Selection
-from fedfire.console.lessons import WEIGHT
-from fedfire.console.words import PHRASES
+from fedfire.console.training_crops import WEIGHT
+from fedfire.console.translator import PHRASES
 from fedfire.data.dataset import load_dataset
 from fedfire.data.decoding import open_picture
-from fedfire.detector.tiles import Window
 from fedfire.errors import DataError
+from fedfire.model.tiles import Window
 from fedfire.storage.records import store_record
-from fedfire.watch.board import Board, CameraStatus, WatchStatus, key_of
-from fedfire.watch.events import Event
-from fedfire.watch.store import Entry, Store
+from fedfire.watch.events.event import Event
+from fedfire.watch.events.incidents import Incidents, Selection
+from fedfire.watch.events.store import Entry, Store
+from fedfire.watch.status import Board, CameraStatus, WatchStatus, key_of
 from tests.support.console import PAGE, store_alarms, watch_a_fire
 from tests.support.views import FIRE, SMOKE
 
@@ -189,7 +189,7 @@ def test_names_and_notes_stay_text_in_the_pages_and_the_csv(state, client):
 
 
 def test_filters_and_pages_give_each_alarm_once(state, client, monkeypatch):
-    monkeypatch.setattr("fedfire.console.incidents._BATCH", 7)
+    monkeypatch.setattr("fedfire.watch.events.incidents._BATCH", 7)
     store_alarms(state, 840, step_s=3600)
 
     def listed(query):

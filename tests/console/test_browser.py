@@ -15,9 +15,9 @@ from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 from fedfire.data.dataset import load_dataset
-from fedfire.data.scenes import draw_scene
-from fedfire.detector.annotation import as_jpeg
-from fedfire.watch.shelf import Shelf
+from fedfire.data.drawn_scenes import draw_scene
+from fedfire.model.annotation import as_jpeg
+from fedfire.watch.config.model_store import Shelf
 from tests.support.console import PASSWORD
 from tests.support.runs import COMMAND
 from tests.support.services import WebServer, eventually, program

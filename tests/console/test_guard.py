@@ -5,14 +5,14 @@ import ssl
 
 import pytest
 
-from fedfire.console import login
+from fedfire.console import sessions
 from fedfire.console.app import console
-from fedfire.console.login import Door, Wait
-from fedfire.console.pages import alarms, cameras, door, models
+from fedfire.console.pages import alarms, cameras, login, models
+from fedfire.console.sessions import Door, Wait
 from fedfire.errors import UsageError
-from fedfire.network.address import Address
-from fedfire.network.certificates import Authority
-from fedfire.watch.board import Board, key_of
+from fedfire.watch.status import Board, key_of
+from fedfire.web.address import Address
+from fedfire.web.certificates import Authority
 from tests.support.console import (
     PAGE,
     PASSWORD,
@@ -26,7 +26,7 @@ from tests.support.runs import run_cli
 
 ROUTES = [
     (method, route.path)
-    for pages in (door, cameras, alarms, models)
+    for pages in (login, cameras, alarms, models)
     for route in pages.routes.routes
     for method in route.methods
     if route.path != "/login"
@@ -43,7 +43,7 @@ def test_without_a_login_no_route_gives_a_frame_a_clip_or_an_event(state, url, c
         "/docs",
         "/openapi.json",
         f"/{event.snapshot}",
-        "/static/%2e%2e/words.toml",
+        "/static/%2e%2e/phrases.toml",
         "/login/",
     ]
     with client_of(url) as stranger:
@@ -106,7 +106,7 @@ def test_a_form_leads_back_only_to_the_console(state, client):
 def quick_door(monkeypatch):
     monkeypatch.setattr(login, "_stretched", lambda text, salt: f"{hash(text) % 2**64:064x}")
     clock = [0.0]
-    return Door(login.Password.of(PASSWORD), lambda: clock[0]), clock
+    return Door(sessions.Password.of(PASSWORD), lambda: clock[0]), clock
 
 
 def test_a_day_of_guessing_gets_few_tries_and_locks_no_other_address_out(quick_door):

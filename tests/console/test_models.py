@@ -8,13 +8,13 @@ from contextlib import contextmanager
 
 import pytest
 
-from fedfire.api.watching import Watcher
-from fedfire.detector.known_answer import KNOWN_ANSWER
-from fedfire.detector.model import Model
-from fedfire.watch import drawn_masks
-from fedfire.watch.board import Board
-from fedfire.watch.config import Config
-from fedfire.watch.shelf import Shelf, name_of_file
+from fedfire.model.model_file import Model
+from fedfire.model.self_check import KNOWN_ANSWER
+from fedfire.watch.config import drawn_masks
+from fedfire.watch.config.model_store import Shelf, name_of_file
+from fedfire.watch.config.settings import Config
+from fedfire.watch.service import Watcher
+from fedfire.watch.status import Board
 from tests.support.console import watch_a_fire
 from tests.support.services import WebServer, eventually
 from tests.support.views import camera, jpeg

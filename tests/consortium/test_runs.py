@@ -13,12 +13,12 @@ import numpy as np
 import psutil
 import pytest
 
-from fedfire.consortium import dealing
-from fedfire.consortium.delegate import Delegate
-from fedfire.consortium.workshop import Workshop
-from fedfire.data.scenes import SITES
-from fedfire.detector.model import Model
+from fedfire.consortium import dealer
+from fedfire.consortium.recipe_factory import Workshop
+from fedfire.consortium.site_session import Delegate
+from fedfire.data.drawn_scenes import SITES
 from fedfire.errors import RunError
+from fedfire.model.model_file import Model
 from tests.support.deployment import Deployment
 from tests.support.runs import TINY_FEDAVG, essence
 
@@ -90,7 +90,7 @@ def test_fedavg_under_threshold_with_a_site_whose_policy_forbids_it(
     settings = {**TINY_FEDAVG, "rounds": 2}
     flags = {k: v for k, v in settings.items() if k not in ("threads", "backbone")}
     assert "no tickets for 3 rounds" in str(deployment.run([], **flags)["coordinator"])
-    shutil.copy(dealing.deal(tmp_path / "dealer", 3)[0], deployment.home.path)
+    shutil.copy(dealer.deal(tmp_path / "dealer", 3)[0], deployment.home.path)
 
     ends = deployment.run(SITES[:3], **flags, max_pictures=64)
     alike = train([scenes / name for name in willing], tmp_path / "alike", **settings)

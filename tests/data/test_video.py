@@ -8,14 +8,14 @@ import pytest
 from av import VideoFrame
 from PIL import Image
 
-from fedfire.api.watching import Watcher
 from fedfire.data.dataset import load_dataset
 from fedfire.data.decoding import open_picture
 from fedfire.data.video import upright
 from fedfire.errors import PictureError
-from fedfire.watch.config import Config
+from fedfire.watch.config.settings import Config
+from fedfire.watch.pipeline.camera_pipeline import Sentry
 from fedfire.watch.replay import frames_of, replay
-from fedfire.watch.sentry import Sentry
+from fedfire.watch.service import Watcher
 from tests.support.layouts import put
 from tests.support.services import ffmpeg
 from tests.support.views import FIRE, camera, colour_scanner, film, frame, view

@@ -10,15 +10,15 @@ import pytest
 from onnx import helper, numpy_helper
 
 from fedfire import Detector
-from fedfire.api.exporting import export
-from fedfire.detector import starter
-from fedfire.detector.dinov2 import Dinov2
-from fedfire.detector.model import Model
-from fedfire.detector.scanner import Scanner
+from fedfire.detector.exporting import export
 from fedfire.errors import ModelError
-from fedfire.watch.config import Config
-from fedfire.watch.outfit import Outfit
-from fedfire.watch.shelf import Shelf, name_of_file, open_checked
+from fedfire.model import starter
+from fedfire.model.backbones.dinov2 import Dinov2
+from fedfire.model.model_file import Model
+from fedfire.model.predictor import Scanner
+from fedfire.watch.config.model_store import Shelf, name_of_file, open_checked
+from fedfire.watch.config.settings import Config
+from fedfire.watch.reloader import Outfit
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 

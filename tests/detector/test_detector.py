@@ -6,11 +6,11 @@ from PIL import Image
 from safetensors.numpy import save_file
 
 import fedfire
-from fedfire.api.detection import detect_all
 from fedfire.data.dataset import load_dataset
 from fedfire.data.pictures import in_split
-from fedfire.detector.model import Model
+from fedfire.detector.batch import detect_all
 from fedfire.errors import ModelError, PictureError, UsageError
+from fedfire.model.model_file import Model
 from tests.support.backbone import write_tiny_dinov2
 from tests.support.runs import write_pictures
 
@@ -109,7 +109,7 @@ def test_a_model_whose_known_answer_this_machine_misses_is_refused(
     solved, backbone, scenes, monkeypatch, tmp_path
 ):
     monkeypatch.setenv("FEDFIRE_CACHE", str(tmp_path))
-    monkeypatch.setattr("fedfire.detector.dinov2_graph._WEIGHT_MAX", 400)
+    monkeypatch.setattr("fedfire.model.backbones.dinov2_graph._WEIGHT_MAX", 400)
     with pytest.raises(ModelError, match="computes wrong features"):
         fedfire.Detector(solved.model, backbone=backbone)
     with pytest.raises(ModelError, match="computes wrong features"):

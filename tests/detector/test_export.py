@@ -10,9 +10,9 @@ import pytest
 from PIL import Image
 
 import fedfire
-from fedfire.api.exporting import export
-from fedfire.detector.model import Model
+from fedfire.detector.exporting import export
 from fedfire.errors import UsageError
+from fedfire.model.model_file import Model
 from tests.support.runs import run_cli
 
 ROOT = Path(__file__).parents[2]

@@ -9,13 +9,13 @@ from collections import defaultdict
 
 import pytest
 
-from fedfire.federation import journal
 from fedfire.federation.checkpoint import Checkpoint
-from fedfire.federation.ledger import Ledger
-from fedfire.federation.spool import Spool
+from fedfire.federation.coordinator.spool import Spool
+from fedfire.federation.site import journal
+from fedfire.federation.site.ledger import Ledger
 from fedfire.federation.task import TASK
 from fedfire.privacy import messages
-from fedfire.privacy.masked import VIEW
+from fedfire.privacy.schemes.masked import VIEW
 from fedfire.privacy.wire import enc, split_list
 from tests.support.consortium import Consortium, counted
 

@@ -6,12 +6,12 @@ import pytest
 
 from fedfire.errors import RunError
 from fedfire.network import credentials
-from fedfire.network.address import Address
-from fedfire.network.attendance import Patience
-from fedfire.network.certificates import Authority
-from fedfire.network.line import Line, Restarted
-from fedfire.network.link import open_link
+from fedfire.network.client import Line, Restarted
+from fedfire.network.flower_link import open_link
+from fedfire.network.presence import Patience
 from fedfire.privacy.roster import COORDINATOR, Roster, Terms
+from fedfire.web.address import Address
+from fedfire.web.certificates import Authority
 from tests.support.parties import keys_of, party
 from tests.support.services import free_port
 

@@ -15,11 +15,12 @@ import pytest
 from starlette.responses import Response
 
 from fedfire.errors import RunError
-from fedfire.network import certificates, credentials, flower, gateway, listener
-from fedfire.network.address import Address
-from fedfire.network.certificates import Authority, trusting
+from fedfire.network import credentials, flower, gateway
+from fedfire.network.client import Line
 from fedfire.network.credentials import HELLO, TurnedAway
-from fedfire.network.line import Line
+from fedfire.web import certificates, listener
+from fedfire.web.address import Address
+from fedfire.web.certificates import Authority, trusting
 from tests.support.parties import keys_of, party, roster_of
 from tests.support.services import free_port
 

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fedfire.privacy import wire
-from fedfire.privacy.layout import Layout, Slot
+from fedfire.privacy.encoding import Layout, Slot
 from fedfire.privacy.refusals import Malformed
-from fedfire.privacy.scheme import Round
+from fedfire.privacy.schemes.interface import Round
 
 
 def test_frozen_encoding():

@@ -8,9 +8,9 @@ from dataclasses import replace
 import pytest
 
 from fedfire.errors import FedfireError
-from fedfire.learning.fedavg import Fedavg
-from fedfire.study.conducting import PARTS, Request, conduct
-from fedfire.study.lab import Lab
+from fedfire.recipes.fedavg.recipe import Fedavg
+from fedfire.study.context import Lab
+from fedfire.study.runner import PARTS, Request, conduct
 from fedfire.study.scales import SCALES
 from tests.support import layouts
 from tests.support.backbone import write_tiny_dinov2

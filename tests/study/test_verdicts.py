@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from fedfire.federation.checkpoint import RoundRecord
-from fedfire.study.judging import Showing, is_event
-from fedfire.study.lab import Trial
-from fedfire.study.meter import Cost
+from fedfire.study.comparison import Showing, is_event
+from fedfire.study.context import Trial
 from fedfire.study.parts import convergence, overhead
 from fedfire.study.rivals import claims
 from fedfire.study.scales import SCALES
+from fedfire.study.timing import Cost
 from tests.support.runs import made_up
 
 HOLDS, FAILS, UNTOLD = "holds", "fails", "cannot be told"

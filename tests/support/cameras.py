@@ -16,7 +16,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.hashes import SHA256
 
-from fedfire.watch.streams import frames_from
+from fedfire.watch.capture.streams import frames_from
 from tests.support.services import PASSWORD, Process, WebServer, free_port, program
 
 

@@ -5,7 +5,7 @@ import json
 import sys
 
 from fedfire.cli.app import main
-from fedfire.detector.scanner import Scanner
+from fedfire.model.predictor import Scanner
 from tests.support.views import colour_scanner
 
 for place, value in json.loads(sys.argv.pop(1)).items():

@@ -7,13 +7,13 @@ from functools import cache
 
 import httpx
 
-from fedfire.api.watching import Watcher
 from fedfire.console.app import console
-from fedfire.console.login import Password
-from fedfire.network.address import Address
-from fedfire.watch.config import Config
-from fedfire.watch.events import Event, utc_text
-from fedfire.watch.store import insert_event, open_database
+from fedfire.console.sessions import Password
+from fedfire.watch.config.settings import Config
+from fedfire.watch.events.event import Event, utc_text
+from fedfire.watch.events.store import insert_event, open_database
+from fedfire.watch.service import Watcher
+from fedfire.web.address import Address
 from tests.support.views import FIRE, camera, colour_scanner, film
 
 PASSWORD = "correct horse 电池"

@@ -2,24 +2,24 @@
 
 import numpy as np
 
-from fedfire.detector.model import Backbone, Card, Model
-from fedfire.detector.preprocessing import Preprocessing
 from fedfire.federation.checkpoint import Checkpoint, History
-from fedfire.federation.coordinator import Coordinator
-from fedfire.federation.holdings import Holdings
-from fedfire.federation.journal import Journal
-from fedfire.federation.ledger import Ledger
-from fedfire.federation.policy import Policy
-from fedfire.federation.receipts import Receipts
-from fedfire.federation.site import Site
+from fedfire.federation.coordinator.coordinator import Coordinator
+from fedfire.federation.coordinator.receipts import Receipts
+from fedfire.federation.site.data import Holdings
+from fedfire.federation.site.journal import Journal
+from fedfire.federation.site.ledger import Ledger
+from fedfire.federation.site.policy import Policy
+from fedfire.federation.site.site import Site
 from fedfire.federation.task import TASK, Brief, Task, task_label
-from fedfire.learning.plans import SolvePlan
-from fedfire.learning.recipe import Recipe, Update
+from fedfire.model.model_file import Backbone, Card, Model
+from fedfire.model.preprocessing import Preprocessing
 from fedfire.privacy import messages
-from fedfire.privacy.layout import Slot
+from fedfire.privacy.encoding import Slot
 from fedfire.privacy.primitives import encrypt, fresh_key, seal
 from fedfire.privacy.roster import COORDINATOR, DEALER
 from fedfire.privacy.tickets import Dealer
+from fedfire.recipes.interface import Recipe, Update
+from fedfire.recipes.plan import SolvePlan
 from tests.support.parties import party, roster_of
 from tests.support.runs import made_up
 

@@ -5,10 +5,10 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 from fedfire.consortium import rosters
-from fedfire.consortium.coordinating import chairing
-from fedfire.consortium.coordinator_home import CoordinatorHome, found
-from fedfire.consortium.member_home import MemberHome, enrol
-from fedfire.consortium.serving import take_part
+from fedfire.consortium.coordinator_folder import CoordinatorHome, found
+from fedfire.consortium.coordinator_service import chairing
+from fedfire.consortium.member_folder import MemberHome, enrol
+from fedfire.consortium.site_service import take_part
 from tests.support.runs import COMMAND
 from tests.support.services import free_port
 

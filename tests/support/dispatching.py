@@ -2,13 +2,13 @@
 
 from contextlib import closing, contextmanager
 
-from fedfire.watch.config import Webhook
-from fedfire.watch.delivery.destinations import open_destination
-from fedfire.watch.dispatcher import EventDispatcher
-from fedfire.watch.happening import Happening
-from fedfire.watch.recording.recorder import Recorder
-from fedfire.watch.sentry import Report
-from fedfire.watch.snapshots import Snapshots
+from fedfire.watch.config.settings import Webhook
+from fedfire.watch.events.recorder import Recorder
+from fedfire.watch.events.snapshots import Snapshots
+from fedfire.watch.events.transition import Happening
+from fedfire.watch.notify.destinations import open_destination
+from fedfire.watch.notify.dispatcher import EventDispatcher
+from fedfire.watch.pipeline.camera_pipeline import Report
 from tests.support.services import SECRET
 
 

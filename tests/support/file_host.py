@@ -26,7 +26,7 @@ class Clock:
                 clock._now_s += timeout
                 return False
 
-        limiter = "fedfire.data.fetching.rate_limit"
+        limiter = "fedfire.data.download.rate_limit"
         monkeypatch.setattr(f"{limiter}.time", self)
         monkeypatch.setattr(f"{limiter}.threading", SimpleNamespace(Condition=Condition))
 

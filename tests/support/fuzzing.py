@@ -7,9 +7,9 @@ from contextlib import suppress
 
 from fedfire.federation.task import READY, TASK, Brief, Invitation, Task
 from fedfire.privacy import messages
-from fedfire.privacy.masked import LEFT_OUT
 from fedfire.privacy.refusals import Refusal, RoundFailed
 from fedfire.privacy.roster import COORDINATOR, Roster
+from fedfire.privacy.schemes.masked import LEFT_OUT
 from fedfire.privacy.wire import enc
 from tests.support.consortium import PLAN, Consortium
 from tests.support.parties import SCHEMES, Table, arrays_of, party

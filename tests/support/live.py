@@ -2,7 +2,7 @@
 
 from contextlib import contextmanager
 
-from fedfire.watch.live import Live
+from fedfire.watch.scheduler import Live
 from tests.support.views import colour_scanner
 
 

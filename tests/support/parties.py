@@ -4,12 +4,12 @@ from functools import cache
 
 import numpy as np
 
+from fedfire.privacy.encoding import Layout, Slot
 from fedfire.privacy.keys import Keys
-from fedfire.privacy.layout import Layout, Slot
-from fedfire.privacy.paillier import generate_key
 from fedfire.privacy.roster import COORDINATOR, DEALER, Party, Roster, Terms
-from fedfire.privacy.scheme import Round
-from fedfire.privacy.schemes import sides_of
+from fedfire.privacy.schemes.interface import Round
+from fedfire.privacy.schemes.paillier import generate_key
+from fedfire.privacy.schemes.registry import sides_of
 from fedfire.privacy.tickets import Dealer
 from fedfire.privacy.wire import enc
 

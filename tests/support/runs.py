@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from fedfire.data.pictures import Picture
-from fedfire.detector.model import Model
+from fedfire.model.model_file import Model
 
 QUICK_KEYS = {"rsa_bits": 1024, "insecure_paper_parameters": True}
 TINY_FEDAVG = {

@@ -7,13 +7,13 @@ import numpy as np
 from av import VideoFrame
 from PIL import Image
 
-from fedfire.detector.model import Backbone, Card
-from fedfire.detector.preprocessing import Preprocessing
-from fedfire.detector.scanner import Scanner
-from fedfire.detector.scores import Look
-from fedfire.watch.config import Camera
-from fedfire.watch.reel import write_mp4
-from fedfire.watch.source import Source
+from fedfire.model.model_file import Backbone, Card
+from fedfire.model.prediction import Look
+from fedfire.model.predictor import Scanner
+from fedfire.model.preprocessing import Preprocessing
+from fedfire.watch.capture.clip_buffer import write_mp4
+from fedfire.watch.config.settings import Camera
+from fedfire.watch.config.source import Source
 
 FIRE, SMOKE = (255, 0, 0), (0, 0, 255)
 _SEEDS = itertools.count()

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from fedfire.api.clip_evaluation import evaluate_clips
+from fedfire.watch.clip_evaluation import evaluate_clips
 from fedfire.watch.replay import replay
 from tests.support.runs import run_cli
 from tests.support.services import ffmpeg

@@ -7,7 +7,7 @@ import threading
 import numpy as np
 import pytest
 
-from fedfire.detector.scanner import Scanner
+from fedfire.model.predictor import Scanner
 from fedfire.watch.live_camera import LiveCamera
 from tests.support.live import watching
 from tests.support.services import eventually
@@ -43,7 +43,7 @@ def with_a_blue_corner(name, is_burning, number):
 
 @pytest.mark.parametrize("hangs", [False, True])
 def test_a_camera_that_cannot_be_scored_is_its_own_fault_until_it_can(monkeypatch, caplog, hangs):
-    monkeypatch.setattr("fedfire.watch.live.cores", lambda: 1)
+    monkeypatch.setattr("fedfire.watch.scheduler.cores", lambda: 1)
     monkeypatch.setattr("fedfire.watch.live_camera.HUNG_S", 1)
     monkeypatch.setattr("fedfire.watch.live_camera._SOUND_S", 0.5)
     has_met, is_mended = threading.Event(), threading.Event()

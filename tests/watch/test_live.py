@@ -15,8 +15,8 @@ from contextlib import ExitStack, contextmanager
 import httpx
 import pytest
 
-from fedfire.watch.store import Store
-from fedfire.watch.streams import StreamFault, frames_from
+from fedfire.watch.capture.streams import StreamFault, frames_from
+from fedfire.watch.events.store import Store
 from tests.support import services
 from tests.support.live import watching
 from tests.support.runs import COMMAND
@@ -66,8 +66,8 @@ def http_camera(request):
 def test_cameras_that_are_down_killed_or_stalled_recover_while_the_others_carry_on(
     rtsp, monkeypatch, caplog
 ):
-    monkeypatch.setattr("fedfire.watch.health.LOST_S", 5)
-    monkeypatch.setattr("fedfire.watch.streams.TIMEOUT_S", 4)
+    monkeypatch.setattr("fedfire.watch.pipeline.health.LOST_S", 5)
+    monkeypatch.setattr("fedfire.watch.capture.streams.TIMEOUT_S", 4)
     names = ["steady", "down", "killed", "stalled"]
     publishers = {name: publisher(rtsp, name, rtsp.clip) for name in names}
     cameras = [camera(rtsp.url(name), name, RTSP_PASSWORD) for name in names]
@@ -145,8 +145,8 @@ def test_under_overload_all_slow_down_alike_on_their_newest_frames_and_it_is_sai
             time.sleep(0.25)
             return super().look(image)
 
-    monkeypatch.setattr("fedfire.watch.live._OVERLOAD_S", 0)
-    monkeypatch.setattr("fedfire.watch.live.cores", lambda: 1)
+    monkeypatch.setattr("fedfire.watch.scheduler._OVERLOAD_S", 0)
+    monkeypatch.setattr("fedfire.watch.scheduler.cores", lambda: 1)
     scanner = type(colour_scanner())(colour_scanner().card, Slow())
     with WebServer(http_camera) as server:
         source = f"http://viewer:{PASSWORD}@{server.place}/busy"

@@ -15,7 +15,7 @@ from tests.support.watch_process import Cameras, Receiver, WatchProcess, matchin
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it preloads a library")
 QUICK = "persist_s = 0.5\nclear_s = 1\nrate = 3"
-TIMERS = {"recording.monitor.STALL_S": 2, "recording.monitor.NOTICE_S": 2}
+TIMERS = {"events.storage_monitor.STALL_S": 2, "events.storage_monitor.NOTICE_S": 2}
 
 
 @pytest.fixture
@@ -59,7 +59,7 @@ def test_a_reader_of_the_database_holds_up_no_alarm_while_many_cameras_go_down(
     others = [f"c{number}" for number in range(98)]
     cameras.links = dict.fromkeys(others, "down")
     config = "".join(cameras.table(name, QUICK) for name in ["yard", *others]) + hook.table("hook")
-    with WatchProcess(tmp_path, config, TIMERS | {"health.LOST_S": 6}) as watch:
+    with WatchProcess(tmp_path, config, TIMERS | {"pipeline.health.LOST_S": 6}) as watch:
         watch.until(lambda: (watch.state / "events.sqlite").exists() and watch.status()["cameras"])
         with watch.database_held():
             watch.until(lambda: len(hook.has("fault_start", label="lost")) >= 98)
@@ -75,7 +75,7 @@ def test_a_reader_of_the_database_holds_up_no_alarm_while_many_cameras_go_down(
 def test_a_webhook_that_never_finishes_is_a_fault_and_then_gets_what_it_missed(
     tmp_path, cameras, hook
 ):
-    timers = {"delivery.web.TIMEOUT_S": 2, "delivery.worker.DOWN_S": 3}
+    timers = {"notify.webhook.TIMEOUT_S": 2, "notify.worker.DOWN_S": 3}
     cameras.burning.add("yard")
     with Receiver(102) as odd:
         config = cameras.table("yard", QUICK) + odd.table("odd") + hook.table("hook")
@@ -121,7 +121,7 @@ def test_an_owed_alarm_whose_row_is_damaged_is_still_delivered(tmp_path, cameras
 def test_a_deleted_state_folder_is_made_again_and_lets_no_second_watch_in(tmp_path, cameras, hook):
     cameras.links["hall"] = "down"
     config = cameras.table("yard", QUICK) + cameras.table("hall") + hook.table("hook")
-    with WatchProcess(tmp_path, config, {"health.LOST_S": 3}) as watch:
+    with WatchProcess(tmp_path, config, {"pipeline.health.LOST_S": 3}) as watch:
         watch.until(lambda: matching(watch.stored(), "fault_start", camera="hall"))
         watch.process.send_signal(signal.SIGSTOP)
         shutil.rmtree(watch.state)
@@ -164,7 +164,7 @@ def test_nothing_calls_a_blind_watch_well(tmp_path, cameras, hook):
         return hook.heartbeats
 
     config += cameras.table("hall")
-    with WatchProcess(tmp_path, config, {"delivery.heartbeat._QUIET_S": 2}) as watch:
+    with WatchProcess(tmp_path, config, {"notify.heartbeat._QUIET_S": 2}) as watch:
         watch.until(lambda: hook.heartbeats and 'fedfire_fault{camera="hall"} 0' in metrics())
         cameras.links = dict.fromkeys(("yard", "hall"), "damaged")
         watch.until(lambda: len(hook.has("fault_start", label="damaged")) >= 2)
@@ -180,7 +180,7 @@ def test_nothing_calls_a_blind_watch_well(tmp_path, cameras, hook):
 
 def test_the_heartbeat_stops_while_a_fault_has_reached_nobody(tmp_path, cameras, hook):
     cameras.links["hall"] = "down"
-    timers = {"delivery.heartbeat._QUIET_S": 1, "health.LOST_S": 3}
+    timers = {"notify.heartbeat._QUIET_S": 1, "pipeline.health.LOST_S": 3}
     with Receiver(503) as only:
         config = f'heartbeat = "http://{hook.place}"\nheartbeat_s = 1\n' + only.table("only")
         config += cameras.table("yard") + cameras.table("hall")

@@ -16,7 +16,7 @@ from fedfire.errors import UsageError, needs_extra
 from fedfire.progress import log
 
 if TYPE_CHECKING:
-    from fedfire.console.login import Password
+    from fedfire.console.sessions import Password
 
 PASSWORD = "FEDFIRE_CONSOLE_PASSWORD"
 
@@ -40,7 +40,7 @@ def console(
     backbone: Backbone = None,
 ) -> None:
     """Serve the operator's page: cameras, alarms, masks, and marks that train a better model."""
-    from fedfire.network.address import Address
+    from fedfire.web.address import Address
 
     show_messages()
     with needs_extra("console"):
@@ -60,7 +60,7 @@ def console(
 
 
 def _password(state: Path, is_new: bool) -> "Password":
-    from fedfire.console.login import Password
+    from fedfire.console.sessions import Password
 
     if (given := os.environ.get(PASSWORD)) and not is_new:
         return Password.of(given)

@@ -37,7 +37,7 @@ def init(
     scheme: Annotated[str, typer.Option(metavar="NAME", help="masked or threshold.")] = "masked",
 ) -> None:
     """At the coordinator: make its keys, its certificates and an invitation."""
-    from fedfire.consortium.coordinator_home import found
+    from fedfire.consortium.coordinator_folder import found
 
     show_messages()
     if (name := scheme.strip().lower()) not in ("masked", "threshold"):
@@ -62,13 +62,13 @@ def enrol(
     dealer: Annotated[bool, typer.Option("--dealer", help="Be threshold's dealer.")] = False,
 ) -> None:
     """At a site: make its keys, and a request to join."""
-    from fedfire.consortium import member_home
+    from fedfire.consortium import member_folder
 
     name = folder.resolve().name if name is None else name
-    request = member_home.enrol(folder, invitation, name, dealer, allow_fedavg)
+    request = member_folder.enrol(folder, invitation, name, dealer, allow_fedavg)
     say(f"Send {request} to the coordinator. It holds no secret.")
     if not dealer:
-        home = member_home.MemberHome(folder)
+        home = member_folder.MemberHome(folder)
         say(_BEFORE_YOU_JOIN)
         if home.invitation.scheme == "threshold":
             say(_THRESHOLD_SHOWS)
@@ -102,7 +102,7 @@ def roster(
     ] = None,
 ) -> None:
     """At the coordinator, join requests into a roster. At a site, show or accept it."""
-    from fedfire.consortium.home import Home
+    from fedfire.consortium.party_folder import Home
 
     if not Home(folder).is_coordinators:
         if remove or renew or quorum is not None or colluders is not None or len(files or []) > 1:
@@ -115,7 +115,7 @@ def roster(
         raise UsageError("--fingerprint is for a site or the dealer. Leave it out.")
 
     from fedfire.consortium import rosters
-    from fedfire.consortium.coordinator_home import CoordinatorHome
+    from fedfire.consortium.coordinator_folder import CoordinatorHome
 
     home = CoordinatorHome(folder)
     home.expect(coordinators=True)
@@ -129,12 +129,14 @@ def roster(
 
 
 def _review(folder: Path, file: Path | None, fingerprint: str | None) -> None:
-    from fedfire.consortium import papers, rosters
-    from fedfire.consortium.member_home import MemberHome
+    from fedfire.consortium import enrolment, rosters
+    from fedfire.consortium.member_folder import MemberHome
 
     home = MemberHome(folder)
     home.expect(coordinators=False)
-    offered = home.place_in(papers.read_roster(file)).roster if file else home.parties()[0].roster
+    offered = (
+        home.place_in(enrolment.read_roster(file)).roster if file else home.parties()[0].roster
+    )
     before = home.roster_in_force()
     if fingerprint is not None:
         home.accept(offered, fingerprint)
@@ -157,9 +159,9 @@ def deal(
     ] = 24,
 ) -> None:
     """At the dealer of threshold: make tickets for the coming rounds."""
-    from fedfire.consortium import dealing
+    from fedfire.consortium import dealer
 
-    file, dealt = dealing.deal(folder, rounds)
+    file, dealt = dealer.deal(folder, rounds)
     say(
         f"Dealt rounds {dealt[0]} to {dealt[-1]}. Have {file} copied into the coordinator's folder."
     )

@@ -45,16 +45,16 @@ def coordinator(
     """Carry one run through with the sites, or finish the last. DIR/coordinator.toml has more."""
     end_on_signals()
     with needs_extra("network"):
-        from fedfire.consortium import coordinating
+        from fedfire.consortium import coordinator_service
 
     show_messages(verbose)
     if fresh + abandon + hand_out > 1:
         raise UsageError("--fresh, --abandon and --hand-out each do another thing. Choose one.")
     flags = {k: v for k, v in context.params.items() if k not in _NOT_SETTINGS and v is not None}
     if abandon:
-        coordinating.abandon(folder)
+        coordinator_service.abandon(folder)
         return
-    with coordinating.chairing(folder, flags) as chair:
+    with coordinator_service.chairing(folder, flags) as chair:
         if hand_out:
             chair.hand_out_again()
         else:

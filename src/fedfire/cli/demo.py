@@ -34,7 +34,7 @@ def demo(
     verbose: Verbose = False,
 ) -> None:
     """Train on a few hundred pictures, to see how it all works."""
-    from fedfire.api import demo as demos
+    from fedfire.simulation import demo as demos
 
     show_messages(verbose)
     given = {"preset": preset, "class_map": class_map, "backbone": backbone}

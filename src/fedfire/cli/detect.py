@@ -22,7 +22,7 @@ def detect(
     as_json: Json = False,
 ) -> None:
     """Say whether each picture shows fire or smoke, and where."""
-    from fedfire.api.detection import detect_all
+    from fedfire.detector.batch import detect_all
     from fedfire.detector.detector import Detector
 
     show_messages()

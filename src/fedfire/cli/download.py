@@ -33,7 +33,7 @@ def sample(
     verbose: Annotated[bool, typer.Option("--verbose", help="Name every failure.")] = False,
 ) -> None:
     """Rebuild 6,493 real pictures of seven sites from their public sources."""
-    from fedfire.api.downloading import download_sample
+    from fedfire.data.download.datasets import download_sample
 
     show_messages(verbose)
     say(f"Done. Pass this as DATA: {download_sample(folder, limit, mirror)}")
@@ -42,7 +42,7 @@ def sample(
 @download.command()
 def durham(folder: Folder, mirror: Mirror = None) -> None:
     """Fetch and unpack the paper's data set (10.5 GB)."""
-    from fedfire.api.downloading import download_durham
+    from fedfire.data.download.datasets import download_durham
 
     show_messages()
     say(f"Done. Pass this as DATA: {download_durham(folder, mirror)}")
@@ -51,7 +51,7 @@ def durham(folder: Folder, mirror: Mirror = None) -> None:
 @download.command()
 def backbone(folder: Folder, mirror: Mirror = None) -> None:
     """Fetch DINOv2-small, to carry to a machine that is offline."""
-    from fedfire.api.downloading import download_backbone
+    from fedfire.data.download.datasets import download_backbone
 
     show_messages()
     say(f"Done. Pass this folder as --backbone: {download_backbone(folder, mirror)}")

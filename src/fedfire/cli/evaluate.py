@@ -27,9 +27,10 @@ def evaluate(
     verbose: Verbose = False,
 ) -> None:
     """Score a model on labelled pictures, or the whole watch on a manifest of clips."""
-    from fedfire.api import clip_evaluation, evaluation
     from fedfire.cli.tables import print_clip_scores, print_scores
-    from fedfire.detector.scanner import Scanner
+    from fedfire.detector import evaluate
+    from fedfire.model.predictor import Scanner
+    from fedfire.watch import clip_evaluation
 
     show_messages(verbose)
     if len(data) == 1 and not split and clip_evaluation.lists_clips(data[0]):
@@ -42,7 +43,7 @@ def evaluate(
         return
     if fps is not None:
         raise UsageError("--fps is for one manifest of clips, without --split. Leave it out.")
-    scores = evaluation.evaluate(
+    scores = evaluate.evaluate(
         data, model=model, split=split or "test", class_map=class_map, backbone=backbone
     )
     if as_json:

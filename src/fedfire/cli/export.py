@@ -19,7 +19,7 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write a model as one ONNX file, which ONNX Runtime can run alone."""
-    from fedfire.api import exporting
+    from fedfire.detector import exporting
 
     show_messages()
     exporting.export(model, out, backbone)

@@ -25,8 +25,8 @@ def inspect(
     ] = False,
 ) -> None:
     """Show how labelled pictures are understood, and what is wrong with them."""
-    from fedfire.api import inspection
     from fedfire.cli.inspection_text import print_inspection
+    from fedfire.data import inspection
 
     show_messages(verbose)
     found = inspection.inspect(data, class_map, sheet)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from rich.cells import cell_len
 
-from fedfire.api.inspection import Copies, Inspection, LeftOut, Source
 from fedfire.cli.terminal import printable, say
+from fedfire.data.inspection import Copies, Inspection, LeftOut, Source
 from fedfire.data.labels import CLASSES, SPLITS
 from fedfire.progress import count, some
 

@@ -29,7 +29,7 @@ def site(
     """Take part in the consortium's next run, and keep its model. DIR/site.toml has the rules."""
     end_on_signals()
     with needs_extra("network"):
-        from fedfire.consortium.serving import take_part
+        from fedfire.consortium.site_service import take_part
     from fedfire.cli.tables import print_comparison
 
     show_messages(verbose)

@@ -40,7 +40,7 @@ def study(
     verbose: Verbose = False,
 ) -> None:
     """Rerun the paper's experiments, against its three rivals, and judge each of its claims."""
-    from fedfire.study.conducting import Request, conduct
+    from fedfire.study.runner import Request, conduct
 
     show_messages(verbose)
     where = (device, backbone, network_weights)

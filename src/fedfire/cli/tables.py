@@ -5,11 +5,11 @@ from pathlib import Path
 
 from rich.cells import cell_len
 
-from fedfire.api.clip_evaluation import ClipScores
 from fedfire.cli.terminal import printable, say
-from fedfire.learning.metrics import Scores
+from fedfire.evaluation.metrics import Scores
 from fedfire.progress import count
-from fedfire.report.wording import percent, span
+from fedfire.runs.report.wording import percent, span
+from fedfire.watch.clip_evaluation import ClipScores
 
 _MOST_SITES = 20
 

@@ -10,7 +10,7 @@ from fedfire.cli.options import DATA_HELP, Backbone, ClassMap, Json, Verbose
 from fedfire.cli.terminal import say, show_messages
 
 if TYPE_CHECKING:
-    from fedfire.api.running import TrainResult
+    from fedfire.runs.execution import TrainResult
 
 
 def panel(title: str) -> Any:
@@ -80,7 +80,7 @@ def train(
 ) -> None:
     # fmt: on
     """Train a detector across the sites in DATA, with every party on this machine."""
-    from fedfire.api import training
+    from fedfire.simulation import training
 
     show_messages(verbose)
     flags = {k: v for k, v in context.params.items() if k not in ("data", "as_json", "verbose")}

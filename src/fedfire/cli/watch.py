@@ -14,9 +14,9 @@ from fedfire.cli.train import Real, Text, Whole, panel
 from fedfire.errors import DataError, FedfireError, UsageError
 
 if TYPE_CHECKING:
-    from fedfire.api.watching import Watcher
-    from fedfire.watch.config import Config
-    from fedfire.watch.events import Event
+    from fedfire.watch.config.settings import Config
+    from fedfire.watch.events.event import Event
+    from fedfire.watch.service import Watcher
 
 _camera, _keep, _setup = map(panel, ("Each camera", "Keeping", "Setting up"))
 _SOURCES = "Video files; or rtsp://, http://, https:// or usb:0 cameras."
@@ -50,7 +50,7 @@ def watch(
     verbose: Verbose = False,
 ) -> None:
     """Watch cameras or video files, and raise an alarm for each fire."""
-    from fedfire.api import watching
+    from fedfire.watch import service
 
     show_messages(verbose)
     if calibrate + test_alarm + bool(preview) + bool(annotate) > 1:
@@ -59,15 +59,15 @@ def watch(
             "masks": mask or None}
     whole = {"model": model, "backbone": backbone, "state": state, "quota_mb": quota_mb}
     given = [{k: v for k, v in flags.items() if v is not None} for flags in (each, whole)]
-    settings = watching.configure(config, sources or [], *given)
+    settings = service.configure(config, sources or [], *given)
     if test_alarm:
         well = _test(settings, as_json)
     elif preview:
         well = _preview(settings, preview, as_json)
     elif calibrate:
-        well = _calibrate(watching.Watcher.open(settings), minutes, as_json)
+        well = _calibrate(service.Watcher.open(settings), minutes, as_json)
     else:
-        well = _watch(watching.Watcher.open(settings), annotate, as_json)
+        well = _watch(service.Watcher.open(settings), annotate, as_json)
     if not well:
         raise typer.Exit(1)
 # fmt: on
@@ -91,7 +91,7 @@ def _watch(watcher: "Watcher", annotate: Path | None, as_json: bool) -> bool:
 
 
 def _test(settings: "Config", as_json: bool) -> bool:
-    from fedfire.watch.delivery.destinations import try_each
+    from fedfire.watch.notify.destinations import try_each
 
     if not settings.destinations:
         raise UsageError("There is no destination to test. List some in a --config file.")
@@ -104,7 +104,7 @@ def _test(settings: "Config", as_json: bool) -> bool:
 
 
 def _preview(settings: "Config", folder: Path, as_json: bool) -> bool:
-    from fedfire.api.camera_setup import preview
+    from fedfire.watch.camera_setup import preview
 
     if not settings.cameras:
         raise UsageError("There is nothing to preview. Name a source, or a [[camera]] in --config.")
@@ -120,7 +120,7 @@ def _preview(settings: "Config", folder: Path, as_json: bool) -> bool:
 
 
 def _calibrate(watcher: "Watcher", minutes: float, as_json: bool) -> bool:
-    from fedfire.api.camera_setup import calibrate
+    from fedfire.watch.camera_setup import calibrate
 
     well, state = True, watcher.config.state
     for name, found in calibrate(watcher, minutes):

@@ -13,19 +13,19 @@ from fastapi.responses import PlainTextResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
+from fedfire.console.context import Desk, Refused, Visitor
 from fedfire.console.guard import Guard
-from fedfire.console.incidents import Incidents
-from fedfire.console.login import Door, Password
 from fedfire.console.marks import Marks
-from fedfire.console.pages import alarms, cameras, door, models
-from fedfire.console.visit import Desk, Refused, Visitor
-from fedfire.console.workshop import Workshop
+from fedfire.console.model_updater import Workshop
+from fedfire.console.pages import alarms, cameras, login, models
+from fedfire.console.sessions import Door, Password
 from fedfire.errors import FedfireError, UsageError
-from fedfire.network.address import Address
-from fedfire.network.listener import bind, serving
 from fedfire.progress import log
 from fedfire.storage.lock import alone_in
-from fedfire.watch.board import Board
+from fedfire.watch.events.incidents import Incidents
+from fedfire.watch.status import Board
+from fedfire.web.address import Address
+from fedfire.web.listener import bind, serving
 
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
@@ -38,7 +38,7 @@ def make_app(state: Path, entry: Door, names: Collection[str], backbone: Path | 
     workshop = Workshop(state, marks, backbone)
     app.state.desk = Desk(state, guard, Board(state), Incidents(state), marks, workshop)
     app.middleware("http")(guard)
-    for pages in (door, cameras, alarms, models):
+    for pages in (login, cameras, alarms, models):
         app.include_router(pages.routes)
     app.mount("/static", StaticFiles(packages=[("fedfire.console", "static")]))
     for kind in (Refused, FedfireError, OSError, HTTPException, RequestValidationError):

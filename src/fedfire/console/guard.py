@@ -11,8 +11,8 @@ from fastapi import Request, Response
 from fastapi.responses import PlainTextResponse, RedirectResponse
 from starlette.requests import ClientDisconnect
 
-from fedfire.console.login import Door
-from fedfire.console.words import Words, words_for
+from fedfire.console.sessions import Door
+from fedfire.console.translator import Words, words_for
 
 MOST_BYTES = {"/try": 30 * 10**6, "/model/offer": 200 * 10**6}
 """The routes whose body is a file. Every other takes a form."""

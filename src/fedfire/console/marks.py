@@ -11,20 +11,20 @@ from dataclasses import astuple
 from pathlib import Path, PurePosixPath
 from typing import Literal
 
-from fedfire.console.incidents import Incident, Step
-from fedfire.console.lessons import Sight, lessons_of
+from fedfire.console.training_crops import Sight, lessons_of
 from fedfire.data.decoding import decode
 from fedfire.data.labels import Label
 from fedfire.data.layouts.manifest import ALWAYS_TRAIN, MARKS
 from fedfire.data.pictures import Box
-from fedfire.detector.annotation import as_jpeg
 from fedfire.errors import DataError
+from fedfire.model.annotation import as_jpeg
 from fedfire.storage.atomic import PRIVATE, write_atomically
 from fedfire.storage.records import Record, load_record, store_record
 from fedfire.storage.spreadsheet import csv_lines
-from fedfire.watch.alarm import LOOKS_OF_FLAME
-from fedfire.watch.events import Detail, Event
-from fedfire.watch.recording import media
+from fedfire.watch.events import media
+from fedfire.watch.events.event import Detail, Event
+from fedfire.watch.events.incidents import Incident, Step
+from fedfire.watch.pipeline.alarm_rule import LOOKS_OF_FLAME
 
 FOLDER = "marked"
 SEEN = "seen.jpg"

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal, Self
 
-from fedfire.console.incidents import Incident, Incidents
 from fedfire.errors import ModelError
-from fedfire.watch.board import Board, CameraStatus, key_of
+from fedfire.watch.events.incidents import Incident, Incidents
+from fedfire.watch.status import Board, CameraStatus, key_of
 
 Level = Literal["alarm", "fault", "clear"]
 

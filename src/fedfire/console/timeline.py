@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from fedfire.console.incidents import Step
+from fedfire.watch.events.incidents import Step
 
 WIDTH, HEIGHT = 600, 140
 _BEFORE_S = 60

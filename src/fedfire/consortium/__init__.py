@@ -1,1 +1,1 @@
-"""Parties on separate machines: their folders, their set-up, and their two long commands."""
+"""Training between machines: enrolment, each party's folder, and the two services."""

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from fedfire.consortium import papers
-from fedfire.consortium.coordinator_home import CoordinatorHome
-from fedfire.consortium.papers import NetworkScheme, Request
+from fedfire.consortium import enrolment
+from fedfire.consortium.coordinator_folder import CoordinatorHome
+from fedfire.consortium.enrolment import NetworkScheme, Request
 from fedfire.errors import RunError, UsageError
 from fedfire.privacy import quorum as quorums
 from fedfire.privacy.keys import PublicKeys
@@ -61,7 +61,7 @@ def draw_up(
 
 
 def _read(home: CoordinatorHome, file: Path) -> Request:
-    request = papers.read(file, Request, "Ask the site for the file that enrol made.")
+    request = enrolment.read(file, Request, "Ask the site for the file that enrol made.")
     if request.consortium != home.keys.public.ed25519:
         raise UsageError(
             f"{file} answers another invitation than {home.invitation_file}. Have the site enrol"

@@ -4,10 +4,10 @@ import os
 from datetime import UTC, datetime
 from pathlib import Path
 
-from fedfire.federation.site import Site
+from fedfire.federation.site.site import Site
 from fedfire.federation.task import READY, REFUSED, RESULT, TASK
 from fedfire.privacy import messages
-from fedfire.privacy.masked import LEFT_OUT, UNMASK, VIEW
+from fedfire.privacy.schemes.masked import LEFT_OUT, UNMASK, VIEW
 from fedfire.privacy.wire import Buffer, as_text, sha256, split
 from fedfire.progress import count, log
 from fedfire.storage.atomic import PRIVATE

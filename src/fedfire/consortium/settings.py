@@ -6,13 +6,13 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BeforeValidator, Field, ValidationError
 
-from fedfire.api.settings import Folder, Settings, flag, read_config
 from fedfire.data.labels import CLASSES, Label
-from fedfire.detector.model import Classes, RecipeName
 from fedfire.errors import UsageError
-from fedfire.learning.plans import PICTURE_BITS, Count
-from fedfire.network.address import Address
+from fedfire.model.model_file import Classes, RecipeName
+from fedfire.recipes.plan import PICTURE_BITS, Count
+from fedfire.runs.settings import Folder, Settings, flag, read_config
 from fedfire.storage.records import Record, did_you_mean, what_is_wanted
+from fedfire.web.address import Address
 
 R = TypeVar("R", bound=Record)
 

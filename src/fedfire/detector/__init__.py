@@ -1,1 +1,1 @@
-"""Backbones, the model file, and scoring a picture."""
+"""Using a trained model: opening it, and `detect`, `evaluate` and `export`."""

@@ -9,8 +9,8 @@ from PIL import Image
 
 from fedfire.data.decoding import decode, read_bytes, upright_rgb
 from fedfire.data.labels import Label
-from fedfire.detector.scanner import Detection, Scanner
 from fedfire.errors import PictureError
+from fedfire.model.predictor import Detection, Scanner
 from fedfire.progress import log
 
 

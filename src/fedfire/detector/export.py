@@ -8,13 +8,14 @@ from typing import Self
 import numpy as np
 from onnx import ModelProto, TensorProto, compose, helper, load_from_string
 
-from fedfire.detector.dinov2 import Dinov2
-from fedfire.detector.dinov2_graph import add_backbone
-from fedfire.detector.export_format import METADATA_KEY, Header, with_checksum
-from fedfire.detector.graph import OPSET, Array, Graph, Output
-from fedfire.detector.known_answer import KNOWN_ANSWER, probe
-from fedfire.detector.model import Model
-from fedfire.detector.ridge import (
+from fedfire.model.backbones.dinov2 import Dinov2
+from fedfire.model.backbones.dinov2_graph import add_backbone
+from fedfire.model.model_file import Model
+from fedfire.model.onnx.export_format import METADATA_KEY, Header, with_checksum
+from fedfire.model.onnx.graph import OPSET, Array, Graph, Output
+from fedfire.model.prediction import Floats
+from fedfire.model.self_check import KNOWN_ANSWER, probe
+from fedfire.recipes.solve.classifier import (
     GAIN,
     HOTTEST,
     PATCH_HEAD,
@@ -23,8 +24,7 @@ from fedfire.detector.ridge import (
     PICTURE_HEAD,
     RidgeScorer,
 )
-from fedfire.detector.rows import CONSTANT
-from fedfire.detector.scores import Floats
+from fedfire.recipes.solve.rows import CONSTANT
 
 _FLOAT = TensorProto.FLOAT
 
@@ -122,7 +122,7 @@ def add_heads(graph: Graph, tokens: str, heads: Heads, side: int) -> dict[str, O
 
 
 def _add_network(graph: Graph, model: Model) -> tuple[dict[str, Output], Floats]:
-    from fedfire.detector.network import NetworkScorer, as_onnx
+    from fedfire.recipes.fedavg.timm_network import NetworkScorer, as_onnx
 
     network = compose.add_prefix(load_from_string(as_onnx(model, OPSET)), "network/").graph
     pixels = graph.pixels(model.card.preprocessing)

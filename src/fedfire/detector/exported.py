@@ -7,16 +7,16 @@ import numpy as np
 from PIL import Image
 from pydantic import ValidationError
 
-from fedfire.detector.known_answer import check_answer, probe
-from fedfire.detector.model import check_model_size
-from fedfire.detector.runtime import INPUT, open_session
-from fedfire.detector.scores import Floats, Look
 from fedfire.errors import ModelError
+from fedfire.model.model_file import check_model_size
+from fedfire.model.onnx.runtime import INPUT, open_session
+from fedfire.model.prediction import Floats, Look
+from fedfire.model.self_check import check_answer, probe
 from fedfire.progress import log
 from fedfire.storage.records import first_fault
 
 if TYPE_CHECKING:
-    from fedfire.detector.export_format import Header
+    from fedfire.model.onnx.export_format import Header
 
 SUFFIX = ".onnx"
 _ADVICE = "Make it again with fedfire export."
@@ -71,9 +71,9 @@ class Exported:
 
 def _checked_header(path: Path, content: bytes) -> "Header":
     """Nothing of the file is run until it has passed."""
-    from fedfire.detector.export_format import METADATA_KEY, Header, has_checksum
-    from fedfire.detector.export_v1 import check_without_checksum
-    from fedfire.detector.onnx_limits import check_computed_sizes, parse_within_limits
+    from fedfire.model.onnx.export_format import METADATA_KEY, Header, has_checksum
+    from fedfire.model.onnx.limits import check_computed_sizes, parse_within_limits
+    from fedfire.recipes.solve.export_v1 import check_without_checksum
 
     is_verified = has_checksum(content)
     model = parse_within_limits(content)

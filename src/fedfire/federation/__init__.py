@@ -1,1 +1,1 @@
-"""The coordinator, the sites, and what they keep and exchange."""
+"""The federated protocol, whatever the link: tasks, checkpoints, the coordinator and a site."""

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
-from fedfire.learning.metrics import Scores
-from fedfire.learning.plans import Plan
+from fedfire.evaluation.metrics import Scores
+from fedfire.recipes.plan import Plan
 from fedfire.storage.atomic import PRIVATE
 from fedfire.storage.records import Record
 from fedfire.storage.tensor_file import Arrays, TensorFormat

@@ -8,18 +8,16 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import Field, ValidationError
 
-from fedfire.detector.model import Classes
-from fedfire.learning.evaluation import Evaluation
-from fedfire.learning.plans import Count, Plan
-from fedfire.learning.recipe import Recipe
-from fedfire.privacy.layout import Layout
+from fedfire.evaluation.round import Evaluation
+from fedfire.model.model_file import Classes
+from fedfire.privacy.encoding import Layout
 from fedfire.privacy.messages import Message, Preamble
 from fedfire.privacy.noise import Noise
 from fedfire.privacy.primitives import KEY_BYTES, decrypt, encrypt, fresh_key, seal, unseal
 from fedfire.privacy.quorum import MAX_SITES
 from fedfire.privacy.refusals import Malformed
 from fedfire.privacy.roster import Party, Roster, SchemeName
-from fedfire.privacy.scheme import Ask
+from fedfire.privacy.schemes.interface import Ask
 from fedfire.privacy.wire import (
     Buffer,
     as_integers,
@@ -30,6 +28,8 @@ from fedfire.privacy.wire import (
     split,
     split_list,
 )
+from fedfire.recipes.interface import Recipe
+from fedfire.recipes.plan import Count, Plan
 from fedfire.storage.records import Record, first_fault
 from fedfire.storage.tensor_file import Arrays
 

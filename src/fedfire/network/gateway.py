@@ -15,7 +15,7 @@ from starlette.types import Receive, Scope, Send
 
 from fedfire.network import credentials, flower
 from fedfire.network.credentials import TurnedAway
-from fedfire.network.desk import Desk
+from fedfire.network.site_connection import Desk
 from fedfire.network.superlink import SuperLink
 
 SITE_REQUESTS_PER_S = 200

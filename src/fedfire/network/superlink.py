@@ -17,9 +17,9 @@ import httpx
 
 from fedfire.errors import RunError
 from fedfire.network import QUIET, flower
-from fedfire.network.address import Address
-from fedfire.network.certificates import Authority, trusting
 from fedfire.storage.atomic import PRIVATE, write_atomically
+from fedfire.web.address import Address
+from fedfire.web.certificates import Authority, trusting
 
 _START_S = 120
 _CALL_S = 60

@@ -1,1 +1,1 @@
-"""Schemes that add named arrays without showing them. No file, socket or clock is used here."""
+"""Secure aggregation: keys, messages, encodings and schemes. It uses no file, socket or clock."""

@@ -7,7 +7,7 @@ from fedfire.privacy.asmuth_bloom import Sharing
 from fedfire.privacy.primitives import derive, seal, unseal
 from fedfire.privacy.refusals import ForgedTicket, Malformed
 from fedfire.privacy.roster import COORDINATOR, DEALER, Party, Roster
-from fedfire.privacy.scheme import Track, untracked
+from fedfire.privacy.schemes.interface import Track, untracked
 from fedfire.privacy.wire import Buffer, as_integer, as_text, enc, labelled, split, split_list
 
 Tickets = dict[int, dict[int, bytes]]

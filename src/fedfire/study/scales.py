@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from fedfire.api.settings import PAPER
+from fedfire.runs.settings import PAPER
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""From cameras to alarms: frames, the alarm rule, faults, the event store and delivery."""
+"""`fedfire watch`: the main loop, the scheduler, replay of files, reloading and status."""

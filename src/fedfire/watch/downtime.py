@@ -6,10 +6,10 @@ from contextlib import suppress
 from datetime import timedelta
 
 from fedfire.errors import ModelError
-from fedfire.watch.board import Board
-from fedfire.watch.events import utc_text
-from fedfire.watch.happening import Happening
-from fedfire.watch.sentry import Report
+from fedfire.watch.events.event import utc_text
+from fedfire.watch.events.transition import Happening
+from fedfire.watch.pipeline.camera_pipeline import Report
+from fedfire.watch.status import Board
 
 DOWNTIME = "down"
 PAUSE_S = 10

@@ -6,13 +6,13 @@ from contextlib import contextmanager
 
 from av import VideoFrame
 
-from fedfire.detector.scanner import Scanner
+from fedfire.model.predictor import Scanner
 from fedfire.progress import log
-from fedfire.watch.alarm import Observation
-from fedfire.watch.config import Camera
-from fedfire.watch.feed import Feed
-from fedfire.watch.happening import Fault
-from fedfire.watch.sentry import Job, Report, Sentry
+from fedfire.watch.capture.capture_thread import Feed
+from fedfire.watch.config.settings import Camera
+from fedfire.watch.events.transition import Fault
+from fedfire.watch.pipeline.alarm_rule import Observation
+from fedfire.watch.pipeline.camera_pipeline import Job, Report, Sentry
 
 HUNG_S = 10
 _BRIEF_S = 0.05

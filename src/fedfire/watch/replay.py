@@ -8,14 +8,14 @@ from pathlib import Path
 from av import VideoFrame
 
 from fedfire.data.video import GUESSED_FPS, is_rate_guessed, is_raw, opened, stated_length_s, timed
-from fedfire.detector.scanner import Scanner
-from fedfire.detector.tiles import TILES
 from fedfire.errors import DataError, PictureError
+from fedfire.model.predictor import Scanner
+from fedfire.model.tiles import TILES
 from fedfire.parallel import parallel_map
 from fedfire.progress import log
-from fedfire.watch.alarm import Observation, State
-from fedfire.watch.config import Camera
-from fedfire.watch.sentry import Report, Sentry
+from fedfire.watch.config.settings import Camera
+from fedfire.watch.pipeline.alarm_rule import Observation, State
+from fedfire.watch.pipeline.camera_pipeline import Report, Sentry
 
 _MOST_HELD_BACK = 4
 

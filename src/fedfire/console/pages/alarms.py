@@ -9,15 +9,15 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Query, Response
 from fastapi.responses import FileResponse, StreamingResponse
 
-from fedfire.console.incidents import Incident, Selection
-from fedfire.console.lessons import WEIGHT
+from fedfire.console.context import Refused, Visit, Visitor, go_to
 from fedfire.console.marks import Gone
 from fedfire.console.timeline import Timeline
-from fedfire.console.visit import Refused, Visit, Visitor, go_to
+from fedfire.console.training_crops import WEIGHT
 from fedfire.data.labels import label_named
 from fedfire.storage.spreadsheet import BYTE_ORDER_MARK, csv_lines
-from fedfire.watch.events import utc_text
-from fedfire.watch.reel import AFTER_S
+from fedfire.watch.capture.clip_buffer import AFTER_S
+from fedfire.watch.events.event import utc_text
+from fedfire.watch.events.incidents import Incident, Selection
 
 routes = APIRouter()
 Number = Annotated[int | None, Query(ge=1, lt=2**62)]

@@ -6,14 +6,14 @@ import time
 from fastapi import APIRouter, Response
 from fastapi.responses import JSONResponse, PlainTextResponse
 
+from fedfire.console.context import Refused, Visit, Visitor, go_to
 from fedfire.console.marks import SEEN
 from fedfire.console.overview import View
-from fedfire.console.visit import Refused, Visit, Visitor, go_to
 from fedfire.data.labels import Label, label_named
 from fedfire.data.pictures import Box
-from fedfire.watch import drawn_masks
-from fedfire.watch.events import utc_text
-from fedfire.watch.masks import Polygon, polygons
+from fedfire.watch.config import drawn_masks
+from fedfire.watch.config.masks import Polygon, polygons
+from fedfire.watch.events.event import utc_text
 
 routes = APIRouter()
 _FRESH_S = 10

@@ -4,12 +4,12 @@ import base64
 
 from fastapi import APIRouter, Response
 
+from fedfire.console.context import Refused, Visit, go_to
 from fedfire.console.guard import MOST_BYTES
-from fedfire.console.lessons import WEIGHT
-from fedfire.console.visit import Refused, Visit, go_to
+from fedfire.console.training_crops import WEIGHT
 from fedfire.data.decoding import decode
-from fedfire.detector.annotation import annotate, as_jpeg
 from fedfire.errors import FedfireError, PictureError
+from fedfire.model.annotation import annotate, as_jpeg
 
 routes = APIRouter()
 _SHOWN_PX = 1280

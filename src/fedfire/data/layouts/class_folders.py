@@ -6,10 +6,10 @@ from pathlib import Path
 
 from fedfire.data.class_map import Sense
 from fedfire.data.labels import Label, bare, split_named
-from fedfire.data.layouts.findings import Findings, Found
+from fedfire.data.layouts.collector import Findings, Found
 from fedfire.data.layouts.manifest import ROW_A_PICTURE
-from fedfire.data.layouts.marks import Mark
 from fedfire.data.layouts.public_sets import DURHAM_FRAMES, DURHAM_PATCHES
+from fedfire.data.layouts.shapes import Mark
 from fedfire.data.layouts.tree import Tree, is_fitting
 from fedfire.data.pictures import Entry, Skipped
 from fedfire.errors import DataError

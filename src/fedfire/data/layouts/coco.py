@@ -7,10 +7,10 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from fedfire.data.layouts.collector import Findings
 from fedfire.data.layouts.documents import MALFORMED, cause_of, fault_in, number, shown
-from fedfire.data.layouts.findings import Findings
 from fedfire.data.layouts.limits import MAX_PICTURES, check_count
-from fedfire.data.layouts.marks import UNSTATED, Corners, Mark, around, stated_size
+from fedfire.data.layouts.shapes import UNSTATED, Corners, Mark, around, stated_size
 from fedfire.data.layouts.tree import Tree
 from fedfire.data.pictures import Skipped
 from fedfire.errors import DataError, PictureError

@@ -8,10 +8,10 @@ from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from fedfire.data.labels import split_named
+from fedfire.data.layouts.collector import Findings
 from fedfire.data.layouts.documents import fault_in, number, shown
-from fedfire.data.layouts.findings import Findings
 from fedfire.data.layouts.limits import MAX_PICTURES, check_count
-from fedfire.data.layouts.marks import Corners, Mark, Size, around, centred, stated_size, turned
+from fedfire.data.layouts.shapes import Corners, Mark, Size, around, centred, stated_size, turned
 from fedfire.data.layouts.tree import Tree
 from fedfire.data.pictures import Skipped
 from fedfire.errors import PictureError

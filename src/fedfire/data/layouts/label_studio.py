@@ -7,10 +7,10 @@ from typing import Any
 from urllib.parse import unquote
 
 from fedfire.data.decoding import SUFFIXES
+from fedfire.data.layouts.collector import Findings
 from fedfire.data.layouts.documents import fault_in, number, shown
-from fedfire.data.layouts.findings import Findings
 from fedfire.data.layouts.limits import MAX_PICTURES, check_count
-from fedfire.data.layouts.marks import Corners, Mark, around, centred, turned
+from fedfire.data.layouts.shapes import Corners, Mark, around, centred, turned
 from fedfire.data.layouts.tree import MissingError, Tree
 from fedfire.data.pictures import Skipped
 from fedfire.errors import PictureError

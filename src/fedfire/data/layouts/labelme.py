@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from fedfire.data.labels import fold
+from fedfire.data.layouts.collector import Findings
 from fedfire.data.layouts.documents import fault_in, number, shown
-from fedfire.data.layouts.findings import Findings
-from fedfire.data.layouts.marks import UNSTATED, Corners, Mark, Size, around, centred, stated_size
+from fedfire.data.layouts.shapes import UNSTATED, Corners, Mark, Size, around, centred, stated_size
 from fedfire.data.layouts.tree import Tree
 from fedfire.data.pictures import Skipped
 from fedfire.errors import PictureError

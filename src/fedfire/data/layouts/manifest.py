@@ -5,9 +5,9 @@ from pathlib import Path
 
 from fedfire.data.labels import CLASSES, Label, Split, bare, split_named
 from fedfire.data.layouts import limits, table_rows
+from fedfire.data.layouts.collector import Findings, Found
 from fedfire.data.layouts.documents import number, shown
-from fedfire.data.layouts.findings import Findings, Found
-from fedfire.data.layouts.marks import Mark, Size
+from fedfire.data.layouts.shapes import Mark, Size
 from fedfire.data.layouts.table_rows import COLUMNS as COLUMNS
 from fedfire.data.layouts.table_rows import Row
 from fedfire.data.layouts.tables import NoHeaderError, Table, read_table

@@ -10,24 +10,24 @@ from fedfire.data.clips import is_clip
 from fedfire.data.folders import is_picture
 from fedfire.data.labels import bare, fold
 from fedfire.data.layouts import (
+    assignment,
     class_folders,
     coco,
     cvat,
     label_studio,
     labelme,
     manifest,
-    placing,
     voc,
     yolo,
 )
+from fedfire.data.layouts.collector import Findings, reason_in
 from fedfire.data.layouts.contradictions import contradictions
 from fedfire.data.layouts.documents import MALFORMED, cause_of, read_json
-from fedfire.data.layouts.findings import Findings, reason_in
-from fedfire.data.layouts.marks import Mark
+from fedfire.data.layouts.shapes import Mark
 from fedfire.data.layouts.split_lists import find_place
 from fedfire.data.layouts.tables import NoHeaderError
 from fedfire.data.layouts.tree import LABEL_FOLDERS, Tree, is_fitting
-from fedfire.data.layouts.unread import WORKBOOKS, report_unread, unread_labels
+from fedfire.data.layouts.unread_files import WORKBOOKS, report_unread, unread_labels
 from fedfire.data.layouts.xml_document import read_xml
 from fedfire.data.layouts.yolo_names import YAML, Names, read_names
 from fedfire.data.pictures import Listing, Reading, Skipped
@@ -55,7 +55,7 @@ def read_source(source: Path, sense: ClassMap) -> Listing:
         _read_file(source, findings)
     else:
         raise DataError(f"There is no folder or manifest at {source}. Check the path.")
-    entries, layouts = placing.settled(findings)
+    entries, layouts = assignment.settled(findings)
     if not entries:
         raise _nothing_found(source, findings)
     reading = Reading(source, layouts, findings.meanings())
@@ -81,14 +81,14 @@ def _read_folder(tree: Tree, findings: Findings) -> None:
     # LabelMe's files are often left beside the finished set that was made from them.
     labelme.read_labelme(drawn, tree, in_a_class, findings)
     _without_label_file(tree, findings, in_a_class)
-    placing.place(tree, names, findings)
-    placing.check_against_folders(senses, findings)
+    assignment.place(tree, names, findings)
+    assignment.check_against_folders(senses, findings)
     labelled = len(findings.found)
     class_folders.read_class_folders(tree, senses, findings)
     if findings.faults and not labelled and len(set(senses.values())) < 2:
         raise findings.faults[0]
     report_unread(unread_labels(tree, findings), tree, findings)
-    placing.name_sites(findings)
+    assignment.name_sites(findings)
 
 
 def _read_file(file: Path, findings: Findings) -> None:
@@ -108,7 +108,7 @@ def _read_file(file: Path, findings: Findings) -> None:
         tree = Tree(_root_of_yolo(names))
         yolo.read_yolo(tree, findings, names)
         _without_label_file(tree, findings, set())
-        placing.place(tree, [names], findings)
+        assignment.place(tree, [names], findings)
         findings.skipped += [
             Skipped(picture, "no label file speaks of it")
             for picture in tree.pictures
@@ -124,11 +124,11 @@ def _read_file(file: Path, findings: Findings) -> None:
             _read_xml([file], tree, findings)
         if file not in findings.used:
             raise DataError(f"{file} is not from COCO, LabelMe, Label Studio, CVAT or Pascal VOC.")
-        placing.place(tree, [], findings)
+        assignment.place(tree, [], findings)
     else:
         manifest.read_manifest(file, findings)
         return
-    placing.name_sites(findings)
+    assignment.name_sites(findings)
 
 
 def _without_label_file(tree: Tree, findings: Findings, in_a_class: set[Path]) -> None:

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from fedfire.data.folders import MAX_DEPTH
 from fedfire.data.labels import SPLITS, Split, split_named
+from fedfire.data.layouts.collector import Findings
 from fedfire.data.layouts.documents import read_lines
-from fedfire.data.layouts.findings import Findings
 from fedfire.data.layouts.tree import Tree
 from fedfire.data.layouts.yolo_names import Names
 from fedfire.errors import PictureError

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from fedfire.data.layouts import limits
+from fedfire.data.layouts.collector import Findings
 from fedfire.data.layouts.documents import number, shown
-from fedfire.data.layouts.findings import Findings
-from fedfire.data.layouts.marks import Mark, Size, around, centred, stated_size
+from fedfire.data.layouts.shapes import Mark, Size, around, centred, stated_size
 from fedfire.data.layouts.tables import Table, by_name
 from fedfire.data.pictures import Skipped
 from fedfire.errors import DataError

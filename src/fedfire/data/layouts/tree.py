@@ -14,8 +14,8 @@ from fedfire.data.decoding import SUFFIXES
 from fedfire.data.folders import MAX_DEPTH, is_picture, walk
 from fedfire.data.labels import Split, bare, fold, split_of_file, split_of_folder
 from fedfire.data.layouts.documents import shown
-from fedfire.data.layouts.masks import masks_among
-from fedfire.data.layouts.namesakes import Namesakes
+from fedfire.data.layouts.same_names import Namesakes
+from fedfire.data.layouts.segmentation import masks_among
 from fedfire.data.pictures import Skipped
 from fedfire.errors import PictureError
 

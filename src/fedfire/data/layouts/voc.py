@@ -3,9 +3,9 @@
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
+from fedfire.data.layouts.collector import Findings
 from fedfire.data.layouts.documents import fault_in
-from fedfire.data.layouts.findings import Findings
-from fedfire.data.layouts.marks import Mark, around, stated_size
+from fedfire.data.layouts.shapes import Mark, around, stated_size
 from fedfire.data.layouts.tree import Tree
 from fedfire.data.pictures import Skipped
 from fedfire.errors import PictureError

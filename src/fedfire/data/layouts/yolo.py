@@ -7,11 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from fedfire.data.labels import label_named, split_named
+from fedfire.data.layouts.collector import Findings, reason_in
 from fedfire.data.layouts.documents import number, read_text
-from fedfire.data.layouts.findings import Findings, reason_in
 from fedfire.data.layouts.limits import MAX_YOLO_BYTES
-from fedfire.data.layouts.marks import Mark, around, centred
 from fedfire.data.layouts.public_sets import known_numbers
+from fedfire.data.layouts.shapes import Mark, around, centred
 from fedfire.data.layouts.tree import MissingError, Tree, is_fitting
 from fedfire.data.layouts.yolo_names import Names, agreed, may_hold_names, read_names
 from fedfire.data.pictures import Skipped

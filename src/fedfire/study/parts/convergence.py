@@ -7,10 +7,10 @@ from itertools import pairwise, product
 
 import numpy as np
 
-from fedfire.detector.scores import Floats
+from fedfire.model.prediction import Floats
+from fedfire.study.comparison import Lead
+from fedfire.study.context import Lab, Trial
 from fedfire.study.findings import Cell, Chart, Claim, Findings, Line, Table, all_of, verdict
-from fedfire.study.judging import Lead
-from fedfire.study.lab import Lab, Trial
 
 _GOAL = 80
 _MOSTLY = 0.8

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from fedfire.data.labels import CLASSES, SPLITS, Split
 from fedfire.data.pictures import Picture, by_site
+from fedfire.study.context import Lab
 from fedfire.study.findings import Cell, Claim, Findings, Table, verdict
-from fedfire.study.lab import Lab
 
 _PAPERS: dict[Split, int] = {"train": 37_802, "val": 4_536, "test": 4_659}
 

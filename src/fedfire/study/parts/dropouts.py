@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from fedfire.data.pictures import in_split
+from fedfire.study.comparison import Lead, Showing
+from fedfire.study.context import Lab, Trial
 from fedfire.study.findings import Cell, Chart, Claim, Findings, Line, Table, percent, verdict
-from fedfire.study.judging import Lead, Showing
-from fedfire.study.lab import Lab, Trial
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from fedfire.data.pictures import in_split
+from fedfire.study.context import Lab, Trial
 from fedfire.study.findings import Cell, Chart, Claim, Findings, Line, Table, verdict
-from fedfire.study.lab import Lab, Trial
 
 _SCHEMES = ("plain", "threshold", "masked")
 _LIMIT = 0.01

@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from fedfire.api.clip_evaluation import ClipScore, summed_up
 from fedfire.data.pictures import Picture, in_split
-from fedfire.detector.scores import Floats
+from fedfire.model.prediction import Floats
+from fedfire.study.comparison import Showing, best_threshold
+from fedfire.study.context import Lab
 from fedfire.study.findings import Cell, Findings, Table
-from fedfire.study.judging import Showing, best_threshold
-from fedfire.study.lab import Lab
-from fedfire.study.rivals import entrants, tuning
+from fedfire.study.rivals import trained_methods, tuning
 from fedfire.study.rivals.claims import ALL, BOXED, FLAME, HAN, KHALIL, YOLO, claims_on
 from fedfire.study.rivals.colour import HAN_RULES, KHALIL_RULES, ColourRule, reduced, still_score
+from fedfire.watch.clip_evaluation import ClipScore, summed_up
 
 _TITLES = {
     ALL: "Fire or smoke against neutral (table 4)",
@@ -42,14 +42,16 @@ def run(lab: Lab) -> Findings:
     tasks, notes, tables = _tasks(lab), [], []
     methods = [_colour(lab, tasks, HAN, HAN_RULES), _colour(lab, tasks, KHALIL, KHALIL_RULES)]
     if any(picture.boxes for picture in in_split(lab.pictures, "train")):
-        yolos = [entrants.yolo(lab, seed) for seed in lab.seeds]
+        yolos = [trained_methods.yolo(lab, seed) for seed in lab.seeds]
         methods.append(_learnt(lab, tasks, YOLO, yolos))
         tables.append(_precisions(yolos))
     else:
         notes.append("The YOLO-style rival has no boxes to learn from, and is left out.")
     recipes = {
-        "fedavg": [entrants.ours(lab, lab.fedavg(**lab.scale.table_4, seed=s)) for s in lab.seeds],
-        "solve": [entrants.ours(lab, lab.solve())],
+        "fedavg": [
+            trained_methods.ours(lab, lab.fedavg(**lab.scale.table_4, seed=s)) for s in lab.seeds
+        ],
+        "solve": [trained_methods.ours(lab, lab.solve())],
     }
     for name, runs in recipes.items():
         methods.append(_learnt(lab, tasks, name, runs))
@@ -112,7 +114,9 @@ def _colour(lab: Lab, tasks: Mapping[str, Task], name: str, rules: Sequence[Colo
         values = ", ".join(f"{k.replace('_', ' ')} {v}" for k, v in vars(rules[best]).items())
         method.settings[key] = f"{values}, area {area:.3%}"
     rule = chosen.get(FLAME, chosen[ALL])
-    method.frame_ms = entrants.frame_ms(lambda image: still_score(rule, reduced(image)), lab.test)
+    method.frame_ms = trained_methods.frame_ms(
+        lambda image: still_score(rule, reduced(image)), lab.test
+    )
     if lab.clips:
         timelines = lab.once(
             f"Motion {name}",
@@ -130,7 +134,7 @@ def _learnt(
     lab: Lab,
     tasks: Mapping[str, Task],
     name: str,
-    entered: Sequence[entrants.Entrant],
+    entered: Sequence[trained_methods.Entrant],
     tuned: bool = True,
 ) -> Method:
     runs = [entrant.scored for entrant in entered]
@@ -158,7 +162,7 @@ def _on_pictures(methods: Sequence[Method], task: str) -> Table:
     return Table(name=task, title=f"{_TITLES[task]}: {pictures:,} test pictures", rows=rows)
 
 
-def _precisions(runs: Sequence[entrants.Entrant]) -> Table:
+def _precisions(runs: Sequence[trained_methods.Entrant]) -> Table:
     rows: list[dict[str, Cell]] = []
     for seed, each in enumerate(runs):
         known = {kind: ap for kind, ap in each.scored.precisions.items() if ap is not None}

@@ -9,9 +9,9 @@ import numpy as np
 
 from fedfire.data.partition import deal_out
 from fedfire.data.pictures import Picture, by_site, in_split
+from fedfire.study.comparison import Lead, Showing
+from fedfire.study.context import Lab, Trial
 from fedfire.study.findings import Cell, Chart, Claim, Findings, Line, Table, all_of
-from fedfire.study.judging import Lead, Showing
-from fedfire.study.lab import Lab, Trial
 
 _MOST_NATURAL = 10
 

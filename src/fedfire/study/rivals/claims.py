@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 
+from fedfire.study.comparison import Lead, Showing
+from fedfire.study.context import Lab
 from fedfire.study.findings import Claim, Verdict, all_of, verdict
-from fedfire.study.judging import Lead, Showing
-from fedfire.study.lab import Lab
 from fedfire.study.parts.data import is_the_papers
 
 HAN, KHALIL, YOLO = "in the style of Han", "in the style of Khalil", "in the style of YOLOv3"

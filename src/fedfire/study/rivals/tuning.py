@@ -7,17 +7,17 @@ from pathlib import Path
 
 import numpy as np
 
-from fedfire.api.clip_evaluation import Clip, ClipScore
 from fedfire.data.decoding import open_picture
 from fedfire.data.pictures import Picture
 from fedfire.data.video import upright
-from fedfire.detector.tiles import WHOLE
+from fedfire.model.tiles import WHOLE
 from fedfire.parallel import parallel_map
 from fedfire.progress import track
 from fedfire.storage.records import Record
 from fedfire.study.rivals.colour import ColourRule, reduced, still_score
 from fedfire.study.rivals.motion import MovingFlame
-from fedfire.watch import alarm
+from fedfire.watch.clip_evaluation import Clip, ClipScore
+from fedfire.watch.pipeline import alarm_rule
 from fedfire.watch.replay import frames_of
 
 _FRAME_S = 0.1
@@ -49,11 +49,13 @@ class Timeline(Record):
         """Through the product's own alarm rule."""
         times, scores, _ = np.array(self.frames).T
         looks = (times // _LOOK_S).astype(int)
-        state, alarms_s = alarm.State(), []
+        state, alarms_s = alarm_rule.State(), []
         for look in np.unique(looks):
             time_s, mean = float(times[looks == look][-1]), float(scores[looks == look].mean())
-            spots = (alarm.Spot("fire", WHOLE, math.log(mean / area)),) if mean else ()
-            state, said = alarm.step(alarm.Rule(), state, alarm.Observation(time_s, mean, spots))
+            spots = (alarm_rule.Spot("fire", WHOLE, math.log(mean / area)),) if mean else ()
+            state, said = alarm_rule.step(
+                alarm_rule.Rule(), state, alarm_rule.Observation(time_s, mean, spots)
+            )
             alarms_s += [each.time_s for each in said if each.kind == "alarm_start"]
         return ClipScore(
             **self.clip.model_dump(),

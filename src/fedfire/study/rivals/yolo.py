@@ -15,9 +15,9 @@ from torchvision.ops import batched_nms, complete_box_iou_loss
 
 from fedfire.data.labels import CLASSES
 from fedfire.data.pictures import Box
-from fedfire.detector.model import Card
-from fedfire.detector.network import as_batch
-from fedfire.detector.scores import Floats, Look
+from fedfire.model.model_file import Card
+from fedfire.model.prediction import Floats, Look
+from fedfire.recipes.fedavg.timm_network import as_batch
 
 KINDS = CLASSES[:-1]
 ANCHORS = 3

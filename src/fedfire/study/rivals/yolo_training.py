@@ -11,12 +11,12 @@ from PIL import Image
 
 from fedfire.data.decoding import open_picture
 from fedfire.data.pictures import Box, Picture
-from fedfire.detector import network
-from fedfire.detector.model import Card
-from fedfire.learning.augmentation import relit
-from fedfire.learning.local_training import mixed_precision, repeatable
+from fedfire.model.model_file import Card
 from fedfire.parallel import cores, parallel_map
 from fedfire.progress import log, track
+from fedfire.recipes.fedavg import timm_network
+from fedfire.recipes.fedavg.augmentation import relit
+from fedfire.recipes.fedavg.local_training import mixed_precision, repeatable
 from fedfire.storage.records import Record
 from fedfire.storage.tensor_file import TensorFormat
 from fedfire.study.rivals.yolo import KINDS, Yolo, YoloScorer, fit_anchors, loss_of
@@ -49,11 +49,12 @@ def train_yolo(
     neutral = [picture for picture in pictures if picture.label == "neutral"]
     with repeatable(seed, cores(), device):
         yolo = Yolo(
-            network.build(card, weights, seed), fit_anchors([b for p in boxed for b in p.boxes])
+            timm_network.build(card, weights, seed),
+            fit_anchors([b for p in boxed for b in p.boxes]),
         )
     for name in plan.frozen:
         yolo.backbone.get_submodule(name).requires_grad_(False)
-    network.place(yolo, device)
+    timm_network.place(yolo, device)
     trained = [parameter for parameter in yolo.parameters() if parameter.requires_grad]
     optimiser = torch.optim.AdamW(trained, plan.lr, weight_decay=0.05, fused=True)
     for epoch in range(_restore(file, yolo, optimiser), plan.epochs):
@@ -71,7 +72,7 @@ def train_yolo(
             cosine = (1 + math.cos(math.pi * done / plan.epochs)) / 2
             optimiser.param_groups[0]["lr"] = plan.lr * min(1, 2 * done) * max(cosine, 0.02)
             with mixed_precision(device):
-                outputs = yolo(network.as_batch(pixels, device))
+                outputs = yolo(timm_network.as_batch(pixels, device))
             loss = loss_of(outputs, yolo.anchors, torch.tensor(truth).view(-1, 6).to(device))
             loss.backward()  # type: ignore[no-untyped-call]
             optimiser.step()
@@ -120,7 +121,7 @@ def _save(file: Path, epochs: int, yolo: Yolo, optimiser: torch.optim.Optimizer)
         for at, state in optimiser.state_dict()["state"].items()
         for name in _MOMENTS
     }
-    _FORMAT.save(file, _Progress(epochs=epochs), network.arrays_of(yolo) | moments)
+    _FORMAT.save(file, _Progress(epochs=epochs), timm_network.arrays_of(yolo) | moments)
 
 
 def _restore(file: Path, yolo: Yolo, optimiser: torch.optim.Optimizer) -> int:
@@ -128,7 +129,7 @@ def _restore(file: Path, yolo: Yolo, optimiser: torch.optim.Optimizer) -> int:
     if not file.exists():
         return 0
     progress, arrays = _FORMAT.load(file)
-    network.load_arrays(yolo, {name: a for name, a in arrays.items() if name[0] != "#"})
+    timm_network.load_arrays(yolo, {name: a for name, a in arrays.items() if name[0] != "#"})
     for at, parameter in enumerate(optimiser.param_groups[0]["params"]):
         if f"#{at}/step" in arrays:
             step, *moments = (torch.tensor(arrays[f"#{at}/{name}"]) for name in _MOMENTS)

@@ -1,1 +1,0 @@
-"""Train, evaluate and demo: the parts below, put together."""

@@ -1,0 +1,74 @@
+"""The coordinator's folder, and making it."""
+
+from pathlib import Path
+
+from fedfire.consortium import enrolment
+from fedfire.consortium.enrolment import Invitation, NetworkScheme
+from fedfire.consortium.party_folder import RSA_BITS, Home
+from fedfire.consortium.run_history import Runs
+from fedfire.consortium.settings import COORDINATOR_FILE, CoordinatorSettings
+from fedfire.errors import ModelError, UsageError
+from fedfire.federation.coordinator.receipts import Receipts
+from fedfire.privacy.keys import Keys
+from fedfire.privacy.roster import COORDINATOR, Party
+from fedfire.progress import log
+from fedfire.storage.atomic import PRIVATE, write_atomically
+from fedfire.storage.records import store_record
+from fedfire.web.address import Address
+from fedfire.web.certificates import Authority
+
+
+class CoordinatorHome(Home):
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self.settings_file = path / "coordinator.toml"
+        self.flower = path / "flower"
+        self.runs = Runs(path / "runs")
+        self.receipts = Receipts(path / "receipts")
+
+    def party(self) -> Party:
+        if not self.roster_file.exists():
+            raise UsageError(
+                f"There is no roster yet. Run: fedfire consortium roster {self.path} REQUEST..."
+            )
+        return Party(enrolment.read_roster(self.roster_file), COORDINATOR, self.keys)
+
+    def authority(self) -> Authority:
+        try:
+            return Authority.from_pem(self.authority_file.read_bytes())
+        except ValueError as error:
+            raise ModelError(f"{self.authority_file} is damaged. Restore it.") from error
+
+
+def found(path: Path, address: str, listen: str | None, scheme: NetworkScheme) -> Path:
+    """Returns the invitation. Runs that are in the folder stay, so that lost keys lose no sums."""
+    home = CoordinatorHome(path)
+    if home.keys_file.exists():
+        raise UsageError(f"{path} holds a party's keys already. Name a new folder.")
+    dialled = Address.parse(address)
+    settings = CoordinatorSettings(address=dialled, listen=listen or "127.0.0.1")
+    listening = settings.listening
+    home.make()
+    keys, authority = Keys.generate(RSA_BITS), Authority.generate()
+    if not home.settings_file.exists():
+        own = str(listening) if listening.port != dialled.port else listening.host
+        write_atomically(
+            home.settings_file, COORDINATOR_FILE.format(address=dialled, listen=own).encode()
+        )
+    invitation = Invitation(
+        address=str(dialled), scheme=scheme, authority=authority.public_pem, coordinator=keys.public
+    )
+    store_record(home.invitation_file, invitation)
+    write_atomically(home.authority_file, authority.to_pem(), PRIVATE)
+    home.roster_file.unlink(missing_ok=True)
+    home.store(keys)
+    warn_if_shut(settings, home.settings_file)
+    return home.invitation_file
+
+
+def warn_if_shut(settings: CoordinatorSettings, file: Path) -> None:
+    if settings.listening.is_loopback and not settings.address.is_loopback:
+        log.warning(
+            'Only this machine can reach the port. To let sites in, set listen = "0.0.0.0" in %s.',
+            file,
+        )

@@ -1,0 +1,93 @@
+"""A consortium's runs, one after another: which is unfinished, and where the next begins."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from fedfire.consortium import enrolment
+from fedfire.federation.checkpoint import Checkpoint
+from fedfire.federation.coordinator.coordinator import has_sent_a_task
+from fedfire.federation.coordinator.spool import clear_spool
+from fedfire.privacy.roster import Roster
+from fedfire.runs.folder import RunFolder
+from fedfire.runs.settings import Settings
+from fedfire.storage.records import Record, store_record
+
+_FILE_NAME = "run.json"
+
+
+class RunState(Record):
+    format: Literal["consortium run"] = "consortium run"
+    version: Literal[1] = 1
+    settings: Settings
+    roster: str
+    round_offset: int
+    stage: Literal["open", "finished", "abandoned"] = "open"
+
+
+@dataclass
+class Run:
+    folder: RunFolder
+    state: RunState
+
+    @property
+    def spool(self) -> Path:
+        return self.folder.path / "spool"
+
+    def checkpoint(self) -> Checkpoint:
+        return Checkpoint.load(self.folder.checkpoint)
+
+    def round_in_hand(self) -> int:
+        """The last round that any site may have heard of."""
+        return self.state.round_offset + len(self.checkpoint().history.rounds) + 1
+
+    def holds_spent_pictures(self) -> bool:
+        """Whether a solve's one sum is begun and not yet opened."""
+        unopened = self.state.settings.recipe == "solve" and not self.checkpoint().history.rounds
+        return unopened and has_sent_a_task(self.spool, self.round_in_hand())
+
+    def move_to(self, roster: Roster) -> None:
+        """Under a new roster the round in hand begins again, as that roster's round 1."""
+        if self.state.roster != roster.digest.hex():
+            clear_spool(self.spool)
+            done = len(self.checkpoint().history.rounds)
+            self.note(roster=roster.digest.hex(), round_offset=-done)
+
+    def note(self, **changes: object) -> None:
+        self.state = self.state.model_copy(update=changes)
+        store_record(self.folder.path / _FILE_NAME, self.state)
+
+    def erase(self) -> None:
+        (self.folder.path / _FILE_NAME).unlink()
+        shutil.rmtree(self.folder.path)
+
+
+class Runs:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def newest_first(self) -> list[Run]:
+        files = [f for f in self._path.glob(f"*/{_FILE_NAME}") if f.parent.name.isdecimal()]
+        return [
+            Run(RunFolder(file.parent), enrolment.read(file, RunState, "Restore it from a backup."))
+            for file in sorted(files, key=lambda file: -int(file.parent.name))
+        ]
+
+    def unfinished(self) -> Run | None:
+        return next((run for run in self.newest_first()[:1] if run.state.stage == "open"), None)
+
+    def next_offset(self, roster: Roster) -> int:
+        same = (run for run in self.newest_first() if run.state.roster == roster.digest.hex())
+        return next((run.round_in_hand() for run in same), 0)
+
+    def begin(self, settings: Settings, roster: Roster, checkpoint: Checkpoint) -> Run:
+        number = 1 + next((int(run.folder.path.name) for run in self.newest_first()), 0)
+        offset = self.next_offset(roster)
+        state = RunState(settings=settings, roster=roster.digest.hex(), round_offset=offset)
+        run = Run(RunFolder(self._path / str(number)), state)
+        run.folder.path.mkdir(parents=True, exist_ok=True)
+        clear_spool(run.spool)
+        checkpoint.save(run.folder.checkpoint)
+        run.note()
+        return run

@@ -1,0 +1,48 @@
+"""What the consortium's model is worth to one site. These scores never leave it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from fedfire.data.pictures import Picture, distinct, in_split
+from fedfire.detector.evaluate import scores_by_site
+from fedfire.errors import DataError
+from fedfire.evaluation.metrics import Scores
+from fedfire.evaluation.round import Evaluation
+from fedfire.model.model_file import Model
+from fedfire.recipes.interface import Recipe, Sum, Work
+from fedfire.runs.settings import Settings
+from fedfire.storage.records import Record
+
+
+class HomeScores(Record):
+    format: Literal["site scores"] = "site scores"
+    version: Literal[1] = 1
+    model: Path
+    test: Scores
+    alone: Scores | None
+    """Of a solve on this site's training pictures alone, if they hold neutral and another class."""
+
+
+def score_at_home(recipe: Recipe, file: Path, pictures: Sequence[Picture]) -> HomeScores:
+    def on_test(model: Model) -> Scores:
+        scores = scores_by_site(recipe.scoring(model), model.card, {"": in_split(pictures, "test")})
+        return scores.model_copy(update={"sites": {}})
+
+    alone = _train_alone(recipe, pictures) if recipe.plan.recipe == "solve" else None
+    return HomeScores(
+        model=file, test=on_test(Model.load(file)), alone=on_test(alone) if alone else None
+    )
+
+
+def _train_alone(recipe: Recipe, pictures: Sequence[Picture]) -> Model | None:
+    trained = [p for p in distinct(in_split(pictures, "train")) if p.label in recipe.plan.classes]
+    arrays = recipe.contribute(Work(1, "", trained, {}))
+    try:
+        model = recipe.model(recipe.update(recipe.initial_state(), Sum(arrays, "alone")).state)
+    except DataError:
+        return None
+    evaluation = Evaluation(noisy=False, standing_threshold=None)
+    counts = evaluation.contribute(recipe.scoring(model), model.card.classes, pictures, None)
+    threshold, _ = evaluation.threshold(evaluation.tally(counts, "val"), Settings().target_fpr)
+    return Model(model.card.model_copy(update={"threshold": threshold}), model.tensors)

@@ -1,0 +1,1 @@
+"""Downloading public pictures from where their makers keep them."""

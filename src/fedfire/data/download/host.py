@@ -1,0 +1,147 @@
+"""Checked downloads that wait when a host asks for it, and go on where they broke off."""
+
+import hashlib
+import io
+import os
+import threading
+from pathlib import Path
+from typing import BinaryIO
+from urllib.parse import urlsplit
+
+import requests
+
+from fedfire.data.download.rate_limit import (
+    MOST_REFUSALS,
+    MOST_SILENCES,
+    RateLimiter,
+    retry_after_s,
+)
+from fedfire.errors import DataError, UsageError
+from fedfire.progress import track
+from fedfire.storage.atomic import PARTIAL_SUFFIX
+
+TIMEOUT_S = 30
+_CHUNK_BYTES = 10**6
+_TRY_AGAIN = (408, 429, 500, 502, 503, 504)
+_PART, _PAST_THE_END = 206, 416
+
+
+class Host:
+    """Threads may share one. No message holds its address, which may have a password in it."""
+
+    def __init__(self, address: str) -> None:
+        try:
+            parts = urlsplit(address)
+            sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        except ValueError:
+            sound = False
+        if not sound:
+            raise UsageError("--mirror takes an address that starts with https:// or http://.")
+        self._address, self.name = address.rstrip("/"), parts.hostname
+        self.limiter = RateLimiter()
+        self._threads = threading.local()
+
+    def read(self, path: str, sha256: str, most_bytes: int) -> bytes:
+        """A small file."""
+        self._copy(path, content := io.BytesIO(), most_bytes, shown=False)
+        if hashlib.sha256(content.getbuffer()).hexdigest() != sha256:
+            raise self._wrong_checksum()
+        return content.getvalue()
+
+    def save(self, path: str, checksum: str, file: Path, most_bytes: int) -> None:
+        """`file` appears only when whole and true to `checksum`, and is kept if it is already."""
+        if file.exists() and has_checksum(file, checksum):
+            return
+        partial = file.with_name(file.name + PARTIAL_SUFFIX)
+        while True:
+            is_resumed = partial.exists()
+            try:
+                with partial.open("ab") as out:
+                    self._copy(path, out, most_bytes, shown=True)
+                    out.flush()
+                    os.fsync(out.fileno())
+            except DataError:
+                if not partial.stat().st_size:
+                    partial.unlink()
+                raise
+            if has_checksum(partial, checksum):
+                partial.replace(file)
+                return
+            partial.unlink()
+            if not is_resumed:  # Otherwise the fault may have lain in the earlier part.
+                raise self._wrong_checksum()
+
+    def get(self, path: str, start: int = 0) -> requests.Response:
+        """The reply, with its body still to be read."""
+        # Thousands of small files would each pay for a TLS handshake without a session.
+        if not hasattr(self._threads, "session"):
+            self._threads.session = requests.Session()
+        # A range counts the bytes as they are sent, so they must not be compressed on the way.
+        headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={start}-"} if start else {})
+        for _ in range(MOST_REFUSALS + 1):
+            with self.limiter.turn():
+                try:
+                    reply: requests.Response = self._threads.session.get(
+                        f"{self._address}/{path}", headers=headers, stream=True, timeout=TIMEOUT_S
+                    )
+                except requests.RequestException as error:
+                    why = f"{self.name} cannot be reached ({type(error).__name__})"
+                    self.limiter.unanswered(why)
+                    continue
+                if reply.ok or (start and reply.status_code == _PAST_THE_END):
+                    self.limiter.answered()
+                    return reply
+                reply.close()
+                why = f"{self.name} answers {reply.status_code}"
+                if reply.status_code not in _TRY_AGAIN and "Retry-After" not in reply.headers:
+                    self.limiter.answered()
+                    break
+                self.limiter.refused(why, retry_after_s(reply.headers))
+        raise DataError(why)
+
+    def _copy(self, path: str, out: BinaryIO, most_bytes: int, shown: bool) -> None:
+        """Adds to what `out` holds. A connection may break any number of times, if it gets on."""
+        furthest, fruitless = out.tell(), 0
+        while True:
+            try:
+                with self.get(path, out.tell()) as reply:
+                    if reply.status_code != _PAST_THE_END:
+                        self._take(reply, out, most_bytes, shown)
+                return
+            except requests.RequestException as error:
+                why = f"{self.name} breaks off ({type(error).__name__})"
+            fruitless = 0 if out.tell() > furthest else fruitless + 1
+            furthest = max(furthest, out.tell())
+            if fruitless == MOST_SILENCES:
+                raise DataError(why)
+            self.limiter.unanswered(why)
+
+    def _take(self, reply: requests.Response, out: BinaryIO, most_bytes: int, shown: bool) -> None:
+        if reply.status_code != _PART:  # A server may ignore a range, and send it all.
+            _empty(out)
+        stated = reply.headers.get("Content-Length", "")
+        chunks = -(-int(stated) // _CHUNK_BYTES) if shown and stated.isdecimal() else 0
+        reply.raw.enforce_content_length = False  # Its check would drop the last bytes that came.
+        for chunk in track(reply.iter_content(_CHUNK_BYTES), "Megabytes", chunks):
+            if out.tell() + len(chunk) > most_bytes:
+                _empty(out)
+                raise DataError(f"{self.name} sends more than the {most_bytes:,} bytes expected")
+            out.write(chunk)
+        if reply.raw.length_remaining:
+            raise requests.ConnectionError
+
+    def _wrong_checksum(self) -> DataError:
+        return DataError(f"what {self.name} sent has the wrong checksum, and was deleted")
+
+
+def has_checksum(file: Path, checksum: str) -> bool:
+    """`checksum` is an algorithm's name, a colon and the digest."""
+    algorithm, _, digest = checksum.partition(":")
+    with file.open("rb") as opened:
+        hashed = hashlib.file_digest(opened, lambda: hashlib.new(algorithm, usedforsecurity=False))
+    return hashed.hexdigest() == digest
+
+
+def _empty(out: BinaryIO) -> None:
+    out.seek(0)
+    out.truncate()

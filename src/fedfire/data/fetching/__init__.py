@@ -1,1 +1,0 @@
-"""Public pictures from where their makers keep them. fedfire ships none of its own."""

@@ -1,0 +1,1 @@
+"""Scoring labelled pictures, counts that add up across sites, and the metrics from them."""

@@ -1,0 +1,216 @@
+"""The coordinator: choose sites, get the sum, update the model, save. Then evaluate."""
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fedfire.errors import RunError
+from fedfire.evaluation.metrics import roc, score
+from fedfire.federation.checkpoint import Checkpoint, Point, RoundRecord, Verdict
+from fedfire.federation.coordinator.exchange import Exchange
+from fedfire.federation.coordinator.receipts import Receipts
+from fedfire.federation.coordinator.secure_sum import Outcome, secure_sum
+from fedfire.federation.coordinator.spool import Spool, clear_spool
+from fedfire.federation.link import Link
+from fedfire.federation.task import READY, Brief, Invitation, Task
+from fedfire.model.model_file import Model
+from fedfire.privacy.refusals import BelowQuorum, Spoilt
+from fedfire.privacy.roster import Party
+from fedfire.privacy.schemes.interface import Ask
+from fedfire.privacy.schemes.registry import sides_of
+from fedfire.progress import count, log, some
+from fedfire.recipes.interface import Recipe
+
+_COHORT = "cohort"
+
+
+class TooFewReady(RunError):
+    """No task of the round has been sent, so nothing is spent."""
+
+
+@dataclass(frozen=True)
+class Coordinator:
+    party: Party
+    link: Link
+    recipe: Recipe
+    checkpoint_file: Path
+    spool_folder: Path
+    tickets: Mapping[int, Mapping[int, bytes]] = field(default_factory=dict)
+    seed: int = 0
+    target_fpr: float = 0.01
+    monitor: Callable[[Model], Point | None] | None = None
+    """Scores each round's model, where validation pictures are at hand."""
+    clock: Callable[[], float] = time.monotonic
+    round_offset: int = 0
+    """A message's round is this plus the step, since a roster never uses a number twice."""
+    receipts: Receipts | None = None
+    resume_hint: str = "add --resume"
+    restart_hint: str = "Start a new run"
+
+    def run(self, checkpoint: Checkpoint) -> Checkpoint:
+        """Go on from `checkpoint` to the end of the run."""
+        while len(checkpoint.history.rounds) < self.recipe.plan.rounds:
+            checkpoint = self._save(self._train(checkpoint))
+        if checkpoint.history.verdict is None:
+            checkpoint = self._save(self._evaluate(checkpoint))
+        return checkpoint
+
+    def _train(self, checkpoint: Checkpoint) -> Checkpoint:
+        recipe, rounds = self.recipe, checkpoint.history.rounds
+        step = len(rounds) + 1
+        log.debug("Round %d of %d", step, recipe.plan.rounds)
+        exchange = self._exchange(step)
+        fresh = not checkpoint.history.base_epsilons
+        ready = self._ready(exchange, fresh)
+        if len(ready) < (quorum := self.party.roster.terms.quorum):
+            short = BelowQuorum("ready sites", len(ready), quorum)
+            record = self._record(exchange, Outcome(None, (), short), quorum, 0.0)
+            clear_spool(self.spool_folder)
+            raise TooFewReady(f"Nothing was uploaded in round {step}: {short}.{_absences(record)}")
+        cohort = self._choose(exchange, step, ready, checkpoint.history.sites_per_round)
+        brief = self._brief(job="train", step=step, cohort=cohort, fresh=fresh)
+        outcome, record = self._sum(exchange, Task(brief, recipe.broadcast(checkpoint.state)))
+        if outcome.total is not None:
+            update = recipe.update(checkpoint.state, outcome.total)
+            point = self.monitor(recipe.model(update.state)) if self.monitor else None
+            found = {"pictures": update.pictures, "clipped": update.clipped, "validation": point}
+            checkpoint = replace(checkpoint, state=update.state)
+            record = record.model_copy(update=found)
+        elif recipe.repeats_exactly:
+            raise self._stall(checkpoint, outcome, record, f"Round {step}")
+        _announce(record, recipe.plan.rounds)
+        return checkpoint.noting(rounds=(*rounds, record), stalled=None)
+
+    def _evaluate(self, checkpoint: Checkpoint) -> Checkpoint:
+        model, steps = self.recipe.model(checkpoint.state), self.recipe.plan.rounds
+        log.debug("Evaluation")
+        brief = self._brief(
+            job="evaluate",
+            step=steps,
+            cohort=tuple(self.party.roster.names),
+            classes=model.card.classes,
+            standing_threshold=checkpoint.history.standing_threshold,
+        )
+        outcome, record = self._sum(self._exchange(steps + 1), Task(brief, model.tensors))
+        if (total := outcome.total) is None:
+            raise self._stall(checkpoint, outcome, record, "The evaluation")
+        evaluation = brief.evaluation
+        validation, test = (evaluation.tally(total.arrays, split) for split in ("val", "test"))
+        threshold, note = evaluation.threshold(validation, self.target_fpr)
+        verdict = Verdict(
+            round=record,
+            threshold=threshold,
+            threshold_note=note,
+            validation=score(validation, threshold),
+            test=score(test, threshold),
+            roc=[] if evaluation.noisy else roc(test),
+        )
+        return checkpoint.noting(verdict=verdict, stalled=None)
+
+    def _ready(self, exchange: Exchange, fresh: bool) -> tuple[int, ...]:
+        """A resumed round keeps the sites that it chose."""
+        if cohort := exchange.spool.decided(_COHORT):
+            return cohort
+        invitation = Invitation(plan=self.recipe.plan, fresh=fresh).model_dump_json()
+        names, receipts = self.party.roster.names, self.receipts
+        ask = Ask(
+            READY,
+            list(names),
+            lambda site: [invitation, receipts.latest(names[site]) if receipts else []],
+        )
+        return tuple(exchange.ask(ask))
+
+    def _choose(
+        self, exchange: Exchange, step: int, ready: tuple[int, ...], most: int
+    ) -> tuple[int, ...]:
+        """A random few, unless there is only the one sum for a site's pictures to enter."""
+        order = np.random.default_rng([self.seed, step]).permutation(ready).tolist()
+        return exchange.spool.decide(
+            _COHORT, order if self.recipe.repeats_exactly else order[:most]
+        )
+
+    def _exchange(self, step: int) -> Exchange:
+        round = self.round_offset + step
+        receipts = self.receipts if self.recipe.repeats_exactly else None
+        return Exchange(self.party, self.link, Spool(self.spool_folder, round), round, receipts)
+
+    def _brief(self, cohort: tuple[int, ...], **settings: Any) -> Brief:
+        roster = self.party.roster
+        quorum = sides_of(roster.terms.scheme)[1].quorum_for(roster, len(cohort))
+        return Brief(
+            plan=self.recipe.plan,
+            scheme=roster.terms.scheme,
+            cohort=cohort,
+            quorum=quorum,
+            **settings,
+        )
+
+    def _sum(self, exchange: Exchange, task: Task) -> tuple[Outcome, RoundRecord]:
+        started = self.clock()
+        outcome = secure_sum(exchange, task, task.brief.layout(self.recipe), self.tickets)
+        return outcome, self._record(exchange, outcome, task.brief.quorum, self.clock() - started)
+
+    def _record(
+        self, exchange: Exchange, outcome: Outcome, quorum: int, seconds: float
+    ) -> RoundRecord:
+        names = self.party.roster.names
+        return RoundRecord(
+            round=exchange.round - self.round_offset,
+            ok=outcome.total is not None,
+            sites=tuple(names[site] for site in outcome.sites),
+            absent={names[site]: why for site, why in sorted(exchange.absent.items())},
+            quorum=quorum,
+            failure=str(outcome.failure) if outcome.failure else None,
+            seconds=seconds,
+            bytes_down=exchange.bytes_down,
+            bytes_up=exchange.bytes_up,
+        )
+
+    def _save(self, checkpoint: Checkpoint) -> Checkpoint:
+        checkpoint.save(self.checkpoint_file)
+        clear_spool(self.spool_folder)
+        return checkpoint
+
+    def _stall(
+        self, checkpoint: Checkpoint, outcome: Outcome, record: RoundRecord, what: str
+    ) -> RunError:
+        """The spool stays, so that the same round can be finished."""
+        checkpoint.noting(stalled=record).save(self.checkpoint_file)
+        advice = f"Nothing is lost: {self.resume_hint} to finish it."
+        if isinstance(outcome.failure, Spoilt):
+            advice = f"A site is faulty, and resuming cannot mend that. {self.restart_hint}."
+        return RunError(f"{what} stalled: {record.failure}.{_absences(record)} {advice}")
+
+
+def _absences(record: RoundRecord) -> str:
+    listed = some(f"{name} ({why})" for name, why in record.absent.items())
+    return f" Absent: {listed}." if listed else ""
+
+
+def _announce(record: RoundRecord, rounds: int) -> None:
+    name = f"Round {record.round} of {rounds}"
+    if not record.ok:
+        log.warning(
+            "%s failed, and the model stays as it was: %s.%s",
+            name,
+            record.failure,
+            _absences(record),
+        )
+        return
+    point = record.validation
+    shown = f", validation ACC {point.acc:.1%}, loss {point.loss:.3f}" if point else ""
+    sites = count(len(record.sites), "site")
+    log.info("%s: %s in %.1f s%s.%s", name, sites, record.seconds, shown, _absences(record))
+    if record.clipped:
+        log.warning(
+            "%s moved too far and were clipped. Lower --lr.", count(record.clipped, "value")
+        )
+
+
+def has_sent_a_task(spool_folder: Path, round: int) -> bool:
+    """Whether sites may have uploaded in this round, which is not over."""
+    return Spool(spool_folder, round).decided(_COHORT) is not None

@@ -1,0 +1,75 @@
+"""One round's traffic: sign each request, and verify and spool each reply."""
+
+from contextlib import suppress
+
+from fedfire.federation.coordinator.receipts import Receipts
+from fedfire.federation.coordinator.spool import Spool, Spooled
+from fedfire.federation.link import Link, Requests
+from fedfire.federation.task import REFUSED
+from fedfire.privacy import messages, refusals
+from fedfire.privacy.roster import Party
+from fedfire.privacy.schemes.interface import Ask
+from fedfire.privacy.wire import Buffer, as_text, split
+
+SILENT = "no reply"
+
+
+class Exchange:
+    def __init__(
+        self, party: Party, link: Link, spool: Spool, round: int, receipts: Receipts | None = None
+    ) -> None:
+        self.party = party
+        self.spool = spool
+        self.round = round
+        self.absent: dict[int, str] = {}
+        """Why each site gave nothing usable, the first time that it did not."""
+        self.bytes_down = 0
+        self.bytes_up = 0
+        self._link = link
+        self._receipts = receipts
+
+    def ask(self, ask: Ask, array_bytes: int = 0) -> Spooled:
+        """The replies. A site whose reply is on disk from an earlier try is not asked again."""
+        most_bytes = array_bytes + messages.SLACK_BYTES
+        names = self.party.roster.names
+        waiting = {names[site]: site for site in ask.sites}
+        reasons = {}
+        for name, site in list(waiting.items()):
+            with suppress(refusals.Refusal):
+                if not self._fault(ask.phase, site, self.spool.get(ask.phase, site), most_bytes):
+                    del waiting[name]
+        asked = dict(waiting)
+        requests = Requests(list(asked), lambda name: self._signed(ask, asked[name]), most_bytes)
+        if ask.is_receipt and self._receipts:
+            for name, request in requests:
+                self._receipts.keep(self.party.roster, self.round, name, request)
+        for name, reply in self._link.exchange(requests):
+            self.bytes_up += len(reply)
+            if name in waiting:
+                try:
+                    reasons[name] = self._fault(ask.phase, waiting[name], reply, most_bytes)
+                except refusals.Refusal as refusal:
+                    reasons[name] = refusal.code
+                if not reasons[name]:
+                    self.spool.put(ask.phase, waiting.pop(name), reply)
+            del reply  # Let go of it before the link fetches the next.
+        for name, site in waiting.items():
+            self.absent.setdefault(site, reasons.get(name) or requests.excuses.get(name, SILENT))
+        return Spooled(self.spool, ask.phase, set(ask.sites).difference(waiting.values()))
+
+    def _signed(self, ask: Ask, site: int) -> Buffer:
+        request = messages.sign(
+            self.party, ask.phase, self.round, site, ask.body(site), ask.preamble
+        )
+        self.bytes_down += len(request)
+        return request
+
+    def _fault(self, phase: str, site: int, reply: Buffer, most_bytes: int) -> str | None:
+        """The site's own reason if it refuses. Raises if the reply is not this site's, for now."""
+        message = messages.verify(self.party, site, reply, most_bytes)
+        if message.round != self.round or message.kind not in (phase, REFUSED):
+            raise refusals.WrongRound("the reply belongs to another round or phase")
+        if message.kind == phase:
+            return None
+        code = as_text(split(message.body, 1)[0])
+        return code if code in refusals.CODES else refusals.Malformed.code

@@ -1,0 +1,28 @@
+"""The last message of a run: the model goes back to the sites."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from fedfire.federation.coordinator.exchange import Exchange
+from fedfire.federation.task import RESULT, Invitation, unwrap, wrap
+from fedfire.privacy.messages import Message
+from fedfire.privacy.roster import Party
+from fedfire.privacy.wire import Buffer, enc_large, split
+from fedfire.recipes.plan import Plan
+
+
+@dataclass(frozen=True)
+class Result:
+    plan: Plan
+    model_file: Buffer
+    """Empty if the run ended for want of ready sites."""
+
+    def deliver(self, exchange: Exchange) -> None:
+        roster = exchange.party.roster
+        content = enc_large(Invitation(plan=self.plan).model_dump_json(), self.model_file)
+        exchange.ask(wrap(roster, exchange.round, RESULT, content, list(roster.names), {}))
+
+    @classmethod
+    def open(cls, party: Party, message: Message) -> Self:
+        invitation, model_file = split(unwrap(party, message)[0], 2)
+        return cls(Invitation.from_bytes(invitation).plan, model_file)

@@ -1,1 +1,0 @@
-"""Recipes and metrics: what a site computes, and what becomes of the sum."""

@@ -1,0 +1,1 @@
+"""The frozen, pretrained networks that turn a picture into tokens."""

@@ -1,0 +1,115 @@
+"""The frozen backbone of `solve`: a picture in, its tokens out."""
+
+import hashlib
+import threading
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import load
+
+from fedfire.errors import ModelError
+from fedfire.model.backbones.weights import Published, find_weights
+from fedfire.model.onnx.runtime import INPUT, open_session
+from fedfire.model.preprocessing import Preprocessing
+from fedfire.model.self_check import check_answer, probe
+from fedfire.recipes.solve.rows import Tokens, unit
+from fedfire.storage.atomic import PRIVATE
+from fedfire.storage.cache import cache_folder
+from fedfire.storage.records import Record
+from fedfire.storage.tensor_file import Arrays, TensorFormat
+
+DINOV2_SMALL = Published(
+    "facebook/dinov2-small",
+    revision="ed25f3a31f01632728cabb09d1542f84ab7b0056",
+    sha256="ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
+    size_bytes=88_249_960,
+)
+
+# Stored sums hold rows made in just this way. Any change to the graph, to `rows.py`, or to the
+# views and samples of `learning` needs a new name.
+_METHOD = "v1/dinov2/int8/three-views/picture-and-patches"
+_GRAPH = TensorFormat("graph", 1, Record, "It is only a cache.", durable=False)
+"""It is checked on reading, so writing it need not wait for the disk."""
+
+
+class Dinov2:
+    """Safe to call from many threads. The graph is opened only when a picture needs it."""
+
+    def __init__(self, folder: Path | None = None, int8: bool = True) -> None:
+        """Float32 is for checking int8 against, and has the same feature id."""
+        self.weights = find_weights(DINOV2_SMALL, folder)
+        self.preprocessing = Preprocessing()
+        p = self.preprocessing
+        described = (_METHOD, self.weights.sha256, p.size_px, p.colour, p.resize, p.mean, p.std)
+        self.feature_id = hashlib.sha256(repr(described).encode()).hexdigest()[:32]
+        try:
+            with safe_open(self.weights.path, "numpy") as file:
+                kernel = file.get_slice("embeddings.patch_embeddings.projection.weight").get_shape()
+            self.width: int = kernel[0]
+            self.side: int = p.size_px // kernel[-1]
+            """In patches."""
+        except (SafetensorError, IndexError, ZeroDivisionError) as error:
+            raise self._unusable() from error
+        self._int8 = int8
+        self._session: Any = None
+        self._lock = threading.Lock()
+
+    def tokens(self, image: Image.Image) -> Tokens:
+        """The class token, and then the patches' row by row."""
+        with self._lock:
+            if not self._session:
+                self._session = open_session(self._kept() if self._int8 else self._build(False))
+        return _run(self._session, image)
+
+    def answer(self) -> NDArray[np.float64]:
+        """What this machine makes of the probe."""
+        return unit(self.tokens(probe())[0, -1])
+
+    @cached_property
+    def known_answer(self) -> NDArray[np.float32]:
+        """The same in float32, which no processor is known to get wrong."""
+        return unit(_run(open_session(self._build(int8=False)), probe())[0, -1]).astype(np.float32)
+
+    def self_check(self) -> None:
+        check_answer(self.answer(), self.known_answer)
+
+    def read_weights(self) -> Arrays:
+        return load(self.weights.read())
+
+    def _kept(self) -> bytes:
+        """Building the graph would take longer than all the rest of `fedfire detect`."""
+        with suppress(OSError, ModelError):
+            return _GRAPH.load(self._graph_file())[1]["graph"].tobytes()
+        graph = self._build(int8=True)
+        with suppress(OSError):  # Detecting must work on a read-only disk.
+            arrays = {"graph": np.frombuffer(graph, np.uint8)}
+            _GRAPH.save(self._graph_file(), Record(), arrays, PRIVATE)
+        return graph
+
+    def _graph_file(self) -> Path:
+        return cache_folder() / f"graph-{self.feature_id}.safetensors"
+
+    def _build(self, int8: bool) -> bytes:
+        from fedfire.model.backbones.dinov2_graph import build_graph
+
+        try:
+            return build_graph(self.read_weights(), self.preprocessing, int8)
+        except (SafetensorError, LookupError, ValueError) as error:
+            raise self._unusable() from error
+
+    def _unusable(self) -> ModelError:
+        return ModelError(
+            f"{self.weights.path} is damaged, or is not DINOv2. Fetch it again from"
+            f" https://huggingface.co/{DINOV2_SMALL.repository}."
+        )
+
+
+def _run(session: Any, image: Image.Image) -> Tokens:
+    tokens: Tokens = session.run(None, {INPUT: np.asarray(image)})[0]
+    return tokens

@@ -1,0 +1,88 @@
+"""DINOv2 as an ONNX graph, put together from its published weights with no PyTorch."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from onnx import TensorProto
+
+from fedfire.model.onnx.graph import Array, Graph
+from fedfire.model.preprocessing import Preprocessing
+from fedfire.storage.tensor_file import Arrays
+
+_HEAD_WIDTH = 64
+# Without VNNI, x86 adds pairs of uint8 * int8 products in 16 bits. Seven-bit weights cannot
+# overflow that; with eight, accuracy drops and nothing reports it.
+_WEIGHT_MAX = 63
+
+
+@dataclass(frozen=True)
+class Layers:
+    graph: Graph
+    weights: Arrays
+    int8: bool
+
+    def pair(self, name: str) -> tuple[Array, Array]:
+        return self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
+
+    def norm(self, x: str, name: str) -> str:
+        return self.graph.op("LayerNormalization", x, *self.pair(name), epsilon=1e-6)
+
+    def linear(self, x: str, name: str, gain: Array | float = 1.0) -> str:
+        op, (weight, bias) = self.graph.op, self.pair(name)
+        weight, bias = weight.T * gain, bias * gain
+        if not self.int8:
+            return op("Add", op("MatMul", x, weight), bias)
+        step = np.maximum(np.abs(weight).max(axis=0), np.float32(1e-20)) / _WEIGHT_MAX
+        rounded = np.rint(weight / step).astype(np.int8)
+        return op("DynamicQuantizeMatMul", x, rounded, step, "", bias, domain="com.microsoft")
+
+    def embed(self, preprocessing: Preprocessing) -> str:
+        op, (kernel, bias) = self.graph.op, self.pair("embeddings.patch_embeddings.projection")
+        width, patch_px = kernel.shape[0], kernel.shape[-1]
+        side = preprocessing.size_px // patch_px
+        positions = self.weights["embeddings.position_embeddings"]
+        trained_side = round((positions.shape[1] - 1) ** 0.5)
+        grid = positions[0, 1:].T.reshape(1, width, trained_side, trained_side)
+        resized = op("Resize", grid, "", "", np.array([1, width, side, side]), mode="cubic")
+        pixels = self.graph.pixels(preprocessing)
+        x = op("Add", op("Conv", pixels, kernel, bias, strides=[patch_px] * 2), resized)
+        x = op("Transpose", op("Reshape", x, np.array([1, width, -1])), perm=[0, 2, 1])
+        return op("Concat", self.weights["embeddings.cls_token"] + positions[:, :1], x, axis=1)
+
+    def block(self, x: str, name: str) -> str:
+        op = self.graph.op
+        gains = [self.weights[f"{name}.layer_scale{i}.lambda1"] for i in (1, 2)]
+        normed = self.norm(x, f"{name}.norm1")
+        parts = [
+            self.linear(normed, f"{name}.attention.attention.{part}")
+            for part in ("query", "key", "value")
+        ]
+        heads = -(-len(gains[0]) // _HEAD_WIDTH)
+        attended = op("MultiHeadAttention", *parts, num_heads=heads, domain="com.microsoft")
+        x = op("Add", x, self.linear(attended, f"{name}.attention.output.dense", gains[0]))
+        hidden = op("Gelu", self.linear(self.norm(x, f"{name}.norm2"), f"{name}.mlp.fc1"))
+        return op("Add", x, self.linear(hidden, f"{name}.mlp.fc2", gains[1]))
+
+
+def add_backbone(graph: Graph, weights: Arrays, preprocessing: Preprocessing, int8: bool) -> str:
+    """The class token and then the patches': by token, by layer (an earlier one and the last), and
+    by feature."""
+    op, layers = graph.op, Layers(graph, weights, int8)
+    x = layers.embed(preprocessing)
+    depth, taken = sum(name.endswith(".norm1.weight") for name in weights), []
+    for layer in range(depth):
+        # Two thirds of the way up, tokens still hold the texture that thin smoke has.
+        if layer == 2 * depth // 3:
+            taken.append(layers.norm(x, f"encoder.layer.{layer}.norm1"))
+        x = layers.block(x, f"encoder.layer.{layer}")
+    x = op("Concat", *taken, layers.norm(x, "layernorm"), axis=0)
+    x = op("Transpose", x, perm=[1, 0, 2])
+    steps = op("Div", op("ReduceMax", op("Abs", x), np.array([2])), np.float32(127))
+    return op("Cast", op("Round", op("Div", x, steps)), to=TensorProto.INT8)
+
+
+def build_graph(weights: Arrays, preprocessing: Preprocessing, int8: bool) -> bytes:
+    graph = Graph()
+    tokens = add_backbone(graph, weights, preprocessing, int8)
+    model = graph.model({"tokens": (tokens, TensorProto.INT8, [None, 2, None])})
+    return bytes(model.SerializeToString())

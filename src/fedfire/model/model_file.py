@@ -1,0 +1,103 @@
+"""A trained model: its tensors, and the card that says how to use them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import AfterValidator, Field, JsonValue
+
+from fedfire.data.labels import CLASSES, Label
+from fedfire.errors import ModelError
+from fedfire.model.preprocessing import Preprocessing
+from fedfire.storage.records import Record
+from fedfire.storage.tensor_file import Arrays, TensorFormat
+
+FILE_NAME = "model.safetensors"
+MOST_BYTES = 10**9
+"""Of a model in any format."""
+LIKELIEST = 0.5
+"""The threshold at which a picture alarms just when fire or smoke is its likeliest class."""
+
+UNTRAINED = "No round succeeded, so the model is untrained. Do not use it."
+
+RecipeName = Literal["solve", "fedavg"]
+
+
+def _check_classes(classes: tuple[Label, ...]) -> tuple[Label, ...]:
+    if classes[-1] != "neutral" or classes != tuple(c for c in CLASSES if c in classes):
+        raise ValueError("the classes must be fire, smoke or both, and then neutral")
+    return classes
+
+
+Classes = Annotated[tuple[Label, ...], Field(min_length=2), AfterValidator(_check_classes)]
+
+
+class Backbone(Record):
+    name: str
+    sha256: str | None
+    """Of the published weights; None for a network that was not pretrained."""
+
+    @property
+    def id(self) -> str:
+        """What a site's policy knows it by."""
+        return self.sha256 or self.name
+
+
+class Card(Record):
+    recipe: RecipeName
+    classes: Classes
+    """In the order of the model's outputs."""
+    preprocessing: Preprocessing
+    backbone: Backbone
+    feature_id: str | None = None
+    threshold: float = Field(default=LIKELIEST, gt=0, lt=1)
+    tile_threshold: float | None = Field(default=None, gt=0, lt=1)
+    """A zoomed tile's own. A model without one looks at whole pictures only."""
+    training: dict[str, JsonValue] = Field(default_factory=dict)
+
+    def warnings(self) -> list[str]:
+        """What whoever uses the model must be told."""
+        untrained = self.training.get("rounds_summed") == 0
+        return list(filter(None, [blind_spot(self.classes), UNTRAINED * untrained]))
+
+
+def blind_spot(classes: tuple[Label, ...]) -> str | None:
+    """A sentence for a model that lacks a class."""
+    for label in CLASSES:
+        if label not in classes:
+            return f"This model does not know {label}: it learns from no {label} pictures."
+    return None
+
+
+_FORMAT = TensorFormat("model", 1, Card, "Copy it again from the run folder, or train again.")
+
+
+def check_model_size(file: Path) -> None:
+    if (size := file.stat().st_size) > MOST_BYTES:
+        raise ModelError(
+            f"{file} has {size:,} bytes, and a model has at most {MOST_BYTES:,}. Name another file."
+        )
+
+
+@dataclass(frozen=True)
+class Model:
+    card: Card
+    tensors: Arrays
+
+    def save(self, path: Path) -> None:
+        _FORMAT.save(path, self.card, self.tensors)
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        """From a model file or a run folder."""
+        file = path / FILE_NAME if path.is_dir() else path
+        if not file.is_file():
+            raise ModelError(
+                f"There is no model at {file}. Name a model file or the folder of a finished run."
+            )
+        check_model_size(file)
+        card, tensors = _FORMAT.load(file)
+        if not all(np.isfinite(tensor).all() for tensor in tensors.values()):
+            raise ModelError(f"{file} holds values that are not numbers. Train again.")
+        return cls(card, tensors)

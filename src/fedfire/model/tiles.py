@@ -1,0 +1,58 @@
+"""Zoomed parts of a picture, in which a small fire is larger."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from PIL import Image
+
+from fedfire.model.prediction import Floats, logit
+
+LEAST_SIDE_PX = 360
+"""Below this a tile has fewer pixels than the backbone takes, and so shows it nothing new."""
+MOSAIC_PX = (640, 480)
+_SHARE = 0.6
+
+
+@dataclass(frozen=True)
+class Window:
+    """In fractions of the picture, from its top left corner."""
+
+    x0: float
+    y0: float
+    x1: float
+    y1: float
+
+    def pixels(self, width: int, height: int) -> tuple[int, int, int, int]:
+        x0, x1 = round(self.x0 * width), round(self.x1 * width)
+        return x0, round(self.y0 * height), x1, round(self.y1 * height)
+
+    def of(self, image: Image.Image) -> Image.Image:
+        return image if self == WHOLE else image.crop(self.pixels(*image.size))
+
+
+WHOLE = Window(0, 0, 1, 1)
+TILES = tuple(
+    Window(x, y, x + _SHARE, y + _SHARE) for y in (0, 1 - _SHARE) for x in (0, 1 - _SHARE)
+)
+"""They overlap by a fifth of the picture, so anything smaller lies whole in one of them."""
+
+
+def tiles_for(image: Image.Image) -> tuple[Window, ...]:
+    return TILES if min(image.size) >= LEAST_SIDE_PX else ()
+
+
+def on_frame_scale(logits: Floats, threshold: float, tile_threshold: float) -> Floats:
+    """A tile's logits, moved so that they reach `threshold` where they reached their own."""
+    moved = logits.copy()
+    moved[..., -1] += logit(tile_threshold) - logit(threshold)
+    return moved
+
+
+def mosaic(images: Sequence[Image.Image]) -> Image.Image:
+    """Four pictures as one, which stands in for a wide view with much going on in it."""
+    width, height = (side // 2 for side in MOSAIC_PX)
+    whole = Image.new("RGB", MOSAIC_PX)
+    for at, image in enumerate(images):
+        quarter = image.resize((width, height), Image.Resampling.BICUBIC)
+        whole.paste(quarter, (at % 2 * width, at // 2 * height))
+    return whole

@@ -1,0 +1,1 @@
+"""The ways of adding the sites' arrays without showing them, one scheme a file."""

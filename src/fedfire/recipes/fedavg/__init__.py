@@ -1,0 +1,1 @@
+"""Recipe `fedavg`: federated averaging of a whole network, over many rounds."""

@@ -1,0 +1,85 @@
+"""What every recipe has. It knows nothing of keys or messages."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from fedfire.data.pictures import Picture, Skipped
+from fedfire.evaluation.scoring import Scoring
+from fedfire.model.model_file import Card, Model
+from fedfire.privacy.encoding import Slot
+from fedfire.privacy.noise import Noise
+from fedfire.recipes.plan import Plan
+from fedfire.storage.tensor_file import Arrays
+
+
+@dataclass(frozen=True)
+class Work:
+    """One site's part in one round."""
+
+    step: int
+    site: str
+    pictures: Sequence[Picture]
+    arrays: Arrays
+    noise: Noise | None = None
+
+
+@dataclass(frozen=True)
+class Sum:
+    arrays: Arrays
+    id: str
+    """Names this sum among all that were ever opened."""
+    noise_variance: float = 0.0
+    """In the whole sum, at sensitivity 1."""
+
+
+@dataclass(frozen=True)
+class Update:
+    state: Arrays
+    pictures: int | None
+    """How many went into the sum; None when noise hides it."""
+    clipped: int = 0
+
+
+class Recipe(ABC):
+    plan: Plan
+    card: Card
+    """Of the model to come."""
+    repeats_exactly: ClassVar[bool]
+    """Whether the same pictures always give the same sum. Then two sums that differ by a site or
+    a picture reveal it. So a picture may enter only one, and a round must be finished, not
+    skipped."""
+
+    @abstractmethod
+    def slots(self) -> list[Slot]: ...
+
+    # At a site.
+
+    def self_check(self) -> None:  # noqa: B027
+        """Raise if this machine would compute something that spoils the sum."""
+
+    @abstractmethod
+    def prepare(self, pictures: Sequence[Picture]) -> list[Skipped]:
+        """Do what can be done before a round, and return the pictures that cannot be read."""
+
+    @abstractmethod
+    def contribute(self, work: Work) -> Arrays: ...
+
+    @abstractmethod
+    def scoring(self, model: Model) -> Scoring: ...
+
+    # At the coordinator.
+
+    @abstractmethod
+    def initial_state(self) -> Arrays: ...
+
+    @abstractmethod
+    def broadcast(self, state: Arrays) -> Arrays:
+        """What the sites need of the state."""
+
+    @abstractmethod
+    def update(self, state: Arrays, total: Sum) -> Update: ...
+
+    @abstractmethod
+    def model(self, state: Arrays) -> Model: ...

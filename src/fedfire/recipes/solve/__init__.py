@@ -1,0 +1,1 @@
+"""Recipe `solve`: ridge regression on a frozen backbone, in one round."""

@@ -1,0 +1,71 @@
+"""Scoring with two linear heads on the frozen backbone, for the picture and for its patches."""
+
+import numpy as np
+from PIL import Image
+
+from fedfire.errors import ModelError
+from fedfire.model.backbones.dinov2 import Dinov2
+from fedfire.model.model_file import Model
+from fedfire.model.prediction import Floats, Look
+from fedfire.model.self_check import KNOWN_ANSWER, check_answer
+from fedfire.recipes.solve.rows import Tokens, patch_rows, picture_rows, row_widths
+
+PICTURE_HEAD, PATCH_HEAD = "picture_head", "patch_head"
+PATCH_LEVEL = "patch_level"
+"""The tensor with the heat that speaks neither for an alarm nor against it."""
+GAIN = 6.0
+"""The heads are fitted to targets of 0 and 1. About six times their outputs behave like logits."""
+HOTTEST = 2
+"""The patches that speak for a picture."""
+PATCH_SHARE = 0.75
+"""Their say in the score, beside the picture head's."""
+
+
+class RidgeScorer:
+    def __init__(self, model: Model, backbone: Dinov2) -> None:
+        card, widths = model.card, row_widths(backbone.width)
+        if card.backbone.sha256 != backbone.weights.sha256:
+            raise ModelError(
+                f"{backbone.weights.path} is damaged, or the model was trained on another backbone."
+                f" Pass --backbone DIR with the weights whose SHA-256 is {card.backbone.sha256}."
+            )
+        if card.feature_id != backbone.feature_id:
+            raise ModelError(
+                "The model was trained on features that this fedfire does not compute. Upgrade"
+                " fedfire, or train again."
+            )
+        shapes = {
+            PICTURE_HEAD: (widths["picture"], len(card.classes)),
+            PATCH_HEAD: (widths["patch"], len(card.classes) - 1),
+            PATCH_LEVEL: (1,),
+            KNOWN_ANSWER: (backbone.width,),
+        }
+        if {name: tensor.shape for name, tensor in model.tensors.items()} != shapes:
+            raise ModelError("The model's heads do not fit its backbone. Train again.")
+        self.picture_head = model.tensors[PICTURE_HEAD].astype(np.float64)
+        self.patch_head = model.tensors[PATCH_HEAD].astype(np.float64)
+        self.patch_level = float(model.tensors[PATCH_LEVEL][0])
+        self._known_answer = model.tensors[KNOWN_ANSWER]
+        self._backbone = backbone
+
+    def self_check(self) -> None:
+        check_answer(self._backbone.answer(), self._known_answer)
+
+    def look(self, image: Image.Image) -> Look:
+        return self.look_at_tokens(self._backbone.tokens(image))
+
+    def look_at_tokens(self, tokens: Tokens) -> Look:
+        """The picture head tells fire from smoke, and both heads set how far that leads neutral."""
+        (outputs,) = _apply(self.picture_head, picture_rows(tokens[:1]))
+        heat = _apply(self.patch_head, patch_rows(tokens[1:]))
+        events, neutral = outputs[:-1], outputs[-1]
+        peak = np.sort(heat.sum(axis=1))[-HOTTEST:].mean() - self.patch_level
+        margin = 2 * PATCH_SHARE * peak + (1 - PATCH_SHARE) * (events.max() - neutral)
+        side = self._backbone.side
+        return Look(GAIN * np.append(events, events.max() - margin), heat.reshape(side, side, -1))
+
+
+def _apply(head: Floats, rows: Floats) -> Floats:
+    """Not a matrix product, whose rounding depends on the number of threads."""
+    outputs: Floats = np.einsum("ri,oi->ro", rows, np.ascontiguousarray(head.T))
+    return outputs

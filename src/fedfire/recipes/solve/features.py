@@ -1,0 +1,113 @@
+"""The backbone's work on pictures, done once and kept by content and feature id."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import astuple, dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedfire.data.decoding import open_picture
+from fedfire.data.pictures import Picture, Skipped
+from fedfire.errors import PictureError
+from fedfire.model.backbones.dinov2 import Dinov2
+from fedfire.model.tiles import TILES, mosaic, tiles_for
+from fedfire.parallel import parallel_map
+from fedfire.progress import count, log, track
+from fedfire.recipes.solve.feature_cache import FeatureCache
+from fedfire.recipes.solve.rows import LAYERS, Tokens
+from fedfire.recipes.solve.samples import Sample, take_sample
+
+
+@dataclass(frozen=True)
+class _Job:
+    key: bytes
+    compute: Callable[[], bytes]
+
+
+class Features:
+    """Each method computes what the cache lacks. Threads may share one."""
+
+    def __init__(self, backbone: Dinov2) -> None:
+        self.backbone = backbone
+        self._cache = FeatureCache(backbone.feature_id)
+
+    def prepare(
+        self, training: Sequence[Picture] = (), scored: Sequence[Picture] = ()
+    ) -> list[Skipped]:
+        """Work ahead, and return the pictures that cannot be read."""
+        jobs = [*map(self._sample_job, training), *map(self._frame_job, scored)]
+        faults = self._work_through(jobs, "picture")
+        return [
+            Skipped(picture.path, faults[job.key])
+            for picture, job in zip((*training, *scored), jobs, strict=True)
+            if job.key in faults
+        ]
+
+    def prepare_mosaics(self, fours: Iterable[Sequence[Picture]]) -> None:
+        self._work_through([self._mosaic_job(four) for four in fours], "mosaic")
+
+    def sample(self, picture: Picture) -> Sample:
+        return Sample.from_bytes(self._fetch(self._sample_job(picture)), self.backbone.width)
+
+    def frame(self, picture: Picture) -> tuple[Tokens, bool]:
+        """The whole picture's tokens, and whether it is large enough for tiles."""
+        content = self._fetch(self._frame_job(picture))
+        return self._tokens(content[1:], 1)[0], bool(content[0])
+
+    def mosaic(self, four: Sequence[Picture]) -> NDArray[np.int8]:
+        """The tokens of each tile."""
+        return self._tokens(self._fetch(self._mosaic_job(four)), len(TILES))
+
+    def _tokens(self, content: bytes, looks: int) -> NDArray[np.int8]:
+        return np.frombuffer(content, np.int8).reshape(looks, -1, LAYERS, self.backbone.width)
+
+    def _sample_job(self, picture: Picture) -> _Job:
+        def compute() -> bytes:
+            return take_sample(picture, open_picture(picture), self.backbone).to_bytes()
+
+        boxes = sorted((box.label, *map(float, astuple(box)[1:])) for box in set(picture.boxes))
+        return _Job(_key("sample", picture.digest, picture.label, boxes), compute)
+
+    def _frame_job(self, picture: Picture) -> _Job:
+        def compute() -> bytes:
+            image = open_picture(picture)
+            return bytes([bool(tiles_for(image))]) + self.backbone.tokens(image).tobytes()
+
+        return _Job(_key("frame", picture.digest), compute)
+
+    def _mosaic_job(self, four: Sequence[Picture]) -> _Job:
+        def compute() -> bytes:
+            image = mosaic([open_picture(picture) for picture in four])
+            return b"".join(self.backbone.tokens(tile.of(image)).tobytes() for tile in TILES)
+
+        return _Job(_key("mosaic", TILES, *(picture.digest for picture in four)), compute)
+
+    def _work_through(self, jobs: Sequence[_Job], noun: str) -> dict[bytes, str]:
+        """Returns why each job that failed did so."""
+        missing = {job.key: job for job in jobs}
+        for key in self._cache.held(list(missing)):
+            del missing[key]
+        if missing:
+            log.info("Computing features of %s. They are cached.", count(len(missing), noun))
+        results = track(parallel_map(self._attempt, missing.values()), "Features", len(missing))
+        return {key: fault for fault, key in zip(results, missing, strict=True) if fault}
+
+    def _attempt(self, job: _Job) -> str | None:
+        try:
+            self._compute(job)
+        except PictureError as error:
+            return str(error)
+        return None
+
+    def _compute(self, job: _Job) -> bytes:
+        content = job.compute()
+        self._cache.put(job.key, content)
+        return content
+
+    def _fetch(self, job: _Job) -> bytes:
+        return self._cache.get(job.key) or self._compute(job)
+
+
+def _key(*parts: object) -> bytes:
+    return hashlib.sha256(repr(parts).encode()).digest()

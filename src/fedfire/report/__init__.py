@@ -1,1 +1,0 @@
-"""A run's record as a page with plots."""

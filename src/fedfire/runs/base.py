@@ -1,0 +1,106 @@
+"""The sums that a new `solve` adds to: an earlier run's, or the starter's."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Self
+
+from fedfire.data.labels import Label
+from fedfire.data.pictures import Picture
+from fedfire.errors import RunError
+from fedfire.federation.checkpoint import Checkpoint, History
+from fedfire.federation.site.ledger import Ledger
+from fedfire.model import starter
+from fedfire.model.model_file import Model
+from fedfire.progress import count, log
+from fedfire.recipes.plan import SolvePlan
+from fedfire.recipes.solve.starter_sums import load_sums
+from fedfire.runs.folder import RunFolder
+
+
+@dataclass(frozen=True)
+class Base:
+    folder: RunFolder
+    checkpoint: Checkpoint
+    plan: SolvePlan
+    threshold: float
+
+    @classmethod
+    def open(cls, path: Path | Literal["starter"]) -> Self:
+        if not isinstance(path, Path):
+            return cls.starter()
+        folder = RunFolder(path)
+        if folder.is_half_replaced:
+            raise RunError(
+                f"The run in {path} was being replaced. Finish that with --resume first."
+            )
+        if not folder.checkpoint.is_file():
+            raise RunError(
+                f"There is no run at {path}. --base takes a run's folder, not its model file, or"
+                " the word starter."
+            )
+        checkpoint = Checkpoint.load(folder.checkpoint)
+        history = checkpoint.history
+        if not isinstance(history.plan, SolvePlan):
+            raise RunError(f"{path} is a fedavg run and has no sums. --base takes a solve run.")
+        if history.verdict is None:
+            raise RunError(f"The run in {path} is not finished. Finish it with --resume first.")
+        if not folder.ledger.is_file():
+            raise RunError(
+                f"{folder.ledger} is missing, so pictures could be counted twice. Restore it."
+            )
+        return cls(folder, checkpoint, history.plan, history.verdict.threshold)
+
+    @classmethod
+    def starter(cls) -> Self:
+        """Its public sums as a recipe's state, with its thresholds."""
+        card = Model.load(starter.FOLDER).card
+        assert card.feature_id
+        plan = SolvePlan(classes=card.classes, backbone=card.backbone, feature_id=card.feature_id)
+        history = History(
+            plan=plan,
+            sites_per_round=0,
+            standing_threshold=card.threshold,
+            standing_tile_threshold=card.tile_threshold,
+            has_starter=True,
+        )
+        checkpoint = Checkpoint(history, load_sums(starter.FOLDER))
+        return cls(RunFolder(starter.FOLDER), checkpoint, plan, card.threshold)
+
+    @property
+    def is_run(self) -> bool:
+        """The starter is none: it has no ledger, and its pictures are public."""
+        return self.folder.path != starter.FOLDER
+
+    @property
+    def name(self) -> str:
+        return str(self.folder.path) if self.is_run else "the starter"
+
+    def continued(self, history: History) -> Checkpoint:
+        """The first checkpoint of a run that adds to this one."""
+        earlier = self.checkpoint.history
+        return Checkpoint(history, self.checkpoint.state).noting(
+            standing_threshold=self.threshold,
+            standing_tile_threshold=earlier.tile_threshold,
+            base_epsilons=(*earlier.base_epsilons, self.plan.epsilon) if self.is_run else (),
+            has_starter=earlier.has_starter,
+        )
+
+    def summed(self, pictures: Sequence[Picture]) -> dict[bytes, Label]:
+        if not self.is_run:
+            return {}
+        return Ledger(self.folder.ledger).summed(pictures, self.plan.feature_id)
+
+    def warn_of_conflicts(self, pictures: Sequence[Picture]) -> None:
+        labels = self.summed(pictures)
+        old = [picture for picture in pictures if picture.digest in labels]
+        if leaked := sum(picture.split != "train" for picture in old):
+            log.warning(
+                "Scores will flatter the model: the base has trained on %s.",
+                count(leaked, "held-out picture"),
+            )
+        if changed := sum(picture.label != labels[picture.digest] for picture in old):
+            log.warning(
+                "The base's sums keep the old label of %s. Only a run without --base uses the new.",
+                count(changed, "picture"),
+            )

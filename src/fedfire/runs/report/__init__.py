@@ -1,0 +1,1 @@
+"""A finished run as a record, as sentences, and as a page with plots."""

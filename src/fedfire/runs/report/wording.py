@@ -1,0 +1,131 @@
+"""What a run must tell its user in words, alike on the terminal and in the report."""
+
+from fedfire.data.labels import CLASSES
+from fedfire.model.model_file import UNTRAINED, blind_spot
+from fedfire.privacy.noise import DELTA
+from fedfire.privacy.roster import SchemeName
+from fedfire.progress import count, some
+from fedfire.runs.report.record import RunRecord
+
+_COSTLY_TPR = 0.05
+
+_GUARANTEES: dict[SchemeName, tuple[str, str]] = {
+    "masked": (
+        "Each site's update, from outsiders, other sites and the coordinator. The coordinator"
+        " learns who took part and one sum a round, over at least {honest} that do not collude"
+        " with it.",
+        "The sum. The construction has no published proof in this exact form, and no independent"
+        " audit.",
+    ),
+    "threshold": (
+        "Each site's update, from outsiders and other sites, and from the coordinator until"
+        " {quorum} sites have uploaded.",
+        "Once {quorum} sites have uploaded, the coordinator can read each one's update. The dealer"
+        " can read any upload that it gets hold of.",
+    ),
+    "paillier": (
+        "Each site's update, from outsiders and from a coordinator that follows the rules.",
+        "The sum. Every site holds the one private key, and a coordinator that cheats can have a"
+        " single upload decrypted.",
+    ),
+    "plain": (
+        "Nothing but the pictures themselves.",
+        "Any update, from anyone who sees the messages.",
+    ),
+}
+
+
+def guarantee(record: RunRecord) -> tuple[str, str]:
+    """What the scheme hides, and what it does not."""
+    terms = record.terms
+    values = {"quorum": terms.quorum, "honest": count(terms.quorum - terms.colluders, "site")}
+    hides, shows = _GUARANTEES[terms.scheme]
+    return hides.format(**values), shows.format(**values)
+
+
+def what_sums_reveal(record: RunRecord) -> str:
+    plan = record.history.plan
+    if plan.epsilon is not None:
+        return (
+            f"Noise bounds what this run's sums reveal of any one picture to ε = {plan.epsilon:g},"
+            f" δ = {DELTA:g}. That protects a frame, not a scene seen in many frames."
+        )
+    if plan.recipe == "solve":
+        return (
+            "The sum gives class counts, each class's mean features, and the covariance among"
+            " events and among neutral pictures, for whole pictures and for patches. A class"
+            " is hidden only among the sites that hold it. A picture cannot be taken back out,"
+            " except by starting again."
+        )
+    return (
+        "Averaged weights can still reveal things about the pictures, and so can the differences"
+        " between rounds."
+    )
+
+
+def summary_of(record: RunRecord) -> str:
+    terms, recipe, cohort = record.terms, record.history.plan.recipe, record.history.sites_per_round
+    size = count(len(record.pictures), "site")
+    if record.on_one_machine:
+        total = sum(held[label] for held in record.pictures.values() for label in CLASSES)
+        size += f", {count(total, 'training picture')}"
+    if len(record.pictures) == 1:
+        return f"Recipe {recipe}: {size}. One site trains alone, so no scheme is needed."
+    return (
+        f"Recipe {recipe} under {terms.scheme}: {size}. A round needs {terms.quorum} of {cohort},"
+        f" so it survives {count(cohort - terms.quorum, 'dropout')}."
+    )
+
+
+def cautions(record: RunRecord) -> list[str]:
+    terms, history = record.terms, record.history
+    summed = [round for round in history.rounds if round.ok]
+    left_out = [
+        name for name in record.pictures if not any(name in round.sites for round in summed)
+    ]
+    said = {
+        "INSECURE: this run uses the paper's 1024-bit keys, which can be broken.": (
+            terms.insecure_paper_parameters
+        ),
+        "Scheme plain hides nothing: the coordinator reads each site's update.": (
+            terms.scheme == "plain" and len(record.pictures) > 1
+        ),
+        "With two sites in a sum, each can work out the other's update.": terms.quorum == 2,
+        "The base run's sums have no noise, so ε covers only the pictures added now.": (
+            history.plan.epsilon and None in history.base_epsilons
+        ),
+        blind_spot(record.classes or history.plan.classes): True,
+        _costly_threshold(record): True,
+        UNTRAINED: record.test and not summed,
+        f"This run added nothing from: {some(left_out)}.": record.test and summed and left_out,
+        "There are no test pictures, so the model is unmeasured.": record.test
+        and not record.test.pictures,
+    }
+    return [sentence for sentence, applies in said.items() if sentence and applies]
+
+
+def _costly_threshold(record: RunRecord) -> str | None:
+    """A few neutral pictures with high scores can push the threshold past many real fires."""
+    scores = record.history.verdict.validation if record.history.verdict else None
+    if (
+        not scores
+        or record.history.plan.epsilon
+        or scores.tpr is None
+        or scores.likeliest.tpr is None
+    ):
+        return None
+    if scores.likeliest.tpr - scores.tpr < _COSTLY_TPR:
+        return None
+    return (
+        f"At its threshold the model catches {percent(scores.tpr)} of validation's fire and smoke,"
+        f" against {percent(scores.likeliest.tpr)} at the likeliest class. A higher --target-fpr"
+        " would miss fewer fires."
+    )
+
+
+def percent(rate: float | None) -> str:
+    return "n/a" if rate is None else f"{rate:.1%}"
+
+
+def span(interval: tuple[float, float] | None) -> str:
+    return "n/a" if interval is None else f"{100 * interval[0]:.1f} to {100 * interval[1]:.1f}"

@@ -1,0 +1,1 @@
+"""Training with every party on one machine: `fedfire train` and `fedfire demo`."""

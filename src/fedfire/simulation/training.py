@@ -1,0 +1,162 @@
+"""Starting or resuming a run on one machine."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from fedfire.data.dataset import Dataset, fingerprint
+from fedfire.data.loading import Data, PathArgument, as_paths, load, without
+from fedfire.data.pictures import Picture
+from fedfire.errors import FedfireError, RunError, UsageError
+from fedfire.federation.checkpoint import Checkpoint
+from fedfire.parallel import cores
+from fedfire.progress import log
+from fedfire.recipes.interface import Recipe
+from fedfire.runs.execution import TrainResult, carry_on
+from fedfire.runs.folder import RunFolder, Setup
+from fedfire.runs.settings import Settings, for_resuming, read_config, resolve
+from fedfire.runs.start import check_backbone, new_recipe
+from fedfire.simulation.setup import Founding, sites_of
+
+Read = Callable[[Sequence[Path], str | None], Dataset]
+Wrap = Callable[[Recipe], Recipe]
+"""Lets a caller watch a recipe at work."""
+
+
+def train(
+    data: Data = (),
+    *,
+    out: PathArgument,
+    config: PathArgument | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    **settings: Any,
+) -> TrainResult:
+    """Train across the sites in `data`, and leave the model and its report in the folder `out`.
+
+    `settings` are the flags of `fedfire train`, with underscores for hyphens. The result has the
+    fields that `fedfire train --json` prints.
+    """
+    given = read_config(Path(config)) if config else {}
+    given |= {name: value for name, value in settings.items() if value is not None}
+    if resume and overwrite:
+        raise UsageError("--resume keeps a run and --overwrite replaces it. Choose one.")
+    folder = RunFolder(Path(out))
+    with folder.locked():
+        setup = folder.setup()
+        if setup and resume:
+            sources = as_paths(data)
+            if begun := folder.replacement.setup():
+                return _replace(folder, lambda new: _resume(new, begun, sources, given, load))
+            return _resume(folder, setup, sources, given, load)
+        if setup and not overwrite:
+            raise RunError(
+                f"{folder.path} holds a run already. Add --resume to go on with it or --overwrite"
+                " to replace it, or choose another --out."
+            )
+        if resume and not data:
+            raise RunError(f"There is no run to resume in {folder.path}. Check --out.")
+        return begin(folder, as_paths(data), resolve(given), load)
+
+
+def train_on(
+    pictures: Sequence[Picture], folder: RunFolder, given: Mapping[str, Any], wrap: Wrap
+) -> TrainResult:
+    """Start or resume a run on pictures that are already read."""
+
+    def read(*_: object) -> Dataset:
+        return Dataset(list(pictures), [], [], has_own_splits=True)
+
+    with folder.locked():
+        if setup := folder.setup():
+            return _resume(folder, setup, (), given, read, wrap)
+        return begin(folder, (), resolve(given), read, wrap)
+
+
+def begin(
+    folder: RunFolder,
+    sources: Sequence[Path],
+    settings: Settings,
+    read: Read,
+    wrap: Wrap = lambda recipe: recipe,
+) -> TrainResult:
+    if settings.base == folder.path.resolve():
+        raise UsageError("--base and --out are one folder. Give the new run a folder of its own.")
+    settings = settings.model_copy(update={"threads": settings.threads or cores()})
+    pictures = read(sources, settings.class_map).pictures
+    founding = Founding.check(settings, pictures)
+    data = tuple(source.resolve() for source in sources)
+    setup = Setup(data=data, data_fingerprint=fingerprint(pictures), settings=settings)
+    folder.drop_replacement()
+    if folder.has_results:
+        return _replace(folder, lambda new: _run(new, setup, founding, wrap))
+    return _run(folder, setup, founding, wrap)
+
+
+def _run(folder: RunFolder, setup: Setup, founding: Founding, wrap: Wrap) -> TrainResult:
+    """The settings are stored before the slow part, so that --resume finds them after a kill."""
+    settings, pictures = setup.settings, founding.pictures
+    folder.start(setup)
+    try:
+        founding.recipe.self_check()
+        readable = _readable(founding.recipe, pictures, settings)
+        if len(readable) < len(pictures):
+            founding = Founding.check(settings, readable)
+        founding.found(folder)
+    except FedfireError:
+        folder.abandon()
+        raise
+    return carry_on(folder, settings, wrap(founding.recipe), sites_of(readable, settings))
+
+
+def _replace(folder: RunFolder, run: Callable[[RunFolder], TrainResult]) -> TrainResult:
+    """The old run goes only once the new one is finished, and has learnt something."""
+    new = folder.replacement
+    try:
+        result = run(new)
+    except (FedfireError, OSError):
+        if not new.checkpoint.exists():
+            folder.drop_replacement()
+        else:
+            log.warning("The earlier run in %s stays until this one is finished.", folder.path)
+        raise
+    if not any(round.ok for round in result.rounds):
+        log.warning("The earlier run in %s stays, since this one learnt nothing.", folder.path)
+        return result
+    folder.take_replacement()
+    return result.model_copy(update={"model": folder.model, "report": folder.report})
+
+
+def _readable(recipe: Recipe, pictures: Sequence[Picture], settings: Settings) -> list[Picture]:
+    """They are prepared as they will be dealt out, since a mosaic is of one site's pictures."""
+    dealt = [picture for held in sites_of(pictures, settings).values() for picture in held]
+    return without(pictures, recipe.prepare(dealt))
+
+
+def _resume(
+    folder: RunFolder,
+    setup: Setup,
+    sources: Sequence[Path],
+    given: Mapping[str, Any],
+    read: Read,
+    wrap: Wrap = lambda recipe: recipe,
+) -> TrainResult:
+    settings, sources = for_resuming(setup.settings, given), sources or setup.data
+    folder.sweep()
+    if not folder.checkpoint.exists():
+        return begin(folder, sources, settings, read, wrap)
+    pictures = read(sources, settings.class_map).pictures
+    if fingerprint(pictures) != setup.data_fingerprint:
+        raise RunError(
+            f"The pictures or labels are not those that the run in {folder.path} began with. Put"
+            " them back as they were, or start a new run."
+        )
+    plan = Checkpoint.load(folder.checkpoint).history.plan
+    recipe = new_recipe(settings, sites_of(pictures, settings), plan.classes)
+    check_backbone(recipe.plan, plan, folder.path)
+    recipe.self_check()
+    readable = _readable(recipe, pictures, settings)
+    sites = sites_of(readable, settings)
+    if len(readable) < len(pictures):
+        recipe = new_recipe(settings, sites, plan.classes)
+    return carry_on(folder, settings, wrap(recipe), sites)

@@ -1,0 +1,194 @@
+"""A live camera's frames. No wait is endless, and no message quotes an address."""
+
+import io
+import re
+import time
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from http.client import HTTPException
+from typing import TYPE_CHECKING
+
+import av
+from av import VideoFrame
+
+from fedfire.data.frames import is_damaged
+from fedfire.data.video import MAX_FRAME_PIXELS, open_input, timed
+from fedfire.data.video_decoder import VideoDecoder
+from fedfire.watch.capture.deadline import FrameDeadline
+from fedfire.watch.capture.errors import (
+    LoginRefused,
+    NoSuchTransport,
+    StreamFault,
+    Unreachable,
+    WrongPassword,
+    fault_of,
+)
+from fedfire.watch.capture.http_stream import Body, fetched
+from fedfire.watch.capture.mjpeg import MAX_PICTURE_BYTES, pictures_in
+from fedfire.watch.capture.rtsp_relay import relayed
+from fedfire.watch.capture.usb import open_device
+from fedfire.watch.config.settings import Camera
+
+if TYPE_CHECKING:
+    from av.container import InputContainer
+
+__all__ = ["StreamFault", "frames_from"]
+
+TIMEOUT_S = 8
+_BEHIND_S = 10
+_NAP_S = 0.01
+_OPTIONS = {"max_pixels": str(MAX_FRAME_PIXELS), "analyzeduration": "500000"}
+_HTTP_OPTIONS = _OPTIONS | {
+    "format_whitelist": "png_pipe,bmp_pipe,webp_pipe,mpegts,flv,matroska,mov,dhav,h264,hevc",
+    "protocol_whitelist": "none",
+}
+_RTSP_OPTIONS = _OPTIONS | {
+    "format_whitelist": "rtsp,mpegts",
+    "protocol_whitelist": "rtsp,rtp,tcp,udp",
+    "allowed_media_types": "video",
+    "buffer_size": str(2**22),  # Over UDP, a key frame comes in one burst.
+}
+_TRANSPORTS = {"tcp": "tcp", "udp": "udp+udp_multicast"}
+_FFMPEG_HAS_SHA_DIGEST = av.library_versions["libavformat"] >= (63, 16)
+_OTHER_FORMAT = re.compile(rb"(?s)\x89PNG|BM|RIFF|G|FLV|\x1aE|\0\0\0?\x01|....ftyp")
+"""How the formats above begin. A camera may send any of them under a JPEG's name."""
+_MJPEG = re.compile(rb"(?i)\s*(--|content-|\xff\xd8)")
+
+Frames = Generator[tuple[VideoFrame, float], None, None]
+
+
+def frames_from(camera: Camera) -> Frames:
+    """One connection's frames, each with how far it lags. A snapshot address gives just one."""
+    read = {"rtsp": _over_rtsp, "http": _over_http, "device": _from_device}[camera.source.kind]
+    with _as_faults():
+        yield from read(camera)
+
+
+@contextmanager
+def _as_faults() -> Iterator[None]:
+    try:
+        yield
+    except (av.FFmpegError, OSError, HTTPException) as error:
+        raise fault_of(error) from None
+
+
+def _over_rtsp(camera: Camera) -> Frames:
+    """TCP loses no packets, so UDP is for a camera that answers but gives no video over TCP."""
+    if camera.transport != "auto" or camera.source.is_secure:
+        yield from _logged_in(camera, "udp" if camera.transport == "udp" else "tcp")
+        return
+    faults = []
+    for transport in ("tcp", "udp"):
+        has_frames = False
+        try:
+            for frame in _logged_in(camera, transport):
+                has_frames = True
+                yield frame
+        except StreamFault as fault:
+            if has_frames or isinstance(fault, LoginRefused | Unreachable):
+                raise
+            faults.append(fault)
+        if has_frames:
+            return
+    if faults:
+        raise min(faults, key=lambda fault: isinstance(fault, NoSuchTransport))
+
+
+def _logged_in(camera: Camera, transport: str) -> Frames:
+    """FFmpeg knows the quirks of many cameras, so it goes by itself wherever it can."""
+    is_direct = not camera.source.is_secure
+    if is_direct:
+        try:
+            yield from _rtsp_frames(camera.source.target, transport)
+            return
+        except WrongPassword as refusal:
+            if _FFMPEG_HAS_SHA_DIGEST:
+                raise
+            doubted = refusal
+    relay = None
+    try:
+        with _as_faults(), relayed(camera, TIMEOUT_S, is_retry=is_direct) as relay:
+            try:
+                yield from _rtsp_frames(relay.address, transport)
+            except StreamFault as fault:
+                raise relay.fault or fault from None
+    except StreamFault as fault:
+        if is_direct and not (isinstance(fault, LoginRefused) or (relay and relay.is_let_in)):
+            raise doubted from None
+        raise
+
+
+def _rtsp_frames(address: str, transport: str) -> Frames:
+    options = _RTSP_OPTIONS | {"rtsp_transport": _TRANSPORTS[transport]}
+    least_s = float("inf")
+    with _as_faults(), open_input(address, timeout=TIMEOUT_S, options=options) as container:
+        try:
+            for time_ms, frame in _in_time(container, FrameDeadline(TIMEOUT_S)):
+                offset_s = time.monotonic() - time_ms / 1000
+                # Only RTSP has true timestamps. The slack allows for a camera's slow clock.
+                least_s = min(least_s + 1e-3, offset_s)
+                if offset_s - least_s > _BEHIND_S:
+                    raise StreamFault("its frames come too late to be of use")
+                yield frame, offset_s - least_s
+        except av.error.ExitError:
+            raise StreamFault("it sends no video") from None
+
+
+def _over_http(camera: Camera) -> Frames:
+    deadline = FrameDeadline(TIMEOUT_S)
+    with fetched(camera, deadline) as body:
+        try:
+            read = _jpeg_frames if _is_mjpeg(camera, body) else _container_frames
+            yield from read(body, deadline)
+        except av.FFmpegError:
+            if not body.fault:
+                raise
+        if body.fault:
+            raise body.fault
+
+
+def _is_mjpeg(camera: Camera, body: Body) -> bool:
+    is_named = re.search("multipart|jpe?g", body.content_type) or re.search(
+        r"(?i)\.m?jpe?g(\?|$)", camera.source.target
+    )
+    return bool(_MJPEG.match(body.head) or (is_named and not _OTHER_FORMAT.match(body.head)))
+
+
+def _jpeg_frames(body: Body, deadline: FrameDeadline) -> Frames:
+    """FFmpeg's readers need sound boundaries, or else hold several pictures back at the start."""
+    decoder = VideoDecoder.for_jpeg(MAX_FRAME_PIXELS)
+    for picture in pictures_in(iter(body.read, b"")):
+        packet = av.Packet(len(picture))  # This, unlike bytes, has the padding that decoders need.
+        packet.update(picture)
+        for frame in decoder.decode(packet):
+            yield frame, 0
+            deadline.renew(not is_damaged(frame))
+
+
+def _container_frames(body: Body, deadline: FrameDeadline) -> Frames:
+    # A short MP4 may have its index at its end.
+    is_clip = body.head[4:8] == b"ftyp" and 0 < (body.length or 0) <= MAX_PICTURE_BYTES
+    file = io.BytesIO(b"".join(iter(body.read, b""))) if is_clip else body
+    with open_input(file, options=_HTTP_OPTIONS) as container:
+        for _, frame in _in_time(container, deadline):
+            yield frame, 0
+
+
+def _from_device(camera: Camera) -> Frames:
+    with open_device(camera, TIMEOUT_S) as container:
+        for _, frame in _in_time(container, FrameDeadline(TIMEOUT_S)):
+            yield frame, 0
+
+
+def _in_time(
+    container: "InputContainer", deadline: FrameDeadline
+) -> Iterator[tuple[int, VideoFrame]]:
+    while True:
+        try:
+            for time_ms, frame in timed(container, on_packet=lambda undecoded: deadline.check()):
+                yield time_ms, frame
+                deadline.renew(not is_damaged(frame))
+            return
+        except BlockingIOError:  # AVFoundation does not wait for its next frame.
+            deadline.check()
+            time.sleep(_NAP_S)

@@ -1,0 +1,156 @@
+"""Scoring the whole watch on labelled clips: events caught, time to alarm, and false alarms."""
+
+import statistics
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from fedfire.data.class_map import ClassMap
+from fedfire.data.clips import is_clip
+from fedfire.data.labels import Label
+from fedfire.data.layouts.documents import number
+from fedfire.data.layouts.manifest import COLUMNS
+from fedfire.data.layouts.tables import read_table
+from fedfire.data.layouts.written_paths import Paths
+from fedfire.errors import DataError
+from fedfire.model.predictor import Scanner
+from fedfire.progress import log, track
+from fedfire.storage.records import Record
+
+
+class Clip(Record):
+    path: str
+    label: Label
+    onset_s: float | None
+
+
+class ClipScore(Clip):
+    seconds: float
+    alarms_s: tuple[float, ...]
+    """When each alarm began."""
+    faults: tuple[str, ...]
+    looks: int
+    """The frames that were scored."""
+    fps_guessed: bool = False
+    """The clip states no frame rate, so its times may be wrong."""
+
+    @property
+    def delay_s(self) -> float | None:
+        """An alarm that began before the onset is a false one, and catches nothing."""
+        onset_s = self.onset_s
+        if onset_s is None:
+            return None
+        return next((time_s - onset_s for time_s in self.alarms_s if time_s >= onset_s), None)
+
+    @property
+    def quiet_s(self) -> float:
+        return self.seconds if self.onset_s is None else min(self.onset_s, self.seconds)
+
+    @property
+    def false_alarms(self) -> int:
+        return sum(self.onset_s is None or time_s < self.onset_s for time_s in self.alarms_s)
+
+
+class ClipScores(Record):
+    events: int
+    caught: int
+    early: int
+    """Event clips that alarmed before their onset."""
+    median_delay_s: float | None
+    neutral: int
+    neutral_alarmed: int
+    quiet_hours: float
+    false_alarms: int
+    false_alarms_per_hour: float | None
+    clips: tuple[ClipScore, ...]
+
+
+def lists_clips(data: Path) -> bool:
+    """Whether this is a manifest of clips alone."""
+    try:
+        paths = [cells["path"] for _, cells in _rows(data)] if data.is_file() else []
+    except DataError:
+        return False
+    return bool(paths) and all(is_clip(Path(path)) for path in paths if path)
+
+
+def evaluate_clips(
+    manifest: Path, scanner: Scanner, class_map: str | None, fps: float | None = None
+) -> ClipScores:
+    listed = clips_in(manifest, class_map)
+    watched = track(listed, "Watching", len(listed))
+    scores = summed_up([watch_clip(clip, scanner, fps) for clip in watched])
+    if scores.quiet_hours < 24:
+        quiet_s = 3600 * scores.quiet_hours
+        log.warning("%.0f s of quiet footage cannot tell the false alarms of a day.", quiet_s)
+    return scores
+
+
+def summed_up(clips: Sequence[ClipScore]) -> ClipScores:
+    events = [clip for clip in clips if clip.onset_s is not None]
+    delays = [delay_s for clip in events if (delay_s := clip.delay_s) is not None]
+    hours = sum(clip.quiet_s for clip in clips) / 3600
+    false_alarms = sum(clip.false_alarms for clip in clips)
+    return ClipScores(
+        events=len(events),
+        caught=len(delays),
+        early=sum(bool(clip.false_alarms) for clip in events),
+        median_delay_s=round(statistics.median(delays), 3) if delays else None,
+        neutral=len(clips) - len(events),
+        neutral_alarmed=sum(bool(clip.alarms_s) for clip in clips if clip.onset_s is None),
+        quiet_hours=hours,
+        false_alarms=false_alarms,
+        false_alarms_per_hour=false_alarms / hours if hours else None,
+        clips=tuple(clips),
+    )
+
+
+def _rows(manifest: Path) -> Iterator[tuple[int, dict[str, str]]]:
+    wanted = {name: COLUMNS[name] for name in ("path", "label", "onset_s")}
+
+    def is_header(names: set[str]) -> bool:
+        return all(names.intersection(wanted[name]) for name in ("path", "label"))
+
+    table = read_table(manifest, is_header, "'path' and 'label'")
+    return table.rows(table.columns(wanted))
+
+
+def clips_in(manifest: Path, class_map: str | None) -> list[Clip]:
+    paths, sense, clips = Paths(manifest), ClassMap(class_map), []
+    for line, cells in _rows(manifest):
+        where, label = f"{manifest}, line {line}", sense(cells["label"])
+        if label is None or not cells["path"]:
+            raise DataError(f"{where} needs a path, and fire, smoke or neutral as its label.")
+        if not (path := paths.find(cells["path"])).is_file():
+            raise DataError(f"{where}: there is no file at {path}. Check the path.")
+        if label != "skip":
+            onset_s = None if label == "neutral" else _onset(where, cells.get("onset_s"))
+            clips.append(Clip(path=str(path), label=label, onset_s=onset_s))
+    return clips
+
+
+def _onset(where: str, text: str | None) -> float:
+    try:
+        return max(0.0, number(text or "0"))
+    except ValueError as error:
+        raise DataError(f"{where}: the onset {text!r} is no number of seconds.") from error
+
+
+def watch_clip(clip: Clip, scanner: Scanner, fps: float | None = None) -> ClipScore:
+    from fedfire.watch.config.settings import Camera, checked
+    from fedfire.watch.config.source import Source
+    from fedfire.watch.pipeline.camera_pipeline import Report
+    from fedfire.watch.replay import replay
+
+    reports: list[Report] = []
+    source = Source("file", clip.path, clip.path, "clip")
+    camera = checked(Camera, {"name": "clip", "source": source, "fps": fps}, "The command line")
+    replayed = replay(camera, scanner, reports.append)
+    said = [report.happening for report in reports]
+    return ClipScore(
+        **clip.model_dump(),
+        seconds=replayed.length_s,
+        fps_guessed=replayed.is_rate_guessed,
+        looks=len(replayed.looks),
+        alarms_s=tuple(each.time_s for each in said if each.kind == "alarm_start"),
+        faults=tuple(each.label for each in said if each.kind == "fault_start"),
+    )

@@ -1,0 +1,1 @@
+"""What a watch is told: cameras, destinations, masks, calibration and the model."""

@@ -1,0 +1,136 @@
+"""The models in a state folder: the one in use, the one before it, and the console's choice.
+
+Each file is named by its hash. The watch writes `loaded.json` and the console `choice.json`.
+"""
+
+import hashlib
+import re
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from fedfire.detector.exported import SUFFIX, is_export
+from fedfire.errors import ModelError
+from fedfire.model import model_file
+from fedfire.model.predictor import Scanner
+from fedfire.model.self_check import probe
+from fedfire.model.starter import model_path
+from fedfire.storage.atomic import PRIVATE, write_atomically
+from fedfire.storage.records import Record, load_record, store_record
+
+_FOLDER_NAME, _NAME = "models", r"^[0-9a-f]{32}\.(safetensors|onnx)$"
+ModelName = Annotated[str, Field(pattern=_NAME)]
+
+_SPARED_S = 86_400
+"""The console may still be weighing up a model that came lately."""
+
+
+class Choice(Record):
+    format: Literal["choice"] = "choice"
+    version: Literal[1] = 1
+    model: ModelName
+    instead_of: ModelName
+    """The configured model at the time. When that changes, it is the later choice, and wins."""
+
+
+class Loaded(Record):
+    format: Literal["loaded"] = "loaded"
+    version: Literal[1] = 1
+    current: ModelName
+    previous: ModelName | None = None
+    configured: ModelName
+    backbone: Path | None = None
+
+
+def file_of(given: Path | None) -> Path:
+    path = model_path(given)
+    return path / model_file.FILE_NAME if path.is_dir() else path
+
+
+def name_of(content: bytes, exported: bool) -> str:
+    return _named(hashlib.sha256(content).hexdigest(), exported)
+
+
+def name_of_file(file: Path) -> str:
+    model_file.check_model_size(file)
+    with file.open("rb") as opened:
+        return _named(hashlib.file_digest(opened, "sha256").hexdigest(), is_export(file))
+
+
+def _named(sha256: str, exported: bool) -> str:
+    return sha256[:32] + (SUFFIX if exported else ".safetensors")
+
+
+def open_checked(file: Path, backbone: Path | None) -> Scanner:
+    """For a model that is to take a working one's place."""
+    scanner = Scanner.open(file, backbone)
+    is_shelved = file.parent.name == _FOLDER_NAME and re.match(_NAME, file.name)
+    if is_shelved and name_of_file(file) != file.name:
+        raise ModelError(f"{file} is damaged: it has changed since it was stored. Offer it again.")
+    if model_file.UNTRAINED in scanner.card.warnings():
+        raise ModelError(model_file.UNTRAINED)
+    if not np.isfinite(scanner.sight(probe()).look.logits).all():
+        raise ModelError("The model fails its self-check: it gives no number. Train again.")
+    return scanner
+
+
+class Shelf:
+    def __init__(self, state: Path) -> None:
+        self.folder = state / _FOLDER_NAME
+        self.choice_file, self._loaded_file = (
+            self.folder / "choice.json",
+            self.folder / "loaded.json",
+        )
+
+    def put(self, content: bytes, exported: bool) -> str:
+        """A watch must not wait for the disk here. The name shows whether the file is whole."""
+        self.folder.mkdir(mode=0o700, exist_ok=True)
+        name = name_of(content, exported)
+        write_atomically(self.folder / name, content, PRIVATE, durable=False)
+        return name
+
+    def holds(self, name: str) -> bool:
+        """Whether it has an undamaged copy."""
+        return (self.folder / name).is_file() and name_of_file(self.folder / name) == name
+
+    def put_file(self, file: Path) -> str:
+        model_file.check_model_size(file)
+        return self.put(file.read_bytes(), is_export(file))
+
+    def choice(self) -> Choice | None:
+        file = self.choice_file
+        return load_record(Choice, file, "Delete it.") if file.exists() else None
+
+    def choose(self, name: str, configured: str) -> None:
+        if (file := self.folder / name).is_file():  # It may be the only copy, and must now last.
+            write_atomically(file, file.read_bytes(), PRIVATE)
+        store_record(self.choice_file, Choice(model=name, instead_of=configured), PRIVATE)
+
+    def wanted(self, configured: str) -> str:
+        choice = self.choice()
+        return choice.model if choice and choice.instead_of == configured else configured
+
+    def loaded(self) -> Loaded | None:
+        file = self._loaded_file
+        return load_record(Loaded, file, "Delete it.") if file.exists() else None
+
+    def note(self, current: str, configured: str, backbone: Path | None) -> None:
+        """Also removes the models that nothing names any more."""
+        previous = None
+        with suppress(ModelError):  # A power cut can leave it empty, and it is written anew.
+            if before := self.loaded():
+                previous = before.previous if before.current == current else before.current
+        place = backbone and backbone.resolve()
+        loaded = Loaded(current=current, previous=previous, configured=configured, backbone=place)
+        content = loaded.model_dump_json(indent=1).encode()
+        write_atomically(self._loaded_file, content, PRIVATE, durable=False)
+        if current == configured and (choice := self.choice()) and choice.instead_of != configured:
+            self.choice_file.unlink()  # Or it would come back with the file that it once replaced.
+        named = {current, previous, configured, self.wanted(configured)}
+        for file in (*self.folder.glob("*.safetensors"), *self.folder.glob(f"*{SUFFIX}")):
+            if file.name not in named and time.time() - file.stat().st_mtime > _SPARED_S:
+                file.unlink()

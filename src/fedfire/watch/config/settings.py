@@ -1,0 +1,252 @@
+"""What to watch and whom to tell: the TOML file of `fedfire watch`."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+from urllib.parse import quote
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    FilePath,
+    SecretStr,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
+
+from fedfire.errors import UsageError
+from fedfire.storage.records import Record, did_you_mean, what_is_wanted
+from fedfire.storage.settings_file import read_toml
+from fedfire.watch.config.masks import Polygon, polygons
+from fedfire.watch.config.source import Source
+
+MAX_CAMERAS = 256
+_MAX_BYTES = 2**20
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
+_PATHS = ("model", "backbone", "state", "path", "ca_file")
+_PLURALS = {"cameras": "camera", "webhooks": "webhook", "mask": "masks"}
+
+R = TypeVar("R", bound=Record)
+
+
+def _printable(name: str) -> str:
+    if not name.isprintable():
+        raise ValueError("it must be one line of plain text")
+    return name
+
+
+def _web(url: SecretStr) -> SecretStr:
+    if not re.fullmatch(r"https?://[^\s/?#]+\S*", url.get_secret_value(), re.IGNORECASE):
+        raise ValueError("it must be an address that begins with http:// or https://")
+    return url
+
+
+def _bare_host(host: str) -> str:
+    if not re.fullmatch(r"[\w.-]+|[0-9a-fA-F]*(:[0-9a-fA-F]*){2,}", host):
+        raise ValueError("it must be a name or an IP address alone; port is a setting of its own")
+    return host
+
+
+def _mqtt_version(written: object) -> str:
+    text = str(written).strip().lower().removeprefix("v")
+    return {"5.0": "5", "311": "3.1.1"}.get(text, text)
+
+
+def _sha256(text: object) -> str:
+    """As a browser or `openssl x509 -fingerprint -sha256` shows it."""
+    digits = re.sub(r"^sha-?256[^=:]*[=:]|[\s:-]", "", str(text).strip().lower())
+    if not re.fullmatch("[0-9a-f]{64}", digits):
+        raise ValueError("it must be a certificate's SHA-256 fingerprint, of 64 hexadecimal digits")
+    return digits
+
+
+def _lower(text: object) -> str:
+    return str(text).lower()
+
+
+Name = Annotated[
+    str, BeforeValidator(str), Field(min_length=1, max_length=64), AfterValidator(_printable)
+]
+Sensitivity = Annotated[float, Field(ge=-5, le=3)]
+WebAddress = Annotated[SecretStr, AfterValidator(_web)]
+
+
+class Camera(Record):
+    name: Name
+    source: Source
+    sensitivity: Sensitivity | None = None
+    """Added to the logit of each score. None leaves it to a calibration, or else at 0."""
+    night_sensitivity: Sensitivity | None = None
+    rate: float = Field(default=1, ge=0.2, le=30)
+    masks: Annotated[tuple[Polygon, ...], BeforeValidator(polygons)] = ()
+    persist_s: float = Field(default=2, ge=0.5, le=600)
+    clear_s: float = Field(default=15, ge=1, le=3600)
+    repeat_s: float = Field(default=300, ge=5)
+    frozen_s: float = Field(default=18, ge=5)
+    moves: bool = False
+    """The camera pans, tilts or patrols, so a changed view is no fault."""
+    ca_file: FilePath | None = None
+    fingerprint: Annotated[str, BeforeValidator(_sha256)] | None = None
+    """Of the one certificate that is accepted, whatever its name, issuer and dates."""
+    transport: Annotated[Literal["auto", "tcp", "udp"], BeforeValidator(_lower)] = "auto"
+    fps: float | None = Field(default=None, ge=0.01, le=1000)
+    """Of a file that has no timestamps, or the rate to ask of a USB camera."""
+
+    @field_validator("fingerprint", "transport")
+    @classmethod
+    def _suits_the_source(cls, value: str | None, known: ValidationInfo) -> str | None:
+        source: Source | None = known.data.get("source")
+        if source and source.is_live:
+            if known.field_name == "fingerprint" and value and not source.is_secure:
+                raise ValueError("it needs a source that begins with https:// or rtsps://")
+            if value == "udp" and (source.kind != "rtsp" or source.is_secure):
+                raise ValueError("udp is not encrypted, and is for rtsp:// sources alone")
+        return value
+
+
+class JsonLines(Record):
+    kind: Literal["jsonl"] = "jsonl"
+    name: Name
+    path: Path
+
+
+class Webhook(Record):
+    kind: Literal["webhook"] = "webhook"
+    name: Name
+    url: WebAddress
+    secret: SecretStr = Field(min_length=16)
+    ca_file: FilePath | None = None
+
+
+class Mqtt(Record):
+    kind: Literal["mqtt"] = "mqtt"
+    name: Name
+    host: Annotated[str, AfterValidator(_bare_host)]
+    port: int | None = Field(default=None, ge=1, le=65535)
+    tls: bool = False
+    ca_file: FilePath | None = None
+    username: str | None = None
+    password: SecretStr | None = None
+    topic: str = Field(default="fedfire", pattern=r"^[\w-]+(/[\w-]+)*$")
+    discovery: str = Field(default="homeassistant", pattern=r"^([\w-]+(/[\w-]+)*)?$")
+    version: Annotated[Literal["5", "3.1.1"], BeforeValidator(_mqtt_version)] = "5"
+    """Never chosen by trial, since a 3.1.1 broker drops a message that it refuses in silence."""
+    retain: bool = True
+
+
+class Apprise(Record):
+    kind: Literal["apprise"] = "apprise"
+    name: Name
+    url: SecretStr
+    snapshot: bool = False
+
+
+Address = JsonLines | Webhook | Mqtt | Apprise
+_DESTINATIONS: dict[str, type[Address]] = {
+    "jsonl": JsonLines,
+    "webhook": Webhook,
+    "mqtt": Mqtt,
+    "apprise": Apprise,
+}
+
+
+class Config(Record):
+    cameras: tuple[Camera, ...] = Field(default=(), max_length=MAX_CAMERAS)
+    destinations: tuple[Address, ...] = ()
+    model: Path | None = None
+    backbone: Path | None = None
+    state: Path | None = None
+    quota_mb: int = Field(default=2000, ge=10)
+    heartbeat: WebAddress | None = None
+    heartbeat_s: float = Field(default=60, ge=1)
+    metrics: Annotated[str, BeforeValidator(str)] | None = None
+
+
+def read_config(file: Path) -> Config:
+    top = _table(read_toml(file, _MAX_BYTES), str(file), file.parent)
+    cameras: list[Camera] = []
+    for where, table in _tables(top, "camera", file):
+        if not isinstance(text := table.pop("source", None), str):
+            raise UsageError(f'{where} has no source. Add a line such as source = "rtsp://...".')
+        password = table.pop("password", None)
+        try:
+            source = Source.parse(text, file.parent, None if password is None else str(password))
+        except UsageError as error:
+            raise UsageError(f"{where}: {error}") from error
+        if password is not None and "@" not in text:
+            raise UsageError(f"{where} has a password and no user name. Write rtsp://user@host/...")
+        cameras.append(camera_of(source, table, cameras, where))
+    destinations = [
+        checked(form, {"name": kind if at == 1 else f"{kind}-{at}", **table}, where)
+        for kind, form in _DESTINATIONS.items()
+        for at, (where, table) in enumerate(_tables(top, kind, file), 1)
+    ]
+    if len({destination.name for destination in destinations}) < len(destinations):
+        raise UsageError(f"{file} gives two destinations one name. Rename one.")
+    top.setdefault("state", file.parent / "state")
+    return checked(Config, {**top, "cameras": cameras, "destinations": destinations}, str(file))
+
+
+def camera_of(
+    source: Source, values: Mapping[str, Any], others: list[Camera], where: str
+) -> Camera:
+    taken = {camera.name.casefold() for camera in others}
+    stem = "".join(filter(str.isprintable, source.name))[:56] or "camera"
+    names = (stem if number == 1 else f"{stem}-{number}" for number in range(1, len(taken) + 2))
+    unused = next(name for name in names if name.casefold() not in taken)
+    camera = checked(Camera, {"name": unused, **values, "source": source}, where)
+    if camera.name.casefold() in taken:
+        raise UsageError(f"{where}: there is a camera named {camera.name!r} already. Rename one.")
+    return camera
+
+
+def checked(form: type[R], values: Mapping[str, Any], where: str) -> R:
+    """The message never quotes a value, which may be a secret."""
+    for name in values.keys() - form.model_fields.keys():
+        known = [*form.model_fields, *(["camera", *_DESTINATIONS] if form is Config else [])]
+        hint = did_you_mean(name, known, "See the manual's page on watching.")
+        raise UsageError(f"{where} has no setting {name!r}. {hint}")
+    try:
+        return form(**values)
+    except ValidationError as error:
+        name, why = what_is_wanted(error)
+        raise UsageError(f"{where}: check {name}: {why}.") from None
+
+
+def _tables(top: dict[str, Any], kind: str, file: Path) -> list[tuple[str, dict[str, Any]]]:
+    found = top.pop(kind, [])
+    listed = found if isinstance(found, list) else [found]
+    if not all(isinstance(table, dict) for table in listed):
+        raise UsageError(f"In {file}, {kind} must be a table. Put its lines under [[{kind}]].")
+    places = (f"{file}, {kind} {number}" for number in range(1, len(listed) + 1))
+    return [(at, _table(table, at, file.parent)) for at, table in zip(places, listed, strict=True)]
+
+
+def _table(table: Mapping[str, Any], where: str, folder: Path) -> dict[str, Any]:
+    """Keys in any case, `${NAME}` from the environment, and paths from the file's own folder."""
+    values: dict[str, Any] = {}
+    for key, value in table.items():
+        name = key.lower().replace("-", "_")
+        name = _PLURALS.get(name, name)
+        if name in values:
+            raise UsageError(f"{where} sets {name} twice. Remove one.")
+        if isinstance(value, str):
+            value = _expanded(value, where, in_address=name in ("source", "url"))
+            if name in _PATHS and (name, value.lower()) != ("model", "starter"):
+                value = folder / Path(value).expanduser()
+        values[name] = value
+    return values
+
+
+def _expanded(text: str, where: str, in_address: bool) -> str:
+    def value(found: re.Match[str]) -> str:
+        if not (held := os.environ.get(found[1])):
+            raise UsageError(f"{where} needs the environment variable {found[1]}. Set it.")
+        in_login = in_address and "://" in text[: found.start()] and "@" in text[found.end() :]
+        return quote(held, safe="") if in_login else held
+
+    return _VARIABLE.sub(value, text)

@@ -1,1 +1,0 @@
-"""Reaching a live camera: its transport, its certificate and its login."""

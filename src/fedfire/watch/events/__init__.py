@@ -1,0 +1,1 @@
+"""Alarm and fault events, and storing them with their pictures and clips."""

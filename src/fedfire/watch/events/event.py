@@ -1,0 +1,112 @@
+"""An event, as it is printed, stored and delivered."""
+
+import json
+from datetime import UTC, datetime
+from typing import Self
+
+from fedfire.model.heat_maps import Place
+from fedfire.storage.records import Record
+from fedfire.watch.events.transition import Kind
+
+_ENDS = {
+    "clear": "is over",
+    "camera blind": "is UNKNOWN, since the camera has gone blind",
+    "camera moved": "is UNKNOWN, since the camera has been turned away",
+    "masked": "is UNKNOWN, since a mask now covers its place",
+    "model changed": "is UNKNOWN, since the model was changed and the new one does not see it",
+    "settings changed": "is UNKNOWN, since the camera's sensitivity was lowered",
+    "new view": "is closed, since the camera has kept its new view. The OLD VIEW IS NOT WATCHED",
+    "watch stopped": "is UNKNOWN, since fedfire has stopped",
+    "watch restarted": "is UNKNOWN, since fedfire was restarted",
+    "end of file": "lasts to the end of the file",
+}
+_UPDATES = {
+    "flame": "smoke has turned to flame",
+    "new place": "in a new place",
+    "again": "flaring up again",
+    "repeat": "still",
+}
+
+
+class Area(Record):
+    label: str
+    x0: float
+    y0: float
+    x1: float
+    y1: float
+
+    @classmethod
+    def of(cls, place: Place) -> Self:
+        return cls(label=place.label, x0=place.x0, y0=place.y0, x1=place.x1, y1=place.y1)
+
+
+class Detail(Record):
+    """What is stored beside an alarm's event, and is not delivered."""
+
+    scores: tuple[tuple[float, float], ...]
+    """The time and score of the looks that led up to it."""
+    threshold: float
+    """With the camera's sensitivity allowed for."""
+    sensitivity: float
+    frames: tuple[str, ...] = ()
+    """The last few that the model saw, with nothing drawn on them. Paths, as for the snapshot."""
+
+
+class Event(Record):
+    event: Kind
+    id: str
+    """Of this event alone. A second delivery has the same."""
+    incident: str
+    """The id of the event that began this alarm or fault."""
+    utc: str
+    camera: str | None
+    time_s: float
+    label: str
+    reason: str | None = None
+    score: float | None = None
+    boxes: tuple[Area, ...] = ()
+    snapshot: str | None = None
+    clip: str | None = None
+    """Paths from the state folder. A clip is written some seconds after its event."""
+
+    @property
+    def is_alarm(self) -> bool:
+        return self.event.startswith("alarm")
+
+    @property
+    def is_end(self) -> bool:
+        return self.event.endswith("_end")
+
+    @property
+    def subject(self) -> tuple[str | None, str]:
+        """What it is about: a camera's alarm, or one of its faults. One is open at a time."""
+        return self.camera, "alarm" if self.is_alarm else self.label
+
+    def to_json(self) -> str:
+        return json.dumps(self.model_dump(mode="json"))
+
+    def sentence(self) -> str:
+        where, reason = self.camera or "fedfire", self.reason or ""
+        if reason == "test":
+            return "TEST of fedfire's alarm. There is no fire."
+        if self.event == "alarm_end":
+            return f"{where}: the {self.label} alarm {_ending(reason)}."
+        if self.is_alarm:
+            news = f" ({_UPDATES.get(reason, reason)})" if reason else ""
+            return f"{where}: {self.label.upper()}{news}."
+        if self.event == "fault_start":
+            return f"{where}: FAULT ({self.label}): {reason}."
+        return f"{where}: the fault ({self.label}) {_ending(reason or 'clear')}."
+
+
+def _ending(reason: str) -> str:
+    """A stored event may come from a later release, with a reason that this one does not know."""
+    return _ENDS.get(reason, f"is UNKNOWN ({reason or 'no reason was given'})")
+
+
+def utc_text(time_s: float) -> str:
+    return (
+        datetime.fromtimestamp(time_s, UTC)
+        .isoformat(timespec="milliseconds")
+        .replace("+00:00", "Z")
+    )

@@ -1,0 +1,51 @@
+"""What the rules say: an alarm or a fault begins, changes or ends."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from fedfire.model.heat_maps import Place
+
+Kind = Literal["alarm_start", "alarm_update", "alarm_end", "fault_start", "fault_end"]
+
+
+@dataclass(frozen=True)
+class Happening:
+    kind: Kind
+    label: str
+    """`fire` or `smoke`; of a fault, what is wrong."""
+    time_s: float
+    reason: str | None = None
+    score: float | None = None
+    boxes: tuple[Place, ...] = ()
+
+    @property
+    def is_alarm(self) -> bool:
+        return self.kind.startswith("alarm")
+
+
+class Fault:
+    """A condition that is a fault once it has held for a while, and over once it has not."""
+
+    def __init__(self, label: str, after_s: float = 0, over_s: float = 0) -> None:
+        self.label = label
+        self.is_open = False
+        self._waits_s = {False: after_s, True: over_s}
+        self._since_s: float | None = None
+
+    def note(self, present: bool, time_s: float, reason: str | None = None) -> list[Happening]:
+        if present == self.is_open:
+            self._since_s = None
+            return []
+        if self._since_s is None:
+            self._since_s = time_s
+        if time_s - self._since_s < self._waits_s[self.is_open]:
+            return []
+        self.is_open, self._since_s = present, None
+        if present:
+            return [Happening("fault_start", self.label, time_s, reason)]
+        return [Happening("fault_end", self.label, time_s)]
+
+    def end(self, time_s: float, reason: str) -> list[Happening]:
+        """It is given up, though nothing was mended."""
+        was_open, self.is_open, self._since_s = self.is_open, False, None
+        return [Happening("fault_end", self.label, time_s, reason)] if was_open else []

@@ -1,0 +1,189 @@
+"""Makes events of reports, and hands each to the destinations, the recorder and the output."""
+
+import queue
+import threading
+import time
+import uuid
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from itertools import count as numbers
+
+from fedfire.progress import count, log
+from fedfire.threads import join_within, start_thread, wait_until
+from fedfire.watch.events.event import Area, Event, utc_text
+from fedfire.watch.events.evidence import Evidence
+from fedfire.watch.events.recorder import Recorder
+from fedfire.watch.events.snapshots import Snapshots, snapshot_of
+from fedfire.watch.events.store import Entry, Receipt
+from fedfire.watch.events.transition import Fault, Happening, Kind
+from fedfire.watch.notify.interface import Destination
+from fedfire.watch.notify.worker import LABEL, DeliveryWorker
+from fedfire.watch.pipeline.camera_pipeline import Report
+
+_TICK_S = 0.25
+_SNAPSHOT_S = 0.25
+"""The longest that an event waits for its snapshot's file, and only if no other alarm waits."""
+
+
+class EventDispatcher:
+    """It never touches the disk or the network itself, so neither can hold up an alarm."""
+
+    def __init__(
+        self,
+        show: Callable[[Event], None],
+        recorder: Recorder | None = None,
+        destinations: Sequence[Destination] = (),
+        snapshots: Snapshots | None = None,
+        takes_over: bool = True,
+    ) -> None:
+        """`takes_over` delivers what the last watch owed, and ends what it left open."""
+        self._show, self._recorder, self._snapshots = show, recorder, snapshots
+        self._reports: queue.PriorityQueue[tuple[bool, int, Report]] = queue.PriorityQueue()
+        self._numbers, self._lock, self._closed = numbers(), threading.Lock(), threading.Event()
+        self._open: dict[tuple[str | None, str], Event] = {}
+        """The first event of each open alarm and fault, by its subject."""
+        self._untold: dict[str, Event] = {}
+        """The open faults that no destination has taken yet, by their ids."""
+        self._remote = {each.name for each in destinations if not each.is_local}
+        self._takes_over = takes_over
+        self.workers = [DeliveryWorker(each, self._settle) for each in destinations]
+        self._sources: dict[Fault, Callable[[], str | None]] = {
+            Fault(LABEL + worker.destination.name): worker.poll_fault for worker in self.workers
+        }
+        self._began_s = time.monotonic()
+        if recorder:
+            self._sources[Fault("storage")] = lambda: recorder.monitor.fault
+            recorder.start(self._restore, self._end_left_open)
+        self._thread = start_thread(self._run)
+
+    @property
+    def is_alive(self) -> bool:
+        return self._thread.is_alive() and all(each.thread.is_alive() for each in self.workers)
+
+    @property
+    def faults(self) -> dict[str, str]:
+        """Those of the watch as a whole that are open, with their reasons."""
+        return {e.label: e.reason or "" for e in self._open.copy().values() if e.camera is None}
+
+    @property
+    def untold_fault(self) -> Event | None:
+        return next(iter(self._untold.copy().values()), None)
+
+    @property
+    def is_done(self) -> bool:
+        """Whether every event has been stored and delivered."""
+        is_unstored = self._recorder and self._recorder.unstored
+        return not (is_unstored or any(worker.waiting for worker in self.workers))
+
+    def report(self, report: Report) -> None:
+        """Returns at once. Alarms go ahead of the faults that wait."""
+        self._reports.put((not report.happening.is_alarm, next(self._numbers), report))
+
+    def dispatch(self, report: Report, utc_s: float | None = None) -> None:
+        """Returns once the event is handed on, so that events keep the caller's order."""
+        happening, id, utc = report.happening, uuid.uuid4().hex, utc_text(utc_s or time.time())
+        snapshot, evidence = self._snapshot_of(report), Evidence()
+        if snapshot and self._recorder:
+            patience_s = _SNAPSHOT_S * self._reports.empty()
+            evidence = self._recorder.write_evidence(report, snapshot, patience_s)
+        event = _event_of(happening, report.camera, id, id, utc)
+        with self._lock:
+            first = self._open.setdefault(event.subject, event)
+            if event.is_end:
+                del self._open[event.subject]
+                self._untold.pop(first.id, None)
+            elif not event.is_alarm:
+                self._untold[first.id] = first
+            more = {"incident": first.id, "snapshot": evidence.snapshot, "clip": evidence.clip}
+            event = event.model_copy(update=more)
+            if snapshot and self._snapshots:
+                self._snapshots.keep(event, snapshot)
+            detail = report.detail and report.detail.model_copy(update={"frames": evidence.frames})
+            self._hand_on(Entry(event=event, detail=detail))
+
+    def close(self, patience_s: float) -> None:
+        """Gives storing and delivery that long."""
+        deadline_s, recorder = time.monotonic() + patience_s, self._recorder
+        self._closed.set()
+        self._thread.join()
+        if recorder:
+            recorder.flush(patience_s)
+            self._note_faults()
+        wait_until(lambda: not any(w.waiting for w in self.workers), deadline_s - time.monotonic())
+        for worker in self.workers:
+            worker.close()
+            if waiting := worker.waiting:
+                name = worker.destination.name
+                log.warning("%s has not had %s yet.", name, count(waiting, "event"))
+        if recorder:
+            recorder.flush(max(1, deadline_s - time.monotonic()))
+        join_within((worker.thread for worker in self.workers), 3)
+
+    def _run(self) -> None:
+        while not (self._closed.is_set() and self._reports.empty()):
+            with suppress(queue.Empty):
+                self.dispatch(self._reports.get(timeout=_TICK_S)[-1])
+            self._note_faults()
+
+    def _note_faults(self) -> None:
+        now_s = time.monotonic() - self._began_s
+        for fault, poll in self._sources.items():
+            why = poll()
+            for happening in fault.note(bool(why), now_s, why):
+                self.dispatch(Report(None, happening))
+
+    def _snapshot_of(self, report: Report) -> bytes | None:
+        if not (report.image and self._recorder):
+            return None
+        try:
+            return snapshot_of(report.image, report.happening)
+        except Exception as error:  # The event is worth more than its picture.
+            log.warning("%s: no snapshot can be made (%s).", report.camera, type(error).__name__)
+            return None
+
+    def _hand_on(self, entry: Entry) -> None:
+        if self._recorder:  # First, so that a delivery is never settled before it is owed.
+            names = tuple(worker.destination.name for worker in self.workers)
+            self._recorder.add(entry.model_copy(update={"destinations": names}))
+        for worker in self.workers:
+            worker.add(entry.event)
+        with suppress(OSError):  # The output may be on the full disk.
+            self._show(entry.event)
+
+    def _settle(self, event: Event, destination: str, refused: str | None) -> None:
+        if not refused and (destination in self._remote or not self._remote):
+            self._untold.pop(event.id, None)
+        if self._recorder:
+            self._recorder.settle(Receipt(id=event.id, destination=destination, refused=refused))
+
+    def _restore(self, owed: Sequence[tuple[str, Event]]) -> None:
+        workers = {worker.destination.name: worker for worker in self.workers}
+        for name in {name for name, _ in owed if self._takes_over}:
+            if name in workers:
+                workers[name].restore([event for each, event in owed if each == name])
+            else:
+                log.warning("Events wait for %s, which is no longer among the destinations.", name)
+
+    def _end_left_open(self, left_open: Sequence[Event]) -> None:
+        with self._lock:
+            for last in left_open if self._takes_over else ():
+                kind: Kind = "alarm_end" if last.is_alarm else "fault_end"
+                ending = Happening(kind, last.label, 0, "watch restarted")
+                id, utc = uuid.uuid4().hex, utc_text(time.time())
+                self._hand_on(Entry(event=_event_of(ending, last.camera, id, last.incident, utc)))
+
+
+def _event_of(happening: Happening, camera: str | None, id: str, incident: str, utc: str) -> Event:
+    reason = happening.reason  # It may name a file, whose name need not be text that JSON can hold.
+    return Event(
+        event=happening.kind,
+        id=id,
+        incident=incident,
+        utc=utc,
+        camera=camera,
+        time_s=round(happening.time_s, 3),
+        label=happening.label,
+        reason=reason and reason.encode(errors="backslashreplace").decode(),
+        score=happening.score and round(happening.score, 4),
+        boxes=tuple(map(Area.of, happening.boxes)),
+    )

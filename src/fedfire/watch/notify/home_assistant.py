@@ -1,0 +1,44 @@
+"""The topics of a camera's state, and the messages by which Home Assistant discovers them."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator
+
+from fedfire.watch.config.settings import Mqtt
+
+
+def status_topic(config: Mqtt) -> str:
+    return f"{config.topic}/status"
+
+
+def state_topic(config: Mqtt, camera: str) -> str:
+    return f"{config.topic}/{_slug(camera)}/state"
+
+
+def discovery_messages(config: Mqtt, camera: str) -> Iterator[tuple[str, str]]:
+    device, state = _slug(f"{config.topic}_{_slug(camera)}"), state_topic(config, camera)
+    running = {"topic": status_topic(config)}
+    # A camera that cannot see must read as unavailable, never as clear.
+    sees = "value_json.alarm or not value_json.fault"
+    seeing = {"topic": state, "value_template": f"{{{{ 'online' if {sees} else 'offline' }}}}"}
+    kinds = {"alarm": ("smoke", [running, seeing]), "fault": ("problem", [running])}
+    for key, (device_class, availability) in kinds.items():
+        entity = {
+            "name": key.title(),
+            "unique_id": f"{device}_{key}",
+            "device_class": device_class,
+            "state_topic": state,
+            "value_template": f"{{{{ 'ON' if value_json.{key} else 'OFF' }}}}",
+            "json_attributes_topic": state,
+            "availability": availability,
+            "availability_mode": "all",
+            "device": {"identifiers": [device], "name": camera, "manufacturer": "fedfire"},
+        }
+        yield f"{config.discovery}/binary_sensor/{device}/{key}/config", json.dumps(entity)
+
+
+def _slug(name: str) -> str:
+    """Safe in a topic, and different for different names."""
+    plain = re.sub(r"[^A-Za-z0-9_-]+", "_", name)
+    return plain if plain == name else f"{plain}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"

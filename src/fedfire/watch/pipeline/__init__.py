@@ -1,0 +1,1 @@
+"""One camera's way from frames to alarms: detection, the alarm rule and its health."""

@@ -1,1 +1,0 @@
-"""Keeping events and pictures in the state folder, on threads that no alarm waits for."""

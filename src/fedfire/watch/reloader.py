@@ -1,0 +1,114 @@
+"""The model and the cameras' settings that are in force, kept up with the files behind them."""
+
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from fedfire.errors import ModelError
+from fedfire.model.predictor import Scanner
+from fedfire.progress import log
+from fedfire.watch.config import calibration, drawn_masks
+from fedfire.watch.config.model_store import Shelf, file_of, name_of_file, open_checked
+from fedfire.watch.config.settings import Camera, Config
+from fedfire.watch.events.transition import Fault, Happening
+
+_POLL_S = 0.5
+
+
+class Outfit:
+    """What cannot be taken up leaves things as they were, and is a fault."""
+
+    def __init__(self, config: Config, scanner: Scanner) -> None:
+        """`scanner` is of the configured model."""
+        self._config, self._file = config, file_of(config.model)
+        self._shelf = Shelf(config.state) if config.state else None
+        self.scanner, self.model = scanner, name_of_file(self._file)
+        self._configured = self.model
+        self.cameras = list(config.cameras)
+        self._faults = {label: Fault(label) for label in ("model", "settings")}
+        self._troubles: dict[str, str] = {}
+        self._may_pass = False
+        """Whether a trouble came from the disk, and can end with no file having changed."""
+        self.is_current = threading.Event()
+        """Set once `follow` has read the state folder for the first time."""
+
+    def refresh(self) -> None:
+        self._may_pass = False
+        for label, take in (("model", self._take_model), ("settings", self._take_settings)):
+            try:
+                take()
+            except Exception as error:  # A damaged file can fail a library in any way.
+                why = str(error).rstrip(".") or type(error).__name__
+                self._troubles[label] = f"it watches on as it was. {why}"
+                self._may_pass |= isinstance(error, OSError)
+            else:
+                self._troubles.pop(label, None)
+
+    def happenings(self, time_s: float) -> list[Happening]:
+        troubles = dict(self._troubles)
+        return [
+            said
+            for label, fault in self._faults.items()
+            for said in fault.note(label in troubles, time_s, troubles.get(label))
+        ]
+
+    def follow(
+        self, stopped: threading.Event, on_change: Callable[[list[Camera], Scanner], None]
+    ) -> None:
+        """A file counts once it has stopped changing, since a copy takes a while."""
+        taken, seen = None, self._stamped()
+        while not stopped.is_set():
+            before, seen = seen, self._stamped()
+            if seen == before and (seen != taken or self._may_pass):
+                taken = seen
+                self.refresh()
+                on_change(self.cameras, self.scanner)
+                self.is_current.set()
+            stopped.wait(_POLL_S)
+
+    def _stamped(self) -> list[tuple[int, ...] | None]:
+        files = [self._file]
+        if self._shelf and (state := self._config.state):
+            files += [self._shelf.choice_file, state / drawn_masks.FILE_NAME]
+            files.append(state / calibration.FILE_NAME)
+        return list(map(_stamp, files))
+
+    def shelve(self) -> None:
+        """Keep what a rollback needs. Only the holder of the state folder's lock may."""
+        if shelf := self._shelf:
+            with suppress(OSError, ModelError):  # A full disk is a fault of its own.
+                if not shelf.holds(self._configured):
+                    shelf.put_file(self._file)
+                shelf.note(self.model, self._configured, self._config.backbone)
+
+    def _take_model(self) -> None:
+        shelf = self._shelf
+        self._configured = configured = name_of_file(self._file)
+        wanted = shelf.wanted(configured) if shelf else configured
+        if wanted != self.model:
+            file = shelf.folder / wanted if shelf and wanted != configured else self._file
+            self.scanner, self.model = open_checked(file, self._config.backbone), wanted
+            log.info("Now watching with the model in %s.", file)
+            for warning in self.scanner.card.warnings():
+                log.warning(warning)
+
+    def _take_settings(self) -> None:
+        if not (state := self._config.state):
+            return
+        found = calibration.load(state)
+        tuned = [calibration.applied(each, found, self.model) for each in self._config.cameras]
+        # Another model's calibration must go even if the new masks cannot be had.
+        self.cameras = [
+            new.model_copy(update={"masks": old.masks})
+            for new, old in zip(tuned, self.cameras, strict=True)
+        ]
+        drawn = drawn_masks.load(state)
+        self.cameras = [drawn_masks.applied(each, drawn.get(each.name, ())) for each in tuned]
+
+
+def _stamp(file: Path) -> tuple[int, ...] | None:
+    with suppress(OSError):
+        status = file.stat()
+        return status.st_ino, status.st_size, status.st_mtime_ns
+    return None

@@ -1,0 +1,156 @@
+"""Live cameras sharing one model: the most overdue goes first, always on its newest frame."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from fedfire.model.predictor import Scanner
+from fedfire.model.tiles import TILES
+from fedfire.parallel import cores
+from fedfire.threads import join_within, start_thread
+from fedfire.watch.config.settings import Camera
+from fedfire.watch.events.transition import Fault
+from fedfire.watch.live_camera import LiveCamera
+from fedfire.watch.pipeline.alarm_rule import Observation
+from fedfire.watch.pipeline.camera_pipeline import Job, Report
+
+_NAP_S = 0.04
+_LOAD_S = 4
+_BUSY_SHARE = 0.5
+"""Tiles fill the workers' time up to this. The rest is for decoding, and for when things stir."""
+_LATE = 2
+"""Looks that come at over this many times their interval mean overload."""
+_OVERLOAD_S = 20
+_STOPPING_S = 2
+
+
+@dataclass(frozen=True)
+class Looked:
+    camera: str
+    age_s: float
+    """Of the frame, when its verdict was in."""
+    gap_s: float | None
+    """Since this camera's last look."""
+    passes: int
+    seen: Observation
+
+
+class Live:
+    def __init__(
+        self,
+        cameras: Sequence[Camera],
+        scanner: Scanner,
+        report: Callable[[Report], None],
+        on_look: Callable[[Looked], None] = lambda looked: None,
+    ) -> None:
+        self._began_s = time.monotonic()
+        self._report, self._on_look = report, on_look
+        self.cameras = [LiveCamera(camera, scanner, report, self.now_s) for camera in cameras]
+        self._usual_workers, self._workers = min(cores(), len(cameras)), 0
+        self._choosing, self._stopped = threading.Lock(), threading.Event()
+        self._work: deque[tuple[float, float]] = deque()
+        """When recent looks ended, and how long each took."""
+        self._lateness = 1.0
+        self._overload = Fault("overload", _OVERLOAD_S, _OVERLOAD_S)
+        self._crash: BaseException | None = None
+        self._threads: list[threading.Thread] = []
+
+    def now_s(self) -> float:
+        return time.monotonic() - self._began_s
+
+    def start(self) -> None:
+        self._began_s = time.monotonic()
+        for camera in self.cameras:
+            self._start(partial(camera.feed.run, self._stopped))
+        self._start_workers()
+
+    def tick(self) -> None:
+        """Call it about twice a second. A thread that has died is raised here, never hidden."""
+        if self._crash:
+            raise self._crash
+        for camera in self.cameras:
+            camera.tick()
+        self._start_workers()
+        reason = (
+            f"every camera is scored {self._lateness:.0f} times less often than it should be; use"
+            " fewer cameras, a lower rate or smaller streams"
+        )
+        for happening in self._overload.note(self._lateness > _LATE, self.now_s(), reason):
+            self._report(Report(None, happening))
+
+    def retune(self, cameras: Sequence[Camera], scanner: Scanner) -> None:
+        for live, camera in zip(self.cameras, cameras, strict=True):
+            live.retune(camera, scanner)
+
+    def stop(self) -> None:
+        self._stopped.set()
+        join_within(self._threads, _STOPPING_S)
+        for camera in self.cameras:
+            camera.stop()
+
+    def _start(self, task: Callable[[], None]) -> None:
+        def guarded() -> None:
+            try:
+                task()
+            except BaseException as error:
+                self._crash = error
+
+        self._threads = [
+            *(each for each in self._threads if each.is_alive()),
+            start_thread(guarded),
+        ]
+
+    def _workers_wanted(self) -> int:
+        """A worker that hangs on one camera's frame is replaced for as long as it does."""
+        return self._usual_workers + sum(camera.holds_a_worker for camera in self.cameras)
+
+    def _start_workers(self) -> None:
+        with self._choosing:
+            while self._workers < self._workers_wanted():
+                self._workers += 1
+                self._start(self._work_on)
+
+    def _work_on(self) -> None:
+        while not self._stopped.is_set():
+            with self._choosing:
+                if self._workers > self._workers_wanted():
+                    self._workers -= 1
+                    return
+                chosen = self._choose()
+            if chosen:
+                self._look(*chosen)
+            else:
+                self._stopped.wait(_NAP_S)
+
+    def _look(self, camera: LiveCamera, job: Job, gap_s: float | None) -> None:
+        began_s, lag_s = self.now_s(), camera.lag_s
+        found, now_s = camera.look(job), self.now_s()
+        with self._choosing:
+            self._work.append((now_s, now_s - began_s))
+        if found:
+            (seen, passes), age_s = found, now_s - job.time_s + lag_s
+            self._on_look(Looked(camera.sentry.camera.name, age_s, gap_s, passes, seen))
+
+    def _choose(self) -> tuple[LiveCamera, Job, float | None] | None:
+        """Going by urgency stretches every camera's interval by one factor under overload."""
+        now_s = self.now_s()
+        due = [(camera.urgency(now_s), camera) for camera in self.cameras]
+        due = sorted((pair for pair in due if pair[0] >= 1), key=lambda pair: -pair[0])
+        # How overdue the next in line is: a slow camera is late too, but waits for nobody.
+        self._lateness += 0.1 * (min(due[1][0] if len(due) > 1 else 1, 100) - self._lateness)
+        for _, camera in due:
+            before_s = camera.sentry.looked_s
+            if job := camera.begin(self._spare_tiles(now_s, len(due) - 1)):
+                return camera, job, None if before_s is None else now_s - before_s
+        return None
+
+    def _spare_tiles(self, now_s: float, waiting: int) -> int:
+        while self._work and self._work[0][0] < now_s - _LOAD_S:
+            self._work.popleft()
+        load = sum(took_s for _, took_s in self._work) / (_LOAD_S * cores())
+        if waiting > self._usual_workers or load >= _BUSY_SHARE:
+            return 0
+        return len(TILES) if load < _BUSY_SHARE * 2 / 3 and not waiting else 1

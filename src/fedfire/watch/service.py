@@ -1,0 +1,173 @@
+"""`fedfire watch`: cameras or files, a model, and where the events go."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+from fedfire.errors import DataError, RunError, UsageError, needs_extra
+from fedfire.model.predictor import Scanner
+from fedfire.progress import count, log, some
+from fedfire.watch.annotated_video import write_annotated
+from fedfire.watch.config.settings import Camera, Config, camera_of, checked, read_config
+from fedfire.watch.config.source import Source
+from fedfire.watch.events.event import Event
+from fedfire.watch.events.recorder import Recorder
+from fedfire.watch.events.snapshots import Snapshots
+from fedfire.watch.main_loop import LiveWatch
+from fedfire.watch.notify.destinations import open_destination
+from fedfire.watch.notify.dispatcher import EventDispatcher
+from fedfire.watch.pipeline.camera_pipeline import Report
+from fedfire.watch.reloader import Outfit
+from fedfire.watch.replay import replay
+from fedfire.watch.status import Board
+
+PASSWORD = "FEDFIRE_CAMERA_PASSWORD"
+_LAST_DELIVERIES_S = {True: 3, False: 30}
+"""After a live watch, and after files."""
+
+
+def configure(
+    file: Path | None, sources: Sequence[str], each: Mapping[str, Any], whole: Mapping[str, Any]
+) -> Config:
+    """Sources on the command line replace the file's cameras. `each` overrides every camera's."""
+    config = read_config(file) if file else Config()
+    known = {camera.name: camera for camera in config.cameras}
+    if "name" in each and len(sources) > 1:
+        raise UsageError("--name names one source. Give just one, or list cameras in --config.")
+    if "name" in each and not sources and each["name"] not in known:
+        raise UsageError(
+            f"There is no camera {each['name']!r}. There are: {some(known) or 'none'}."
+        )
+    # With --name, a recording is watched under that camera's masks and settings.
+    named = known.get(each.get("name", ""))
+    parsed = [Source.parse(text, password=os.environ.get(PASSWORD)) for text in sources]
+    if any(source.has_password for source in parsed):
+        log.warning("Other users can read a command line. Put the password in %s.", PASSWORD)
+    chosen = [(source, named) for source in parsed] or [
+        (camera.source, camera) for camera in ([named] if named else config.cameras)
+    ]
+    if config.destinations and parsed and not any(source.is_live for source in parsed):
+        log.info("This is a recording, so nothing is delivered.")
+        config = config.model_copy(update={"destinations": ()})
+    cameras: list[Camera] = []
+    for source, like in chosen:
+        cameras.append(camera_of(source, {**dict(like or {}), **each}, cameras, "The command line"))
+    return checked(Config, {**dict(config), **whole, "cameras": cameras}, "The command line")
+
+
+class Watcher:
+    def __init__(self, config: Config, scanner: Scanner) -> None:
+        self.config, self.outfit = config, Outfit(config, scanner)
+
+    @classmethod
+    def open(cls, config: Config) -> Self:
+        kinds = {camera.source.is_live for camera in config.cameras}
+        if not kinds:
+            raise UsageError(
+                "There is nothing to watch. Name a source, or a [[camera]] in --config."
+            )
+        if len(kinds) > 1:
+            raise UsageError("Files and live cameras run on different clocks. Watch them apart.")
+        scanner = Scanner.open(config.model, config.backbone)
+        for warning in scanner.card.warnings():
+            log.warning(warning)
+        return cls(config, scanner)
+
+    @property
+    def is_live(self) -> bool:
+        return self.config.cameras[0].source.is_live
+
+    @property
+    def scanner(self) -> Scanner:
+        return self.outfit.scanner
+
+    def watch_files(self, show: Callable[[Event], None], annotate: Path | None) -> bool:
+        """Whether every file was read, and every event stored and delivered."""
+        failed = False
+        with self._dispatching(show) as (dispatcher, recorder):
+            self.outfit.refresh()
+            if recorder:
+                recorder.write_aside(self.outfit.shelve)
+                recorder.flush(_LAST_DELIVERIES_S[False])  # What the last watch left comes first.
+            for happening in self.outfit.happenings(0):
+                dispatcher.dispatch(Report(None, happening))
+            for camera in self.outfit.cameras:
+                try:
+                    replayed = replay(camera, self.scanner, dispatcher.dispatch)
+                except DataError as error:
+                    log.error("%s", error)
+                    failed = True
+                    continue
+                top = max(seen.score for seen, _ in replayed.looks)
+                log.info(
+                    "%s: %.1f s watched. The highest score was %.2f.",
+                    camera.name,
+                    replayed.length_s,
+                    top,
+                )
+                if annotate:
+                    target = output_file(annotate, camera, ".mp4")
+                    write_annotated(target, camera, replayed, self.scanner.card.threshold)
+                    log.info("Wrote %s.", target)
+        return not failed and dispatcher.is_done
+
+    def watch_live(self, show: Callable[[Event], None], stopped: threading.Event) -> None:
+        config, metrics = self.config, None
+        with ExitStack() as stack:
+            if config.metrics:
+                with needs_extra("alerts"):
+                    from fedfire.watch.metrics import Metrics
+                metrics = stack.enter_context(closing(Metrics(config.metrics)))
+            dispatcher, recorder = stack.enter_context(self._dispatching(show))
+            kept = (
+                f"Events are kept in {config.state}."
+                if config.state
+                else "--state DIR keeps the events."
+            )
+            log.info(
+                "Watching %s. %s This is not a certified fire alarm.",
+                count(len(config.cameras), "camera"),
+                kept,
+            )
+            LiveWatch(config, self.outfit, dispatcher, recorder, metrics).run(stopped)
+
+    @contextmanager
+    def _dispatching(
+        self, show: Callable[[Event], None]
+    ) -> Iterator[tuple[EventDispatcher, Recorder | None]]:
+        config, recorder, snapshots = self.config, None, Snapshots(self.config.state)
+        with ExitStack() as stack:
+            if config.state:
+                recorder = Recorder(config.state, config.quota_mb * 10**6)
+                self._open(stack.enter_context(closing(recorder)))
+            destinations = [
+                open_destination(each, snapshots, self.is_live) for each in config.destinations
+            ]
+            # What a live watch left is for the next live one, which has its destinations.
+            takes_over = self.is_live or not (recorder and Board(recorder.folder).is_used)
+            dispatcher = EventDispatcher(show, recorder, destinations, snapshots, takes_over)
+            stack.callback(dispatcher.close, _LAST_DELIVERIES_S[self.is_live])
+            yield dispatcher, recorder
+
+    def _open(self, recorder: Recorder) -> None:
+        try:
+            recorder.open()
+        except RunError:
+            if self.is_live:
+                raise
+            raise RunError(
+                f"Another fedfire is at work in {recorder.folder}. To watch a recording beside it,"
+                " give another folder as --state."
+            ) from None
+
+
+def output_file(folder: Path, camera: Camera, suffix: str) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    stem = "".join(c if c.isalnum() or c in " -_" else "_" for c in camera.name)
+    target = folder / f"{stem}{suffix}"
+    if target.exists() and not camera.source.is_live and target.samefile(camera.source.target):
+        raise UsageError(f"{target} is the file that is being watched. Name another folder.")
+    return target

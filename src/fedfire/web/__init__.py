@@ -1,0 +1,1 @@
+"""Addresses, certificates and the HTTPS listener, for the console and the gateway."""

@@ -1,0 +1,96 @@
+"""The model inside the package, on the real backbone."""
+
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import fedfire
+from fedfire.data.dataset import load_dataset
+from fedfire.data.drawn_scenes import draw_scene
+from fedfire.data.pictures import in_split
+from fedfire.errors import DataError, ModelError
+from fedfire.model import starter
+from fedfire.model.backbones.dinov2 import Dinov2
+from fedfire.model.model_file import Model
+from fedfire.recipes.solve.features import Features
+from fedfire.recipes.solve.recipe import HEADS, Solve
+from fedfire.runs.base import Base
+from fedfire.runs.settings import read_config, resolve
+from tests.support.runs import QUICK_KEYS
+
+
+@pytest.fixture(scope="module")
+def detector():
+    return fedfire.Detector()
+
+
+@pytest.fixture(scope="module")
+def quiet(scenes, tmp_path_factory):
+    """A new site: a few neutral pictures and nothing else."""
+    folder = tmp_path_factory.mktemp("quiet") / "train" / "neutral"
+    folder.mkdir(parents=True)
+    for file in sorted(scenes.glob("town/neutral/*"))[:3]:
+        shutil.copy(file, folder)
+    return folder.parents[1]
+
+
+def test_its_sums_solve_to_its_heads():
+    base, shipped = Base.starter(), Model.load(starter.FOLDER)
+    solved = Solve(base.plan, Features(Dinov2())).model(base.checkpoint.state)
+    for head in HEADS.values():
+        expected = shipped.tensors[head.tensor]
+        error = np.linalg.norm(solved.tensors[head.tensor] - expected) / np.linalg.norm(expected)
+        assert error < 0.005
+
+
+def test_it_finds_a_small_real_fire_in_a_wide_view(detector, corpus):
+    pictures = sorted(in_split(load_dataset([corpus]).pictures, "val"), key=lambda p: p.digest)
+    fire, woods = (
+        next(p.path for p in pictures if (p.site, p.label) == ("deepfire-forest", label))
+        for label in ("fire", "neutral")
+    )
+    with Image.open(woods) as wide, Image.open(fire) as small:
+        frame = wide.resize((960, 540))
+        assert not detector.detect(frame).alarm
+        frame.paste(small.resize((190, 135)), (670, 325))
+    found = detector.detect(frame)
+    box = found.boxes[0]
+    assert (found.alarm, box.label) == (True, "fire")
+    assert 0.6 < box.x0 < box.x1 < 0.97
+    assert 0.5 < box.y0 < box.y1 < 0.95
+
+
+def test_a_site_with_no_fires_learns_its_scenes_and_keeps_fire(detector, quiet, tmp_path):
+    result = fedfire.train(quiet, out=tmp_path, base="starter", **QUICK_KEYS)
+    card, shipped = Model.load(result.model).card, Model.load(starter.FOLDER).card
+    for kept in ("classes", "threshold", "tile_threshold"):
+        assert getattr(card, kept) == getattr(shipped, kept)
+    assert "non-commercial" in result.report.read_text(encoding="utf-8")
+    taught, own = fedfire.Detector(tmp_path), next(quiet.glob("*/*/*"))
+    assert taught.detect(own).score < detector.detect(own).score
+    assert taught.detect(draw_scene("forest", "fire", np.random.default_rng(0))).alarm
+    later = Base.open(tmp_path).continued(Base.starter().checkpoint.history)
+    assert later.history.standing_tile_threshold == shipped.tile_threshold
+    assert len({name.split("/")[0] for name in later.state}) == 2
+
+
+def test_it_is_suggested_when_a_class_is_scarce(train, scenes, quiet, tmp_path, caplog):
+    with pytest.raises(DataError, match="--base starter"):
+        train(quiet, tmp_path)
+    train(scenes / "town", tmp_path)
+    assert "--base starter" in caplog.text
+
+
+def test_its_sums_are_not_mixed_with_another_backbones(train, quiet, tmp_path):
+    with pytest.raises(ModelError, match="another backbone"):
+        train(quiet, tmp_path, base="starter")
+
+
+def test_the_word_names_it_and_a_path_names_a_folder(tmp_path):
+    for text, expected in ((" Starter", "starter"), ("./starter", tmp_path.resolve() / "starter")):
+        (tmp_path / "run.toml").write_text(f'base = "{text}"')
+        settings = resolve(read_config(tmp_path / "run.toml"))
+        assert settings.base == expected
+        assert settings.model_validate_json(settings.model_dump_json()).base == expected
