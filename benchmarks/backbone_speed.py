@@ -22,9 +22,9 @@ from fedfire.data.pictures import in_split
 from fedfire.model import starter
 from fedfire.model.backbones.dinov2 import DINOV2_SMALL, Dinov2
 from fedfire.model.model_file import Model
-from fedfire.model.predictor import Scanner
+from fedfire.model.predictor import Predictor
 from fedfire.parallel import parallel_map
-from fedfire.recipes.solve.classifier import RidgeScorer
+from fedfire.recipes.solve.classifier import RidgeClassifier
 
 
 def passes(model, images):
@@ -40,7 +40,7 @@ def passes(model, images):
         "PyTorch, through transformers": pytorch,
         "fedfire's graph in float32": float32.tokens,
         "fedfire's graph in int8": int8.tokens,
-        "and both heads": RidgeScorer(model, int8).look,
+        "and both heads": RidgeClassifier(model, int8).look,
     }
     seconds = {name: [] for name in contenders}
     for image in images:
@@ -74,10 +74,10 @@ def timed(*arguments):
 
 
 def accuracy(model, pictures, int8):
-    scanner = Scanner(model.card, RidgeScorer(model, Dinov2(int8=int8)))
+    predictor = Predictor(model.card, RidgeClassifier(model, Dinov2(int8=int8)))
 
     def right(picture):
-        alarm = scanner.judge(scanner.scan(open_picture(picture))).alarm
+        alarm = predictor.judge(predictor.scan(open_picture(picture))).alarm
         return alarm == (picture.label != "neutral")
 
     return np.mean(list(parallel_map(right, pictures)))

@@ -22,7 +22,7 @@ from rig import (
 )
 
 from fedfire.federation.link import LocalLink
-from fedfire.simulation.parties import LocalConsortium
+from fedfire.simulation.parties import SimulatedParties
 
 
 def record(folder, scheme, sites):
@@ -42,11 +42,11 @@ def record(folder, scheme, sites):
         return reply
 
     link = LocalLink({name: keeping(site) for name, site in sites_in(folder, recipe).items()})
-    one_round(LocalConsortium(folder), link, recipe, {}, folder / "first-spool")
+    one_round(SimulatedParties(folder), link, recipe, {}, folder / "first-spool")
 
 
 def replay(folder):
-    consortium = LocalConsortium(folder)
+    consortium = SimulatedParties(folder)
 
     def reading(name):
         files = iter(sorted(folder.glob(f"reply-{name}-*")))

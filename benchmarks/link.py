@@ -16,11 +16,11 @@ import psutil
 import rig
 
 from fedfire.network import credentials
-from fedfire.network.client import Line
+from fedfire.network.client import Client
 from fedfire.network.flower_link import open_link
-from fedfire.network.presence import Patience
+from fedfire.network.presence import Timeouts
 from fedfire.privacy.roster import COORDINATOR, Roster
-from fedfire.simulation.parties import LocalConsortium, link_to
+from fedfire.simulation.parties import SimulatedParties, link_to
 from fedfire.web.address import Address
 from fedfire.web.certificates import Authority
 
@@ -33,7 +33,7 @@ CASES = [
 
 def found(folder, count):
     rig.found(folder, "masked", count, rsa_bits=2048)
-    old = LocalConsortium(folder).roster
+    old = SimulatedParties(folder).roster
     links = {
         name: credentials.as_hex(credentials.link_key(site.party.keys).public_key())
         for name, site in rig.sites_in(folder, None).items()
@@ -41,12 +41,12 @@ def found(folder, count):
     keys = {site.name: site.keys for site in old.sites}
     roster = Roster.draw_up(old.terms, old.keys_of(COORDINATOR), keys, link_keys=links)
     (folder / "roster.json").write_bytes(roster.content)
-    return LocalConsortium(folder)
+    return SimulatedParties(folder)
 
 
 def serve(folder, recipe, address, authority_pem):
     def one(site):
-        line = Line(site.party, address, authority_pem, 600)
+        line = Client(site.party, address, authority_pem, 600)
         with line.present(), suppress(Exception):
             line.greet()
             while True:
@@ -68,7 +68,7 @@ def measure(kind, values, count):
         consortium = found(folder, count)
         with socket.create_server(("127.0.0.1", 0)) as probe:
             address = Address(*probe.getsockname())
-        patience = Patience(600, 3600)
+        patience = Timeouts(600, 3600)
         with open_link(
             consortium.roster, authority, address, address, folder / "f", patience
         ) as link:
@@ -77,7 +77,7 @@ def measure(kind, values, count):
             arguments = (folder, recipe, address, authority.public_pem)
             sites = multiprocessing.get_context("spawn").Process(target=serve, args=arguments)
             sites.start()
-            while not all(desk.wake for desk in link._desks.values()):
+            while not all(connection.wake for connection in link._connections.values()):
                 time.sleep(0.2)
 
             def cpu_s():

@@ -20,17 +20,19 @@ def fill_cache(manifest):
 
     from fedfire.data.dataset import load_dataset
     from fedfire.data.pictures import in_split
-    from fedfire.evaluation.mosaics import mosaic_fours
+    from fedfire.evaluation.mosaics import mosaic_groups
     from fedfire.model.backbones.dinov2 import Dinov2
     from fedfire.model.self_check import probe
     from fedfire.recipes.solve import features
-    from fedfire.recipes.solve.samples import Sample, take_sample
+    from fedfire.recipes.solve.samples import TokenSample, take_sample
 
     def shuffled(*_):
         return real[rng.permutation(len(real))]
 
     def made_up_sample(picture, *_):
-        return Sample(shuffled()[:3], shuffled()[:30], np.resize(like[picture.label].labels, 30))
+        return TokenSample(
+            shuffled()[:3], shuffled()[:30], np.resize(like[picture.label].labels, 30)
+        )
 
     rng, backbone, image = np.random.default_rng(0), Dinov2(), probe()
     pictures, real = load_dataset([manifest]).pictures, backbone.tokens(image)
@@ -42,7 +44,7 @@ def fill_cache(manifest):
     ):
         cache = features.Features(backbone)
         cache.prepare(in_split(pictures, "train"), [p for p in pictures if p.split != "train"])
-        cache.prepare_mosaics(mosaic_fours(pictures))
+        cache.prepare_mosaics(mosaic_groups(pictures))
 
 
 def write_copies(corpus, folder, times):

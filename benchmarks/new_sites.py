@@ -12,9 +12,9 @@ from fedfire.data.dataset import load_dataset
 from fedfire.data.labels import CLASSES
 from fedfire.data.pictures import by_site, in_split
 from fedfire.detector.evaluate import scores_by_site
-from fedfire.evaluation.counts import GRID, Tally
-from fedfire.evaluation.round import Evaluation
-from fedfire.recipes.interface import Sum, Work
+from fedfire.evaluation.counts import GRID, ScoreCounts
+from fedfire.evaluation.round import EvaluationRound
+from fedfire.recipes.interface import Aggregate, LocalWork
 from fedfire.runs.settings import Settings
 from fedfire.runs.start import new_recipe
 
@@ -27,17 +27,19 @@ class Study:
         self.sums = {site: self.sum(in_split(held, "train")) for site, held in self.sites.items()}
 
     def sum(self, pictures):
-        return self.recipe.contribute(Work(1, "", pictures, {}))
+        return self.recipe.contribute(LocalWork(1, "", pictures, {}))
 
     def model(self, sums, threshold=None):
         state = {}
         for name, arrays in sums.items():
-            state = self.recipe.update(state, Sum(arrays, name)).state
+            state = self.recipe.update(state, Aggregate(arrays, name)).state
         model = self.recipe.model(state)
         if threshold is None:
             held_out = [p for p in in_split(self.pictures, "val") if p.site in sums]
-            tally = Tally.of(held_out, self.recipe.scoring(model).logits(held_out), CLASSES, GRID)
-            threshold, _ = Evaluation(False, None).threshold(tally, Settings().target_fpr)
+            counts = ScoreCounts.of(
+                held_out, self.recipe.scoring(model).logits(held_out), CLASSES, GRID
+            )
+            threshold, _ = EvaluationRound(False, None).threshold(counts, Settings().target_fpr)
         return replace(model, card=model.card.model_copy(update={"threshold": threshold}))
 
     def without(self, site):

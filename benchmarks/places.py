@@ -9,7 +9,7 @@ from PIL import ImageEnhance, ImageFilter
 from fedfire.data.dataset import load_dataset
 from fedfire.data.decoding import open_picture
 from fedfire.data.pictures import in_split
-from fedfire.model.predictor import Scanner
+from fedfire.model.predictor import Predictor
 from fedfire.parallel import parallel_map
 
 CHANGES = {
@@ -33,10 +33,10 @@ def overlap(a, b):
     return both / (area(a.x0, a.y0, a.x1, a.y1) + area(b.x0, b.y0, b.x1, b.y1) - both)
 
 
-def point(scanner, pictures):
+def point(predictor, pictures):
     def judge(picture):
-        sighting = scanner.sight(open_picture(picture))
-        heat, found = sighting.look.heat.sum(axis=2), scanner.judge([sighting])
+        prediction = predictor.sight(open_picture(picture))
+        heat, found = prediction.look.heat.sum(axis=2), predictor.judge([prediction])
         y, x = (np.array(np.unravel_index(heat.argmax(), heat.shape)) + 0.5) / heat.shape
         best = max(overlap(found.boxes[0], box) for box in picture.boxes) if found.boxes else np.nan
         small = sum(area(b.x0, b.y0, b.x1, b.y1) for b in picture.boxes) < 1 / 16
@@ -57,9 +57,9 @@ def point(scanner, pictures):
     print(f"  {small.sum():.0f} with boxes under 1/16 in all alarm: {alarm[small > 0].mean():.1%}")
 
 
-def withstand(scanner, pictures, name):
+def withstand(predictor, pictures, name):
     def alarms(picture):
-        return scanner.judge(scanner.scan(CHANGES[name](open_picture(picture)))).alarm
+        return predictor.judge(predictor.scan(CHANGES[name](open_picture(picture)))).alarm
 
     alarm = np.array(list(parallel_map(alarms, pictures)))
     event = np.array([picture.label != "neutral" for picture in pictures])
@@ -78,7 +78,7 @@ if __name__ == "__main__":
     parser.add_argument("--changes", nargs="*", choices=CHANGES, default=list(CHANGES))
     options = parser.parse_args()
     held_out = in_split(load_dataset([options.data]).pictures, options.split)
-    opened = Scanner.open(options.model)
+    opened = Predictor.open(options.model)
     point(opened, [picture for picture in held_out if picture.boxes])
     for change in options.changes:
         withstand(opened, held_out, change)

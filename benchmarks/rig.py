@@ -14,13 +14,13 @@ from fedfire.federation.coordinator.secure_sum import secure_sum
 from fedfire.federation.coordinator.spool import Spool
 from fedfire.federation.site.ledger import Ledger
 from fedfire.federation.site.policy import Policy
-from fedfire.federation.task import Brief, Task
-from fedfire.model.model_file import Backbone
-from fedfire.privacy.encoding import Slot
+from fedfire.federation.task import Task, TaskConfig
+from fedfire.model.model_file import BackboneId
+from fedfire.privacy.encoding import ArraySpec
 from fedfire.privacy.quorum import default_quorum
-from fedfire.privacy.roster import Terms
+from fedfire.privacy.roster import RosterTerms
 from fedfire.recipes.plan import SolvePlan
-from fedfire.simulation.parties import LocalConsortium, found_consortium
+from fedfire.simulation.parties import SimulatedParties, create_parties
 
 RESNET18_VALUES = 11_200_000
 
@@ -35,15 +35,15 @@ def made_up_values(kind, count):
 class MadeUp:
     """Stands in for a recipe. Every site sends the same values, so their sum is known."""
 
-    repeats_exactly = False
+    one_shot = False
     plan = SolvePlan(
         classes=("fire", "neutral"),
-        backbone=Backbone(name="made-up", sha256=None),
+        backbone=BackboneId(name="made-up", sha256=None),
         feature_id="made-up",
     )
 
     def __init__(self, kind, count, values=None):
-        self.slot = Slot("values", (count,), kind, *((2, 32) if kind == "real" else (50, 64)))
+        self.slot = ArraySpec("values", (count,), kind, *((2, 32) if kind == "real" else (50, 64)))
         self.values = values
         self.card = SimpleNamespace(feature_id=self.plan.feature_id)
 
@@ -55,12 +55,14 @@ class MadeUp:
 
 
 def found(folder, scheme, sites, rsa_bits=3072):
-    terms = Terms(scheme=scheme, quorum=default_quorum(sites, 1), colluders=1, rsa_bits=rsa_bits)
-    found_consortium(folder, terms, [f"{index:04}" for index in range(sites)], rounds=1)
+    terms = RosterTerms(
+        scheme=scheme, quorum=default_quorum(sites, 1), colluders=1, rsa_bits=rsa_bits
+    )
+    create_parties(folder, terms, [f"{index:04}" for index in range(sites)], rounds=1)
 
 
 def sites_in(folder, recipe):
-    consortium = LocalConsortium(folder)
+    consortium = SimulatedParties(folder)
     picture = Picture(Path(), "fire", "", "train", "", b"")
     policy = Policy(backbones=frozenset({"made-up"}), min_pictures=1, min_per_class=1)
     held = dict.fromkeys(consortium.roster.names.values(), (picture,))
@@ -70,9 +72,11 @@ def sites_in(folder, recipe):
 def one_round(consortium, link, recipe, broadcast, spool):
     roster = consortium.roster
     terms = {"scheme": roster.terms.scheme, "quorum": roster.terms.quorum}
-    brief = Brief(plan=recipe.plan, job="train", step=1, cohort=tuple(roster.names), **terms)
+    config = TaskConfig(plan=recipe.plan, job="train", step=1, cohort=tuple(roster.names), **terms)
     exchange = Exchange(consortium.coordinator, link, Spool(spool, 1), 1)
-    outcome = secure_sum(exchange, Task(brief, broadcast), brief.layout(recipe), consortium.tickets)
+    outcome = secure_sum(
+        exchange, Task(config, broadcast), config.layout(recipe), consortium.tickets
+    )
     return outcome, exchange
 
 

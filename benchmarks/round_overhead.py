@@ -13,7 +13,7 @@ from rig import Stopwatch, in_new_process
 
 import fedfire
 from fedfire.federation.coordinator import coordinator
-from fedfire.privacy.encoding import Total
+from fedfire.privacy.encoding import DecodedSum
 from fedfire.privacy.tickets import Dealer
 from fedfire.recipes.fedavg.recipe import Fedavg
 
@@ -24,12 +24,12 @@ def measure(data, scheme, size_px):
     secure_sum = coordinator.secure_sum
 
     def timed_sum(exchange, task, *rest):
-        watched = summing.wrap(secure_sum) if task.brief.job == "train" else secure_sum
+        watched = summing.wrap(secure_sum) if task.config.job == "train" else secure_sum
         return watched(exchange, task, *rest)
 
     coordinator.secure_sum = timed_sum
     Fedavg.contribute = waiting.wrap(training.wrap(Fedavg.contribute))
-    Total.__getitem__ = besides.wrap(Total.__getitem__)
+    DecodedSum.__getitem__ = besides.wrap(DecodedSum.__getitem__)
     Dealer._deal_round = besides.wrap(Dealer._deal_round)
     with tempfile.TemporaryDirectory() as out:
         fedfire.train(

@@ -24,7 +24,7 @@ from rig import (
 
 from fedfire.federation.link import LocalLink
 from fedfire.privacy.quorum import default_quorum
-from fedfire.simulation.parties import LocalConsortium
+from fedfire.simulation.parties import SimulatedParties
 
 PEER = "SecAgg+"
 PAILLIER_VALUES = 10_000
@@ -40,7 +40,7 @@ def measure(scheme, kind, count, sites, sends_model):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         found(folder, scheme, sites)
-        consortium = LocalConsortium(folder)
+        consortium = SimulatedParties(folder)
         link = LocalLink(
             {n: at_sites.wrap(site.reply) for n, site in sites_in(folder, recipe).items()}
         )

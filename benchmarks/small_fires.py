@@ -15,7 +15,7 @@ from PIL import Image
 from fedfire.data.dataset import load_dataset
 from fedfire.data.decoding import open_picture
 from fedfire.data.pictures import in_split
-from fedfire.model.predictor import Scanner
+from fedfire.model.predictor import Predictor
 from fedfire.parallel import parallel_map
 
 BICUBIC = Image.Resampling.BICUBIC
@@ -46,19 +46,19 @@ def paste(frame, small, mask, rng):
     return frame, np.divide((x, y, x + small.width, y + small.height), frame.size * 2)
 
 
-def measure(scanner, pictures, scene, seed):
+def measure(predictor, pictures, scene, seed):
     neutrals = [picture for picture in pictures if picture.label == "neutral"]
 
     def judge(picture):
         rng = np.random.default_rng([seed, *picture.digest])
         frame, (x0, y0, x1, y1) = scene(open_picture(picture), neutrals, rng)
-        sightings = scanner.scan(frame)
-        found = scanner.judge(sightings)
+        predictions = predictor.scan(frame)
+        found = predictor.judge(predictions)
         on_paste = any(
             x0 <= (box.x0 + box.x1) / 2 <= x1 and y0 <= (box.y0 + box.y1) / 2 <= y1
             for box in found.boxes[:1]
         )
-        return scanner.judge(sightings[:1]).alarm, found.alarm, on_paste
+        return predictor.judge(predictions[:1]).alarm, found.alarm, on_paste
 
     frame, tiled, on_paste = 100 * np.array(list(parallel_map(judge, pictures))).T
     event = np.array([picture.label != "neutral" for picture in pictures])
@@ -87,4 +87,4 @@ if __name__ == "__main__":
         " | neutrals |\n|---|--:|--:|--:|--:|--:|"
     )
     for name in options.scenes:
-        measure(Scanner.open(options.model), held_out[: options.most], scenes[name], options.seed)
+        measure(Predictor.open(options.model), held_out[: options.most], scenes[name], options.seed)

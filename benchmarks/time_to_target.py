@@ -29,11 +29,11 @@ from fedfire.model.prediction import likeliest
 from fedfire.runs.folder import RunFolder
 from fedfire.simulation.training import train_on
 
-TARGET, MOST_ROUNDS, SITES, SIZE_PX = 0.9021, 10, 10, 112
+TARGET, MAX_ROUNDS, SITES, SIZE_PX = 0.9021, 10, 10, 112
 FEDAVG = {"recipe": "fedavg", "sites_per_round": 6, "size": SIZE_PX, "device": "cpu"}
 WAYS = {
     "solve": {},
-    "fedavg": FEDAVG | {"rounds": MOST_ROUNDS},
+    "fedavg": FEDAVG | {"rounds": MAX_ROUNDS},
     "papers": FEDAVG | {"rounds": 1, "local_epochs": 3, "optimiser": "momentum"},
 }
 
@@ -103,7 +103,7 @@ def loop(data, every, file):
             rounds = json.loads(str(kept["rounds"]))
             plain.arrays = [kept[f"arr_{at}"] for at in range(len(plain.arrays))]
         cpu_s = rounds[-1]["cpu_s"]
-    while len(rounds) < MOST_ROUNDS and not (rounds and rounds[-1]["acc"] >= TARGET):
+    while len(rounds) < MAX_ROUNDS and not (rounds and rounds[-1]["acc"] >= TARGET):
         watch = Stopwatch()
         uploaded = watch.wrap(plain.round)(len(rounds) + 1)
         cpu_s += watch.seconds

@@ -17,7 +17,7 @@ from fedfire.data.dataset import load_dataset
 from fedfire.data.decoding import open_picture
 from fedfire.data.pictures import in_split
 from fedfire.study.comparison import best_threshold
-from fedfire.study.context import Lab
+from fedfire.study.context import Study
 from fedfire.study.rivals.trained_methods import precisions, trained_yolo
 from fedfire.study.scales import SCALES
 
@@ -42,10 +42,12 @@ if __name__ == "__main__":
         parser.error(f"{options.data} has no boxes to learn from.")
     for changed in options.settings:
         scale = replace(SCALES["cpu"], yolo=replace(SCALES["cpu"].yolo, **changed))
-        lab = Lab(options.folder, scale, pictures, [], range(1), *where, options.network_weights)
-        scorer, held = trained_yolo(lab, 0), in_split(lab.pictures, "val")
-        scores = np.array([scorer.look(open_picture(p)).logits[:-1].max() for p in held])
-        found = precisions(scorer, held).items()
+        study = Study(
+            options.folder, scale, pictures, [], range(1), *where, options.network_weights
+        )
+        classifier, held = trained_yolo(study, 0), in_split(study.pictures, "val")
+        scores = np.array([classifier.look(open_picture(p)).logits[:-1].max() for p in held])
+        found = precisions(classifier, held).items()
         print(
             f"{changed}: ACC {best_threshold(held, scores)[1]:.1%}",
             *(f"AP of {kind} {ap:.3f}" for kind, ap in found if ap is not None),

@@ -21,8 +21,8 @@ from av.video.reformatter import VideoReformatter
 from PIL import Image
 
 from fedfire.data.frames import is_damaged
-from fedfire.watch.pipeline.health import Health
-from fedfire.watch.pipeline.thumbnail import Glimpse, sampled_rows
+from fedfire.watch.pipeline.health import CameraHealth
+from fedfire.watch.pipeline.thumbnail import Thumbnail, sampled_rows
 from fedfire.watch.replay import frames_of
 from scripts import camera_footage as footage
 
@@ -49,14 +49,14 @@ def fixed_videos(*labels: str) -> list[Path]:
     return [corpus / r["path"] for r in rows if r["camera"] == "fixed" and r["label"] in labels]
 
 
-def glimpse(picture: Image.Image) -> Glimpse:
-    return Glimpse.of(VideoFrame.from_image(picture), SCALER)
+def thumbnail(picture: Image.Image) -> Thumbnail:
+    return Thumbnail.of(VideoFrame.from_image(picture), SCALER)
 
 
-def moved_after_s(glimpses: list[Glimpse], onset_s: float = 0) -> float | None:
-    health = Health(FROZEN_S, 0)
-    for time_s, each in enumerate(glimpses):
-        health.glimpse(each, time_s, moves=False, alight=False)
+def moved_after_s(thumbnails: list[Thumbnail], onset_s: float = 0) -> float | None:
+    health = CameraHealth(FROZEN_S, 0)
+    for time_s, each in enumerate(thumbnails):
+        health.thumbnail(each, time_s, moves=False, alight=False)
         if health.aim.moved.is_open:
             return time_s - onset_s
     return None
@@ -68,7 +68,7 @@ def to_and_fro(pictures: list[Image.Image], length: int) -> list[Image.Image]:
 
 def try_moved() -> None:
     def note(trial: str, source: Path, shown: Iterable[Image.Image], onset_s: float = 0) -> None:
-        results[trial].append((source.stem, moved_after_s(list(map(glimpse, shown)), onset_s)))
+        results[trial].append((source.stem, moved_after_s(list(map(thumbnail, shown)), onset_s)))
 
     fog = footage.pictures(corpus / "videos/neutral/white_clouds.mp4", cache)
     clips = {source: footage.pictures(source, cache) for source in quiet}
@@ -97,17 +97,17 @@ def try_moved() -> None:
     for source in fires:
         note("not moved: fire and smoke", source, to_and_fro(footage.pictures(source, cache), 60))
     for source, each in webcams.items():
-        held = [one for one in map(glimpse, each) for _ in range(HELD_S)]
+        held = [one for one in map(thumbnail, each) for _ in range(HELD_S)]
         results["not moved: webcams over hours to years"].append((source.stem, moved_after_s(held)))
 
 
 def faults_s(clip: Path) -> dict[str, float]:
-    health, began_s, glimpsed_s = Health(FROZEN_S, 0), {}, -1.0
+    health, began_s, thumbnail_s = CameraHealth(FROZEN_S, 0), {}, -1.0
     for time_s, frame in frames_of(clip):
         said = health.frame(frame, time_s, is_damaged(frame))
-        if time_s - glimpsed_s >= 2:
-            glimpsed_s = time_s
-            said += health.glimpse(Glimpse.of(frame, SCALER), time_s, moves=True, alight=False)
+        if time_s - thumbnail_s >= 2:
+            thumbnail_s = time_s
+            said += health.thumbnail(Thumbnail.of(frame, SCALER), time_s, moves=True, alight=False)
         began_s = {each.label: time_s for each in said} | began_s
     return began_s
 

@@ -13,7 +13,7 @@ import tempfile
 from pathlib import Path
 
 from fedfire.data.video import opened, stated_length_s
-from fedfire.model.predictor import Scanner
+from fedfire.model.predictor import Predictor
 from fedfire.watch.clip_evaluation import clips_in, summed_up, watch_clip
 from tests.support import services
 from tests.support.console import logged_in, running_console
@@ -60,9 +60,9 @@ with tempfile.TemporaryDirectory() as scratch:
     )
     for rate in ("tpr", "fpr"):
         print(f"Test {rate.upper()}: from {old[rate]:.1%} to {new[rate]:.1%}", flush=True)
-    scanner = Scanner.open(Path("run"))
+    predictor = Predictor.open(Path("run"))
     events = [clip for clip in clips_in(corpus / "videos.csv", None) if clip.onset_s is not None]
-    watched = summed_up([watch_clip(clip, scanner) for clip in events])
+    watched = summed_up([watch_clip(clip, predictor) for clip in events])
     print(f"Event clips: {watched.caught} of {watched.events}, median {watched.median_delay_s} s")
     print(
         [(Path(clip.path).stem, clip.delay_s) for clip in watched.clips if (clip.delay_s or 99) > 4]

@@ -16,7 +16,7 @@ from pathlib import Path
 import fedfire
 from fedfire.consortium import dealer
 from tests.support.deployment import Deployment
-from tests.support.runs import essence, flags
+from tests.support.runs import flags, model_digest
 
 manifest, recipe, scheme = Path(sys.argv[1]).resolve(), sys.argv[2], [*sys.argv, "masked"][3]
 settings = {"recipe": recipe} | ({"rounds": 2, "size": 112} if recipe == "fedavg" else {})
@@ -59,5 +59,5 @@ with tempfile.TemporaryDirectory() as name:
     print(f"The consortium took {time.monotonic() - began:.0f} s.")
     threads = {"threads": 1} if recipe == "fedavg" else {}
     alike = fedfire.train(manifest, out=Path(name, "alike"), scheme=scheme, **settings, **threads)
-    assert {essence(Path(name, party)) for party in processes} == {essence(alike.model)}
+    assert {model_digest(Path(name, party)) for party in processes} == {model_digest(alike.model)}
     print("Every party's model is that of fedfire train: the same tensors and threshold.")

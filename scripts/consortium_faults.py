@@ -19,7 +19,7 @@ from fedfire.data.drawn_scenes import write_scenes
 from scripts.lossy_network import LossyNetwork
 from tests.support.backbone import write_tiny_dinov2
 from tests.support.deployment import Deployment
-from tests.support.runs import COMMAND, QUICK_KEYS, essence
+from tests.support.runs import COMMAND, QUICK_KEYS, model_digest
 
 SITES = list("abcde")
 WITHOUT_E = SITES[:-1]
@@ -61,8 +61,8 @@ class Stage:
         assert record["history"]["rounds"][0]["sites"] == counted, record["history"]["rounds"]
         data = [self.deployment.data(name) for name in counted]
         alike = fedfire.train(data, out=folder / "alike", backbone=self.backbone, **QUICK_KEYS)
-        assert {essence(folder / name) for name in ("coordinator", *holders)} == {
-            essence(alike.model)
+        assert {model_digest(folder / name) for name in ("coordinator", *holders)} == {
+            model_digest(alike.model)
         }
         return counted
 

@@ -11,12 +11,12 @@ import sys
 import httpx
 
 from fedfire.cli.app import main
-from fedfire.consortium.site_session import Delegate
+from fedfire.consortium.site_session import SiteSession
 from fedfire.network.flower import PUSH_OBJECT
 from fedfire.privacy.messages import parse
 
 how, point = signal.Signals[sys.argv.pop(1)], sys.argv.pop(1)
-reply_to, stream = Delegate.reply_to, httpx.Client.stream
+reply_to, stream = SiteSession.reply_to, httpx.Client.stream
 
 
 def strike():
@@ -46,5 +46,5 @@ def struck_in_an_upload(self, method, route, content, headers):
     return stream(self, method, route, content=halves(), headers=sized)
 
 
-Delegate.reply_to, httpx.Client.stream = struck_in_a_phase, struck_in_an_upload
+SiteSession.reply_to, httpx.Client.stream = struck_in_a_phase, struck_in_an_upload
 main()

@@ -15,17 +15,17 @@ from fedfire.console.marks import Marks
 from fedfire.console.sessions import Password
 from fedfire.consortium import dealer
 from fedfire.data.drawn_scenes import write_scenes
-from fedfire.model.heat_maps import Place
-from fedfire.study.runner import Request, conduct
+from fedfire.model.heat_maps import ScoredBox
+from fedfire.study.runner import StudyRequest, run_study
 from fedfire.watch.config import calibration, drawn_masks
-from fedfire.watch.config.model_store import Shelf
-from fedfire.watch.config.settings import JsonLines
+from fedfire.watch.config.model_store import ModelStore
+from fedfire.watch.config.settings import JsonLinesConfig
 from fedfire.watch.events.backlog import Backlog
-from fedfire.watch.events.event import Detail
+from fedfire.watch.events.event import AlarmDetail
 from fedfire.watch.events.incidents import Incidents
-from fedfire.watch.events.store import Entry, Receipt
-from fedfire.watch.events.transition import Happening
-from fedfire.watch.pipeline.camera_pipeline import Report
+from fedfire.watch.events.store import DeliveryReceipt, StoredEvent
+from fedfire.watch.events.transition import Transition
+from fedfire.watch.pipeline.camera_pipeline import PendingEvent
 from tests.support.backbone import write_tiny_dinov2
 from tests.support.deployment import Deployment
 from tests.support.dispatching import dispatching
@@ -48,16 +48,16 @@ with tempfile.TemporaryDirectory() as name:
         file.write_text(file.read_text().replace(f"{scratch}/", ""))
 
 (state := target / "watch").mkdir()
-seen, box = Image.fromarray(view(size=(16, 12))), Place("smoke", 0.2, 0.2, 0.6, 0.6, 0.9)
-detail = Detail(scores=((1, 0.8), (2, 0.9)), threshold=0.5, sensitivity=0)
-alarm = Happening("alarm_start", "smoke", 2, score=0.9, boxes=(box,))
-with dispatching(state, JsonLines(name="log", path=state)) as (dispatcher, shown):
-    dispatcher.dispatch(Report("yard", alarm, seen, detail=detail, frames=(seen,)))
+seen, box = Image.fromarray(view(size=(16, 12))), ScoredBox("smoke", 0.2, 0.2, 0.6, 0.6, 0.9)
+detail = AlarmDetail(scores=((1, 0.8), (2, 0.9)), threshold=0.5, sensitivity=0)
+alarm = Transition("alarm_start", "smoke", 2, score=0.9, boxes=(box,))
+with dispatching(state, JsonLinesConfig(name="log", path=state)) as (dispatcher, shown):
+    dispatcher.dispatch(PendingEvent("yard", alarm, seen, detail=detail, frames=(seen,)))
 (target / "unstored").mkdir()
 (backlog := Backlog(target / "unstored")).add(
-    Entry(event=shown[0], detail=detail, destinations=("log", "hook"))
+    StoredEvent(event=shown[0], detail=detail, destinations=("log", "hook"))
 )
-backlog.settle(Receipt(id=shown[0].id, destination="log"))
+backlog.settle(DeliveryReceipt(id=shown[0].id, destination="log"))
 backlog.save()
 incidents = Incidents(state)
 (incident,) = incidents.unacknowledged()
@@ -65,15 +65,15 @@ Marks(state).keep(incident, incidents.steps(incident.id), "neutral")
 incidents.set_mark(incident.id, "neutral")
 Password.of("a throwaway").store(state)
 drawn_masks.save(state, "yard", (((0, 0), (0.5, 0), (0, 0.5)),))
-shelf = Shelf(state)
-name = shelf.put_file(target / "a" / "model.safetensors")
-shelf.note(name, name, None)
-shelf.choose(name, name)
-found = calibration.Calibrated(model="m", seconds=60, sensitivity=-1, night_sensitivity=None)
+model_store = ModelStore(state)
+name = model_store.put_file(target / "a" / "model.safetensors")
+model_store.note(name, name, None)
+model_store.choose(name, name)
+found = calibration.CameraCalibration(model="m", seconds=60, sensitivity=-1, night_sensitivity=None)
 calibration.save(state, "yard", found)
 
 with tempfile.TemporaryDirectory() as name:
     write_scenes(Path(name), 14)
-    conduct(Request([Path(name)], Path(name, ".study"), ["convergence"], "smoke"))
+    run_study(StudyRequest([Path(name)], Path(name, ".study"), ["convergence"], "smoke"))
     passing = shutil.ignore_patterns(".lock", "*.svg", "*.csv", "*.html")
     shutil.copytree(Path(name, ".study"), target / "study", ignore=passing)

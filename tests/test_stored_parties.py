@@ -8,23 +8,23 @@ import pytest
 from fedfire.console.marks import Marks
 from fedfire.console.sessions import Password
 from fedfire.consortium import dealer, enrolment
-from fedfire.consortium.coordinator_folder import CoordinatorHome
-from fedfire.consortium.member_folder import MemberHome
+from fedfire.consortium.coordinator_folder import CoordinatorFolder
+from fedfire.consortium.member_folder import MemberFolder
 from fedfire.consortium.next_run import plan_anew
 from fedfire.consortium.settings import coordinator_settings, site_settings
-from fedfire.consortium.site_scores import HomeScores
+from fedfire.consortium.site_scores import SiteScores
 from fedfire.data.dataset import load_dataset
 from fedfire.model.model_file import Model
 from fedfire.network import credentials
 from fedfire.storage.records import load_record
 from fedfire.study.context import Trial
 from fedfire.study.findings import Findings
-from fedfire.study.runner import Setup
+from fedfire.study.runner import StudySetup
 from fedfire.watch.config import calibration, drawn_masks
-from fedfire.watch.config.model_store import Shelf
-from fedfire.watch.config.settings import JsonLines
+from fedfire.watch.config.model_store import ModelStore
+from fedfire.watch.config.settings import JsonLinesConfig
 from fedfire.watch.events.incidents import Incidents
-from fedfire.watch.events.store import Store
+from fedfire.watch.events.store import EventStore
 from tests.support.dispatching import dispatching
 from tests.support.services import eventually
 
@@ -35,7 +35,7 @@ def stored(tmp_path):
 
 
 def test_the_coordinator_goes_on_from_its_sums_round_and_tickets(stored, backbone):
-    home = CoordinatorHome(stored / "coordinator")
+    home = CoordinatorFolder(stored / "coordinator")
     roster = home.party().roster
     settings = coordinator_settings(home.settings_file, {"backbone": backbone})
     planned = plan_anew(home.runs, roster, *settings, fresh=False)
@@ -47,18 +47,18 @@ def test_the_coordinator_goes_on_from_its_sums_round_and_tickets(stored, backbon
 
 
 def test_a_site_keeps_its_place_and_the_dealer_its_count(stored):
-    home = MemberHome(stored / "a")
+    home = MemberFolder(stored / "a")
     (party,) = home.parties()
-    request = enrolment.read(home.path / "a.request.json", enrolment.Request, "")
+    request = enrolment.read(home.path / "a.request.json", enrolment.JoinRequest, "")
     derived = credentials.as_hex(credentials.link_key(party.keys).public_key())
     assert derived == request.link_key == party.roster.sites[0].link_key
     assert site_settings(home.settings_file, {}).min_pictures == 8
-    assert enrolment.read(home.scores, HomeScores, "").alone is not None
+    assert enrolment.read(home.scores, SiteScores, "").alone is not None
     assert dealer.deal(stored / "dealer", 1)[1].start == 5
 
 
 def test_a_watch_still_owes_its_alarm_and_has_its_calibration(stored):
-    store = Store(stored / "watch", 10**8)
+    store = EventStore(stored / "watch", 10**8)
     ((destination, event),) = store.owed()
     assert (destination, event.sentence(), store.left_open()) == ("log", "yard: SMOKE.", [event])
     assert calibration.load(stored / "watch").cameras["yard"].sensitivity == -1
@@ -66,7 +66,7 @@ def test_a_watch_still_owes_its_alarm_and_has_its_calibration(stored):
 
 def test_a_watch_takes_up_what_the_last_could_not_store(tmp_path):
     state = shutil.copytree(Path(__file__).parent / "fixtures" / "unstored-v1", tmp_path / "state")
-    sinks = [JsonLines(name=name, path=tmp_path / name) for name in ("log", "hook")]
+    sinks = [JsonLinesConfig(name=name, path=tmp_path / name) for name in ("log", "hook")]
     with dispatching(state, *sinks) as (dispatcher, shown):
         eventually(lambda: shown and dispatcher.is_done)
     log, hook = ((tmp_path / name).read_text().count("alarm_start") for name in ("log", "hook"))
@@ -84,14 +84,14 @@ def test_a_console_keeps_its_marks_masks_password_and_model(stored):
     ] * 24
     assert Password.stored(state).is_given_by("a throwaway")
     assert drawn_masks.load(state) == {"yard": (((0, 0), (0.5, 0), (0, 0.5)),)}
-    shelf = Shelf(state)
-    assert Model.load(shelf.folder / shelf.choice().model).card.recipe == "solve"
-    assert shelf.loaded().current == shelf.choice().model
+    model_store = ModelStore(state)
+    assert Model.load(model_store.folder / model_store.choice().model).card.recipe == "solve"
+    assert model_store.loaded().current == model_store.choice().model
 
 
 def test_a_study_keeps_its_findings_and_runs(stored):
     study = stored / "study"
-    assert load_record(Setup, study / "study.json", "").scale == "smoke"
+    assert load_record(StudySetup, study / "study.json", "").scale == "smoke"
     assert len(load_record(Findings, study / "work/convergence/findings.json", "").claims) == 3
     kept = [load_record(Trial, file, "") for file in study.glob("work/kept/*.json")]
     assert [len(trial.rounds) for trial in kept] == [2] * 4

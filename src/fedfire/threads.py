@@ -16,17 +16,17 @@ def start_thread(task: Callable[..., object], *arguments: object) -> threading.T
     return thread
 
 
-def join_within(threads: Iterable[threading.Thread], patience_s: float) -> None:
+def join_within(threads: Iterable[threading.Thread], timeout_s: float) -> None:
     """Those that have not ended by then are abandoned."""
-    deadline_s = time.monotonic() + patience_s
+    deadline_s = time.monotonic() + timeout_s
     for thread in threads:
         thread.join(max(0, deadline_s - time.monotonic()))
         if thread.is_alive():
             _abandoned.append(thread)
 
 
-def wait_until(condition: Callable[[], object], patience_s: float) -> None:
-    deadline_s = time.monotonic() + patience_s
+def wait_until(condition: Callable[[], object], timeout_s: float) -> None:
+    deadline_s = time.monotonic() + timeout_s
     while not condition() and time.monotonic() < deadline_s:
         time.sleep(0.01)
 
@@ -46,9 +46,9 @@ def exiting_past_abandoned_threads() -> Iterator[None]:
 class JobQueue:
     """Runs jobs in order on one thread. A job must not raise."""
 
-    def __init__(self, most_waiting: int) -> None:
+    def __init__(self, max_waiting: int) -> None:
         self._jobs: queue.Queue[Callable[[], object] | None] = queue.Queue()
-        self._most_waiting = most_waiting
+        self._max_waiting = max_waiting
         self.thread = start_thread(self._run)
 
     @property
@@ -57,7 +57,7 @@ class JobQueue:
 
     def submit(self, job: Callable[[], object]) -> bool:
         """False if too many wait already, and the job is dropped."""
-        if has_room := self._jobs.qsize() < self._most_waiting:
+        if has_room := self._jobs.qsize() < self._max_waiting:
             self._jobs.put(job)
         return has_room
 

@@ -12,7 +12,7 @@ import pytest
 
 from fedfire.model.model_file import Model
 from fedfire.runs.settings import Settings
-from tests.support.runs import COMMAND, QUICK_KEYS, TINY_FEDAVG, essence, flags, run_cli
+from tests.support.runs import COMMAND, QUICK_KEYS, TINY_FEDAVG, flags, model_digest, run_cli
 
 SCORES = {"pictures", "acc", "tpr", "fpr", "auc", "acc3", "confusion", "sites"}
 
@@ -56,7 +56,7 @@ def test_train_evaluate_and_detect_print_only_json(scenes, solved, backbone, qui
         4,
     )
     assert trained["rounds"][0]["sites"] == ["forest", "harbour", "town", "warehouse"]
-    assert essence(trained["model"]) == essence(solved.model)
+    assert model_digest(trained["model"]) == model_digest(solved.model)
 
     model = ["--model", run, "--backbone", backbone]
     scores = json.loads(run_cli("evaluate", data, *model, "--json").stdout)
@@ -123,7 +123,7 @@ def test_a_stalled_solve_exits_1_and_resume_finishes_it(scenes, solved, quick, t
     assert (stalled.returncode, (tmp_path / "model.safetensors").exists()) == (1, False)
     assert "--resume" in stalled.stderr
     assert run_cli(*command, "--resume").returncode == 0
-    assert essence(tmp_path) == essence(solved.model)
+    assert model_digest(tmp_path) == model_digest(solved.model)
 
 
 def test_a_run_with_no_successful_round_exits_1(scenes, tmp_path):
@@ -160,7 +160,7 @@ def test_a_killed_run_resumes_to_the_same_model(train, scenes, backbone, tmp_pat
             doomed.kill()
         assert not (run / "report.html").exists()
     assert run_cli("train", "--out", run, "--resume").returncode == 0
-    assert essence(run) == essence(train(scenes, tmp_path / "whole", **given).model)
+    assert model_digest(run) == model_digest(train(scenes, tmp_path / "whole", **given).model)
 
 
 def _exists(folder, pattern):

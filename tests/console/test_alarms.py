@@ -13,17 +13,17 @@ import numpy as np
 import pytest
 
 import fedfire.console
-from fedfire.console.training_crops import WEIGHT
+from fedfire.console.training_crops import CROPS_PER_MARK
 from fedfire.console.translator import PHRASES
 from fedfire.data.dataset import load_dataset
 from fedfire.data.decoding import open_picture
 from fedfire.errors import DataError
-from fedfire.model.tiles import Window
+from fedfire.model.tiles import Region
 from fedfire.storage.records import store_record
 from fedfire.watch.events.event import Event
-from fedfire.watch.events.incidents import Incidents, Selection
-from fedfire.watch.events.store import Entry, Store
-from fedfire.watch.status import Board, CameraStatus, WatchStatus, key_of
+from fedfire.watch.events.incidents import IncidentFilter, Incidents
+from fedfire.watch.events.store import EventStore, StoredEvent
+from fedfire.watch.status import CameraStatus, StatusFiles, WatchStatus, camera_key
 from tests.support.console import PAGE, store_alarms, watch_a_fire
 from tests.support.views import FIRE, SMOKE
 
@@ -39,7 +39,7 @@ def post_status(state, age_s=0, running=True, frame_age_s=0, faults=(), **camera
     usual = {"name": "yard", "alarm": None, "fault": None, "boxes": ()}
     one = CameraStatus(**usual | camera, frame_utc_s=now_s - frame_age_s, masks=(), drawn=())
     status = WatchStatus(utc_s=now_s - age_s, running=running, cameras=(one,), faults=dict(faults))
-    store_record(Board(state).status_file, status)
+    store_record(StatusFiles(state).status_file, status)
 
 
 def test_only_a_running_watch_with_fresh_frames_is_all_clear(state, client):
@@ -55,7 +55,7 @@ def test_only_a_running_watch_with_fresh_frames_is_all_clear(state, client):
     post_status(state, alarm="fire", faults={"storage": "the disk is full"})
     assert client.get("/live").json()["rings"]
     post_status(state)
-    Board(state).status_file.write_text("{")
+    StatusFiles(state).status_file.write_text("{")
     assert client.get("/live").json()["level"] == "fault"
 
 
@@ -63,7 +63,7 @@ def test_an_alarm_rings_until_acknowledged_and_again_for_news(state, client):
     def tell(id, kind, reason=None):
         same = {"incident": "1", "utc": "2030-01-01T00:00:00.000Z", "camera": "yard", "time_s": 0}
         event = Event(event=kind, id=id, label="fire", reason=reason, **same)
-        Store(state, 10**8).write([Entry(event=event)])
+        EventStore(state, 10**8).write([StoredEvent(event=event)])
         return client.get("/live").json()
 
     def acknowledge(seen):
@@ -88,11 +88,11 @@ def test_marks_always_train_with_their_boxes_and_can_be_undone(state, client):
     data = load_dataset([state])
     assert (data.skipped, data.notes) == ([], [])
     kinds = Counter((p.label, p.split, p.boxes[0].label) for p in data.pictures)
-    assert kinds == {(label, "train", label): WEIGHT for label in ("fire", "neutral")}
-    assert len({picture.digest for picture in data.pictures}) == 2 * WEIGHT
+    assert kinds == {(label, "train", label): CROPS_PER_MARK for label in ("fire", "neutral")}
+    assert len({picture.digest for picture in data.pictures}) == 2 * CROPS_PER_MARK
     for picture in (picture for picture in data.pictures if picture.label == "fire"):
         box = picture.boxes[0]
-        inside = np.asarray(Window(box.x0, box.y0, box.x1, box.y1).of(open_picture(picture)))
+        inside = np.asarray(Region(box.x0, box.y0, box.x1, box.y1).of(open_picture(picture)))
         assert np.median(inside[..., 0]) > 200 > 50 > np.median(inside[..., 1])
     mark(client, events[0], "")
     assert {picture.label for picture in load_dataset([state]).pictures} == {"neutral"}
@@ -140,10 +140,10 @@ def test_a_marked_event_outlives_the_quota(state, client):
     for _ in range(2):
         watch_a_fire(state)
     assert "cannot be marked" in mark(client, lost, "fire").text
-    store = Store(state, 1)
+    store = EventStore(state, 1)
     for number in range(8):
         event = kept.model_copy(update={"id": str(number), "incident": str(number)})
-        store.write([Entry(event=event)])
+        store.write([StoredEvent(event=event)])
     assert client.get(f"/alarms/{lost.id}").status_code == 404
     page = client.get(f"/alarms/{kept.id}").text
     assert "<polyline" in page
@@ -152,12 +152,14 @@ def test_a_marked_event_outlives_the_quota(state, client):
     assert "<video" in page
     mark(client, kept, "")
     mark(client, kept, "fire")
-    assert [picture.label for picture in load_dataset([state]).pictures] == ["fire"] * WEIGHT
+    assert [picture.label for picture in load_dataset([state]).pictures] == [
+        "fire"
+    ] * CROPS_PER_MARK
 
 
 def test_a_missed_fire_is_marked_from_a_fresh_frame_only(state, client):
-    event, key = watch_a_fire(state), key_of("yard")
-    shutil.copy(state / event.snapshot, Board(state).frame_file(key))
+    event, key = watch_a_fire(state), camera_key("yard")
+    shutil.copy(state / event.snapshot, StatusFiles(state).frame_file(key))
 
     def missed(corners="", **how):
         post_status(state, **how)
@@ -167,17 +169,17 @@ def test_a_missed_fire_is_marked_from_a_fresh_frame_only(state, client):
     assert [missed(bad).status_code for bad in ("0,0", "0,0 2,1", "nan,0 1,1")] == [400] * 3
     assert client.get(missed("0.5,0.5 0.2,0.1").headers["location"]).status_code == 200
     pictures = load_dataset([state]).pictures
-    assert [(p.label, len(p.boxes)) for p in pictures] == [("smoke", 1)] * WEIGHT
+    assert [(p.label, len(p.boxes)) for p in pictures] == [("smoke", 1)] * CROPS_PER_MARK
     assert "Missed: " in client.get("/alarms?show=missed").text
     held = client.post(f"/cameras/{key}/hold").text
-    Board(state).frame_file(key).write_bytes(b"a later frame")
+    StatusFiles(state).frame_file(key).write_bytes(b"a later frame")
     page = client.post(f"/cameras/{key}/missed", data={"mark": "fire", "held": held})
     kept = client.get(f"{page.headers['location']}/files/seen.jpg")
     assert kept.content == (state / event.snapshot).read_bytes()
 
 
 def test_names_and_notes_stay_text_in_the_pages_and_the_csv(state, client):
-    event, key = watch_a_fire(state, HOSTILE), key_of(HOSTILE)
+    event, key = watch_a_fire(state, HOSTILE), camera_key(HOSTILE)
     post_status(state, name=HOSTILE, alarm="fire")
     client.post(f"/alarms/{event.id}/note", data={"note": f"\t@{HOSTILE}\r\n火"})
     for path in ("/", "/alarms", f"/alarms/{event.id}", f"/cameras/{key}", f"/cameras/{key}/masks"):
@@ -230,10 +232,10 @@ def test_no_query_takes_more_steps_with_more_events(tmp_path, monkeypatch):
     for folder in tmp_path.iterdir():
         incidents = Incidents(folder)
         for selection in (
-            Selection(camera="camera 1", label="missed"),
-            Selection(label="fire", mark="neutral"),
-            Selection(kind="fault"),
-            Selection(until_utc="2030-03-19", from_utc="2030-03-18"),
+            IncidentFilter(camera="camera 1", label="missed"),
+            IncidentFilter(label="fire", mark="neutral"),
+            IncidentFilter(kind="fault"),
+            IncidentFilter(until_utc="2030-03-19", from_utc="2030-03-18"),
         ):
             incidents.page(selection, None, 25)
         incidents.steps(incidents.unacknowledged()[0].id)

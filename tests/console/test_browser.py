@@ -17,13 +17,13 @@ from playwright.sync_api import expect, sync_playwright
 from fedfire.data.dataset import load_dataset
 from fedfire.data.drawn_scenes import draw_scene
 from fedfire.model.annotation import as_jpeg
-from fedfire.watch.config.model_store import Shelf
+from fedfire.watch.config.model_store import ModelStore
 from tests.support.console import PASSWORD
 from tests.support.runs import COMMAND
 from tests.support.services import WebServer, eventually, program
 
 NAME = "yard"
-PATIENCE_MS = 400_000
+TIMEOUT_MS = 400_000
 """The console trains at a low priority, so it gives way to the other tests too."""
 QUIET = [
     "--disable-quic",
@@ -62,11 +62,11 @@ def fedfire(*arguments):
 
 @pytest.fixture
 def page():
-    expect.set_options(timeout=PATIENCE_MS)
+    expect.set_options(timeout=TIMEOUT_MS)
     with sync_playwright() as driver:
         browser = driver.chromium.launch(executable_path=program("chromium"), args=QUIET)
         page = browser.new_page(viewport={"width": 1200, "height": 720}, reduced_motion="reduce")
-        page.set_default_timeout(PATIENCE_MS)
+        page.set_default_timeout(TIMEOUT_MS)
         faults, places = [], set()
         page.on("pageerror", lambda error: faults.append(error))
         page.on(
@@ -180,7 +180,7 @@ def mask_it(page):
 
 
 def learn_from_it(page, state):
-    starter = Shelf(state).loaded().current
+    starter = ModelStore(state).loaded().current
     page.get_by_role("link", name="Model").click()
     look(page, "model")
     page.get_by_role("button", name="Train on the marks").click()
@@ -188,7 +188,7 @@ def learn_from_it(page, state):
     look(page, "comparison")
     page.get_by_role("button", name="Use the new model").click()
     expect(page.locator("#in-use")).to_contain_text("Trained at one site")
-    assert Shelf(state).loaded().previous == starter
+    assert ModelStore(state).loaded().previous == starter
 
 
 def try_a_picture(page, folder):

@@ -8,9 +8,9 @@ import pytest
 from fedfire.console import sessions
 from fedfire.console.app import console
 from fedfire.console.pages import alarms, cameras, login, models
-from fedfire.console.sessions import Door, Wait
+from fedfire.console.sessions import SessionStore, TooManyAttempts
 from fedfire.errors import UsageError
-from fedfire.watch.status import Board, key_of
+from fedfire.watch.status import StatusFiles, camera_key
 from fedfire.web.address import Address
 from fedfire.web.certificates import Authority
 from tests.support.console import (
@@ -34,8 +34,8 @@ ROUTES = [
 
 
 def test_without_a_login_no_route_gives_a_frame_a_clip_or_an_event(state, url, client):
-    event, key = watch_a_fire(state), key_of("yard")
-    Board(state).frame_file(key).write_bytes(b"a frame")
+    event, key = watch_a_fire(state), camera_key("yard")
+    StatusFiles(state).frame_file(key).write_bytes(b"a frame")
     names = {"id": event.id, "key": key, "name": event.clip.rpartition("/")[2]}
     for path in (f"/cameras/{key}/frame.jpg", "/alarms/{id}/files/{name}".format(**names)):
         assert client.get(path).status_code == 200
@@ -103,47 +103,49 @@ def test_a_form_leads_back_only_to_the_console(state, client):
 
 
 @pytest.fixture
-def quick_door(monkeypatch):
+def quick_sessions(monkeypatch):
     monkeypatch.setattr(login, "_stretched", lambda text, salt: f"{hash(text) % 2**64:064x}")
     clock = [0.0]
-    return Door(sessions.Password.of(PASSWORD), lambda: clock[0]), clock
+    return SessionStore(sessions.Password.of(PASSWORD), lambda: clock[0]), clock
 
 
-def test_a_day_of_guessing_gets_few_tries_and_locks_no_other_address_out(quick_door):
-    door, clock = quick_door
+def test_a_day_of_guessing_gets_few_tries_and_locks_no_other_address_out(quick_sessions):
+    session_store, clock = quick_sessions
     tries = 0
     while clock[0] < 86_400:
         try:
-            tries += door.log_in("a", "a guess") is None
-        except Wait as wait:
-            with pytest.raises(Wait):
-                door.log_in("a", PASSWORD)
+            tries += session_store.log_in("a", "a guess") is None
+        except TooManyAttempts as wait:
+            with pytest.raises(TooManyAttempts):
+                session_store.log_in("a", PASSWORD)
             clock[0] += wait.seconds
     assert 5 < tries < 320
-    assert door.log_in("b", PASSWORD)
+    assert session_store.log_in("b", PASSWORD)
 
 
-def test_many_addresses_together_are_held_back_too(quick_door):
-    door, _ = quick_door
+def test_many_addresses_together_are_held_back_too(quick_sessions):
+    session_store, _ = quick_sessions
     for address in range(30):
-        door.log_in(str(address), "a guess")
-    with pytest.raises(Wait):
-        door.log_in("another", "a guess")
+        session_store.log_in(str(address), "a guess")
+    with pytest.raises(TooManyAttempts):
+        session_store.log_in("another", "a guess")
 
 
-def test_a_session_ends_when_idle_and_at_last_when_not(quick_door):
-    door, clock = quick_door
-    idle, busy = door.log_in("a", PASSWORD), door.log_in("a", PASSWORD)
+def test_a_session_ends_when_idle_and_at_last_when_not(quick_sessions):
+    session_store, clock = quick_sessions
+    idle, busy = session_store.log_in("a", PASSWORD), session_store.log_in("a", PASSWORD)
     alive = []
     for clock[0] in range(0, 32 * 86_400, 3600):
-        alive.append(bool(door.session(busy)))
+        alive.append(bool(session_store.session(busy)))
         if clock[0] == 13 * 3600:
-            assert not door.session(idle)
+            assert not session_store.session(idle)
     assert sum(alive) == 30 * 24 + 1
 
 
 def test_wrong_passwords_are_told_to_wait(state, monkeypatch):
-    monkeypatch.setattr("fedfire.console.app.Door", lambda password: Door(password, lambda: 0))
+    monkeypatch.setattr(
+        "fedfire.console.app.SessionStore", lambda password: SessionStore(password, lambda: 0)
+    )
     with running_console(state) as url, client_of(url) as stranger:
         answers = [stranger.post("/login", data={"password": "a guess"}) for _ in range(6)]
     assert [answer.status_code for answer in answers] == [401] * 5 + [429]

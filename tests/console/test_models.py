@@ -11,10 +11,10 @@ import pytest
 from fedfire.model.model_file import Model
 from fedfire.model.self_check import KNOWN_ANSWER
 from fedfire.watch.config import drawn_masks
-from fedfire.watch.config.model_store import Shelf, name_of_file
-from fedfire.watch.config.settings import Config
-from fedfire.watch.service import Watcher
-from fedfire.watch.status import Board
+from fedfire.watch.config.model_store import ModelStore, name_of_file
+from fedfire.watch.config.settings import WatchConfig
+from fedfire.watch.service import WatchService
+from fedfire.watch.status import StatusFiles
 from tests.support.console import watch_a_fire
 from tests.support.services import WebServer, eventually
 from tests.support.views import camera, jpeg
@@ -37,11 +37,13 @@ def watching(state, model, backbone):
     events, stopped = [], threading.Event()
     with WebServer(lambda request: request.reply(200, jpeg())) as server:
         cameras = [camera(f"http://{server.place}/snapshot.jpg")]
-        watcher = Watcher.open(Config(cameras=cameras, state=state, model=model, backbone=backbone))
+        watcher = WatchService.open(
+            WatchConfig(cameras=cameras, state=state, model=model, backbone=backbone)
+        )
         thread = threading.Thread(target=watcher.watch_live, args=[events.append, stopped])
         thread.start()
         try:
-            eventually(lambda: (status := Board(state).status()) and status.running)
+            eventually(lambda: (status := StatusFiles(state).status()) and status.running)
             yield watcher, lambda: [(e.event, e.label) for e in events if not e.is_alarm]
         finally:
             stopped.set()
@@ -66,16 +68,16 @@ def test_a_model_is_compared_warned_of_taken_and_rolled_back(state, client, mode
         page = settled(client)
         assert re.search(r"Fire and smoke caught, of 1</th><td>\d</td><td>0<", page)
         assert "replaces the consortium" in client.post("/model/take", data={"name": local}).text
-        assert Shelf(state).choice() is None
+        assert ModelStore(state).choice() is None
         client.post("/model/take", data={"name": local, "understood": "on"})
-        eventually(lambda: watcher.scanner.card.threshold == 0.999999)
+        eventually(lambda: watcher.predictor.card.threshold == 0.999999)
         settled(client)
     with watching(state, models["joint"], backbone) as (watcher, _):
-        assert watcher.outfit.model == local, "the choice outlasts a restart"
+        assert watcher.reloader.model == local, "the choice outlasts a restart"
         client.post("/model/previous")
         assert "understood" not in settled(client)
         client.post("/model/take", data={"name": joint})
-        eventually(lambda: watcher.outfit.model == joint)
+        eventually(lambda: watcher.reloader.model == joint)
 
 
 def test_a_watch_follows_its_files_and_keeps_what_works(state, models, backbone, tmp_path):
@@ -83,18 +85,18 @@ def test_a_watch_follows_its_files_and_keeps_what_works(state, models, backbone,
     with watching(state, own, backbone) as (watcher, faults):
         os.replace(models["wrong"], own)  # noqa: PTH105
         eventually(lambda: ("fault_start", "model") in faults())
-        assert watcher.outfit.model == name_of_file(models["joint"])
+        assert watcher.reloader.model == name_of_file(models["joint"])
         shutil.copy(models["local"], own)
         eventually(lambda: ("fault_end", "model") in faults())
-        eventually(lambda: Shelf(state).loaded().current == name_of_file(own))
-        kept = Shelf(state).folder / Shelf(state).loaded().previous
+        eventually(lambda: ModelStore(state).loaded().current == name_of_file(own))
+        kept = ModelStore(state).folder / ModelStore(state).loaded().previous
         assert kept.read_bytes() == models["joint"].read_bytes()
 
         drawn_masks.save(state, "yard", mask := (((0, 0), (0.5, 0), (0, 0.5)),))
-        eventually(lambda: watcher.outfit.cameras[0].masks == mask)
+        eventually(lambda: watcher.reloader.cameras[0].masks == mask)
         (state / drawn_masks.FILE_NAME).write_text("{")
         eventually(lambda: ("fault_start", "settings") in faults())
-        assert watcher.outfit.cameras[0].masks == mask
+        assert watcher.reloader.cameras[0].masks == mask
 
 
 def test_a_file_that_is_no_picture_is_named_as_such(client):
@@ -103,9 +105,9 @@ def test_a_file_that_is_no_picture_is_named_as_such(client):
 
 
 def test_a_choice_that_a_new_file_has_overtaken_does_not_come_back(state):
-    shelf = Shelf(state)
-    first, local, second = (shelf.put(content, False) for content in (b"1", b"2", b"3"))
-    shelf.choose(local, first)
-    assert (shelf.wanted(first), shelf.wanted(second)) == (local, second)
-    shelf.note(second, second, None)
-    assert shelf.wanted(first) == first
+    model_store = ModelStore(state)
+    first, local, second = (model_store.put(content, False) for content in (b"1", b"2", b"3"))
+    model_store.choose(local, first)
+    assert (model_store.wanted(first), model_store.wanted(second)) == (local, second)
+    model_store.note(second, second, None)
+    assert model_store.wanted(first) == first

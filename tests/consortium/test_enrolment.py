@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 from fedfire.consortium import enrolment, rosters
-from fedfire.consortium.coordinator_service import abandon, chairing
-from fedfire.consortium.member_folder import MemberHome, enrol
+from fedfire.consortium.coordinator_service import abandon, open_coordinator
+from fedfire.consortium.member_folder import MemberFolder, enrol
 from fedfire.consortium.next_run import plan_again, plan_anew
 from fedfire.consortium.settings import coordinator_settings, site_settings
 from fedfire.consortium.site_service import take_part
@@ -59,7 +59,7 @@ def test_the_same_requests_again_change_nothing(deployment):
     before = deployment.roster.digest
     deployment.redraw(list(deployment.folder.glob("*/*.request.json")))
     assert deployment.roster.digest == before
-    assert rosters.draw_up(deployment.home, [], [], None, None, renew=True).digest != before
+    assert rosters.update_roster(deployment.home, [], [], None, None, renew=True).digest != before
 
 
 def test_a_new_roster_is_not_weaker_unasked(deployment):
@@ -83,7 +83,7 @@ def forged(deployment, terms=None, coordinator=None, **sites):
 
 
 def test_a_swapped_roster(deployment):
-    home, other = MemberHome(deployment.folder / "a"), deployment.roster.sites[3].keys
+    home, other = MemberFolder(deployment.folder / "a"), deployment.roster.sites[3].keys
     for roster, fault in [
         (forged(deployment, a=other, d=None), "holds other keys"),
         (forged(deployment, a=None), "leaves out a"),
@@ -164,10 +164,10 @@ def test_a_sum_under_way_holds_the_roster_until_it_is_abandoned(deployment):
     with pytest.raises(RunError, match="sum under way"):
         deployment.redraw(remove=["d"])
     with (
-        chairing(home.path, {"epsilon": 4}) as chair,
+        open_coordinator(home.path, {"epsilon": 4}) as service,
         pytest.raises(UsageError, match="other settings"),
     ):
-        chair.run(fresh=False)
+        service.run(fresh=False)
     abandon(home.path)
     assert home.runs.next_offset(roster) == 1
     deployment.redraw(remove=["d"])

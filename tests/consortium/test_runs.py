@@ -14,13 +14,13 @@ import psutil
 import pytest
 
 from fedfire.consortium import dealer
-from fedfire.consortium.recipe_factory import Workshop
-from fedfire.consortium.site_session import Delegate
+from fedfire.consortium.recipe_factory import RecipeFactory
+from fedfire.consortium.site_session import SiteSession
 from fedfire.data.drawn_scenes import SITES
 from fedfire.errors import RunError
 from fedfire.model.model_file import Model
 from tests.support.deployment import Deployment
-from tests.support.runs import TINY_FEDAVG, essence
+from tests.support.runs import TINY_FEDAVG, model_digest
 
 
 def assert_same_heads(one, other):
@@ -42,18 +42,20 @@ def test_month_after_month(tmp_path, scenes, backbone, train):
     def run(*sites):
         ends = deployment.run(sites)
         assert not [end for end in ends.values() if isinstance(end, Exception)]
-        assert {essence(tmp_path / name) for name in ends} == {essence(ends["coordinator"].model)}
+        assert {model_digest(tmp_path / name) for name in ends} == {
+            model_digest(ends["coordinator"].model)
+        }
         return ends["coordinator"].rounds[0]
 
     give(a=16, b=16, c=16)
     assert run("a", "b", "c").sites == ("a", "b", "c")
-    first = essence(deployment.home.model)
+    first = model_digest(deployment.home.model)
 
     give(a=16, b=2)
     ends = deployment.run(["a", "b", "c"])
     assert all(isinstance(end, RunError) for end in ends.values())
     assert "b (too few new pictures), c (too few new pictures)" in str(ends["coordinator"])
-    assert essence(deployment.home.model) == essence(tmp_path / "a") == first
+    assert model_digest(deployment.home.model) == model_digest(tmp_path / "a") == first
 
     deployment.redraw([deployment.enrol("d")])
     give(c=16, d=16)
@@ -73,14 +75,16 @@ def test_month_after_month(tmp_path, scenes, backbone, train):
 def test_fedavg_under_threshold_with_a_site_whose_policy_forbids_it(
     tmp_path, scenes, train, monkeypatch
 ):
-    one_at_a_time, reply_to = threading.Lock(), Delegate.reply_to
+    one_at_a_time, reply_to = threading.Lock(), SiteSession.reply_to
 
     def in_turn(self, request):  # PyTorch's random state is the whole process's.
         with one_at_a_time:
             return reply_to(self, request)
 
-    monkeypatch.setattr(Delegate, "reply_to", in_turn)
-    monkeypatch.setattr(Workshop, "_weights_of", lambda *_: None)  # It is trained from scratch.
+    monkeypatch.setattr(SiteSession, "reply_to", in_turn)
+    monkeypatch.setattr(
+        RecipeFactory, "_weights_of", lambda *_: None
+    )  # It is trained from scratch.
     *willing, unwilling = SITES[:3]
     deployment = Deployment(tmp_path, SITES[:3], "threshold", quorum=2)
     for name in SITES[:3]:
@@ -94,7 +98,7 @@ def test_fedavg_under_threshold_with_a_site_whose_policy_forbids_it(
 
     ends = deployment.run(SITES[:3], **flags, max_pictures=64)
     alike = train([scenes / name for name in willing], tmp_path / "alike", **settings)
-    assert {essence(tmp_path / name) for name in willing} == {essence(alike.model)}
+    assert {model_digest(tmp_path / name) for name in willing} == {model_digest(alike.model)}
     assert ends["coordinator"].rounds[1].absent == {unwilling: "outside the site's policy"}
     assert "max_batch_size is 4" in str(ends[unwilling])
     assert not (tmp_path / unwilling / "model.safetensors").exists()
@@ -153,7 +157,7 @@ def test_the_walk_through(tmp_path):
         timeout=600,
     )
     assert done.returncode == 0, done.stderr
-    assert len({essence(tmp_path / name) for name in ("coordinator", *SITES[:3])}) == 1
+    assert len({model_digest(tmp_path / name) for name in ("coordinator", *SITES[:3])}) == 1
     assert Model.load(tmp_path / "town").card.training["starter"]
     assert "trained alone" in done.stdout
     assert "Round 1: sent its update from" in (tmp_path / "town" / "sent.log").read_text()

@@ -8,7 +8,7 @@ from PIL import Image
 
 from fedfire.data.contact_sheet import COLOURS
 from fedfire.data.drawn_scenes import draw_scene
-from fedfire.data.duplicates import LOOK_BYTES, copies_among
+from fedfire.data.duplicates import SIGNATURE_BYTES, duplicates_among
 from fedfire.data.inspection import inspect
 from fedfire.errors import DataError, UsageError
 from tests.support import bombs
@@ -90,12 +90,12 @@ def test_a_small_flame_makes_another_picture(tmp_path):
 
 def test_copies_are_those_that_comparing_every_pair_finds():
     rng = np.random.default_rng(0)
-    looks = rng.integers(5, 250, (300, LOOK_BYTES))
+    looks = rng.integers(5, 250, (300, SIGNATURE_BYTES))
     looks = np.vstack(
-        [looks, looks[rng.integers(0, 300, 100)] + rng.integers(-1, 2, (100, LOOK_BYTES))]
+        [looks, looks[rng.integers(0, 300, 100)] + rng.integers(-1, 2, (100, SIGNATURE_BYTES))]
     )
     naive = {tuple(np.flatnonzero(np.abs(looks - look).max(axis=1) <= 2)) for look in looks}
-    found = {tuple(rows) for rows in copies_among(looks.astype(np.uint8))}
+    found = {tuple(rows) for rows in duplicates_among(looks.astype(np.uint8))}
     assert found == {rows for rows in naive if len(rows) > 1}
 
 

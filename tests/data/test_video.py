@@ -12,13 +12,13 @@ from fedfire.data.dataset import load_dataset
 from fedfire.data.decoding import open_picture
 from fedfire.data.video import upright
 from fedfire.errors import PictureError
-from fedfire.watch.config.settings import Config
-from fedfire.watch.pipeline.camera_pipeline import Sentry
+from fedfire.watch.config.settings import WatchConfig
+from fedfire.watch.pipeline.camera_pipeline import CameraPipeline
 from fedfire.watch.replay import frames_of, replay
-from fedfire.watch.service import Watcher
+from fedfire.watch.service import WatchService
 from tests.support.layouts import put
 from tests.support.services import ffmpeg
-from tests.support.views import FIRE, camera, colour_scanner, film, frame, view
+from tests.support.views import FIRE, camera, colour_predictor, film, frame, view
 
 SAMPLES = Path(__file__).parent / "samples"
 BLOB = (FIRE, 0.125, 0.125, 0.25)
@@ -30,10 +30,10 @@ def clip(tmp_path_factory):
     return film(tmp_path_factory.mktemp("clip") / "fire.mp4", 8, lambda t: [BLOB] * (t >= 4))
 
 
-def happenings(file):
+def transitions(file):
     reports = []
-    replay(camera(file), colour_scanner(), reports.append)
-    return [(report.happening.kind, report.happening.label) for report in reports]
+    replay(camera(file), colour_predictor(), reports.append)
+    return [(report.transition.kind, report.transition.label) for report in reports]
 
 
 def trained_on(file, folder, monkeypatch):
@@ -48,16 +48,16 @@ def test_no_colour_tag_keeps_a_frame_from_being_seen(tag):
     for code in range(23):
         tagged = frame(pixels).reformat(format="yuv444p")
         setattr(tagged, tag, code)
-        Sentry(camera(), colour_scanner()).see(tagged, 0)
+        CameraPipeline(camera(), colour_predictor()).see(tagged, 0)
         red, green, blue = upright(tagged).getpixel((16, 12))
         assert red > 200 > 60 > max(green, blue)
 
 
 @pytest.mark.parametrize("layout", ["yuv420p10le", "yuv410p", "gray16le", "pal8", "monob", "nv12"])
 def test_no_pixel_format_or_size_does(layout):
-    sentry = Sentry(camera(), colour_scanner())
+    pipeline = CameraPipeline(camera(), colour_predictor())
     for time_s, size in enumerate([(33, 17), (33, 17), (1, 1), (2000, 2)]):
-        sentry.see(odd := VideoFrame(*size, layout), time_s)
+        pipeline.see(odd := VideoFrame(*size, layout), time_s)
         assert upright(odd).size == size
 
 
@@ -78,8 +78,8 @@ def test_sensor_data_of_an_odd_size_is_refused_and_ends_no_process():
 )
 def test_an_odd_stream_is_shown_rightly_everywhere(clip, tmp_path, monkeypatch, how, size):
     ffmpeg("-i", clip, *how.split(), file := tmp_path / "odd.mp4")
-    events, config = [], Config(cameras=[camera(file)], state=tmp_path / "state")
-    assert Watcher(config, colour_scanner()).watch_files(events.append, tmp_path / "marked")
+    events, config = [], WatchConfig(cameras=[camera(file)], state=tmp_path / "state")
+    assert WatchService(config, colour_predictor()).watch_files(events.append, tmp_path / "marked")
     start = events[0]
     assert (start.event, start.label) == ("alarm_start", "fire")
     assert Image.open(config.state / start.snapshot).size == size
@@ -99,7 +99,7 @@ def test_a_file_is_watched_past_a_change_of_codec(clip, tmp_path):
     ffmpeg("-i", clip, "-t", 1, tmp_path / "a.ts")
     ffmpeg("-ss", 1, "-i", clip, *H265.split(), tmp_path / "b.ts")
     joined = put(tmp_path / "ab.ts", b"".join((tmp_path / f"{n}.ts").read_bytes() for n in "ab"))
-    assert ("alarm_start", "fire") in happenings(joined)
+    assert ("alarm_start", "fire") in transitions(joined)
 
 
 @pytest.mark.parametrize(
@@ -109,13 +109,13 @@ def test_a_file_is_watched_past_a_change_of_codec(clip, tmp_path):
 def test_damage_is_a_fault_in_any_codec_and_a_sound_stream_has_none(tmp_path, name, how):
     moving = "testsrc2=320x180:r=10:d=8,noise=alls=6:allf=t"
     ffmpeg("-f", "lavfi", "-i", moving, *how.split(), file := tmp_path / name)
-    assert ("fault_start", "damaged") not in happenings(file)
+    assert ("fault_start", "damaged") not in transitions(file)
     content, chance = bytearray(file.read_bytes()), random.Random(0)
     for at in range(len(content) // 8, len(content) - 2000, len(content) // 100):
         start = at - at % 188 + 30  # Inside a packet of MPEG-TS, so that the container is whole.
         content[start : start + 100] = chance.randbytes(100)
     file.write_bytes(content)
-    assert ("fault_start", "damaged") in happenings(file)
+    assert ("fault_start", "damaged") in transitions(file)
 
 
 def test_frames_that_cannot_be_decoded_at_all_count_as_damage(clip, tmp_path):
@@ -128,4 +128,4 @@ def test_frames_that_cannot_be_decoded_at_all_count_as_damage(clip, tmp_path):
             for at, part in enumerate(parts[1:])
         )
     )
-    assert ("fault_start", "damaged") in happenings(file)
+    assert ("fault_start", "damaged") in transitions(file)

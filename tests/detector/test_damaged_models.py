@@ -15,10 +15,10 @@ from fedfire.errors import ModelError
 from fedfire.model import starter
 from fedfire.model.backbones.dinov2 import Dinov2
 from fedfire.model.model_file import Model
-from fedfire.model.predictor import Scanner
-from fedfire.watch.config.model_store import Shelf, name_of_file, open_checked
-from fedfire.watch.config.settings import Config
-from fedfire.watch.reloader import Outfit
+from fedfire.model.predictor import Predictor
+from fedfire.watch.config.model_store import ModelStore, name_of_file, open_checked
+from fedfire.watch.config.settings import WatchConfig
+from fedfire.watch.reloader import ConfigReloader
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
@@ -164,25 +164,25 @@ def test_a_huge_file_is_refused_unread(tmp_path, name):
 
 def test_a_watch_keeps_its_model_and_has_a_fault_while_the_file_is_damaged(exported, tmp_path):
     (file := tmp_path / "fire.onnx").write_bytes(exported)
-    outfit = Outfit(Config(model=file), in_use := Scanner.open(file))
+    reloader = ConfigReloader(WatchConfig(model=file), in_use := Predictor.open(file))
     said = []
     for content in (flipped(exported, where(exported, PATCH_HEAD)), exported):
         file.write_bytes(content)
-        outfit.refresh()
-        said += [(happening.kind, happening.label) for happening in outfit.happenings(0)]
-        assert outfit.scanner is in_use
+        reloader.refresh()
+        said += [(transition.kind, transition.label) for transition in reloader.transitions(0)]
+        assert reloader.predictor is in_use
     assert said == [("fault_start", "model"), ("fault_end", "model")]
 
 
 def test_a_model_that_changed_on_the_shelf_is_refused_and_not_held(tmp_path):
-    shelf = Shelf(tmp_path)
-    file = shelf.folder / shelf.put_file(FIXTURES / "v1" / "solve.onnx")
+    model_store = ModelStore(tmp_path)
+    file = model_store.folder / model_store.put_file(FIXTURES / "v1" / "solve.onnx")
     open_checked(file, None)
     content = file.read_bytes()
     file.write_bytes(flipped(content, where(content, PATCH_HEAD)))
     with pytest.raises(ModelError, match="changed since it was stored"):
         open_checked(file, None)
-    assert not shelf.holds(file.name)
+    assert not model_store.holds(file.name)
 
 
 def test_opening_and_shelving_a_model_never_wait_for_the_disk(backbone, tmp_path, monkeypatch):
@@ -191,13 +191,13 @@ def test_opening_and_shelving_a_model_never_wait_for_the_disk(backbone, tmp_path
 
     monkeypatch.setenv("FEDFIRE_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(os, "fsync", blocked)
-    model, shelf = FIXTURES / "v1" / "finished" / "model.safetensors", Shelf(tmp_path)
+    model, model_store = FIXTURES / "v1" / "finished" / "model.safetensors", ModelStore(tmp_path)
     open_checked(model, backbone)
     assert len(list((tmp_path / "cache").iterdir())) == 1
-    name = shelf.put_file(model)
-    (shelf.folder / "loaded.json").touch()
-    shelf.note(name, name, None)
-    assert shelf.loaded().current == name
+    name = model_store.put_file(model)
+    (model_store.folder / "loaded.json").touch()
+    model_store.note(name, name, None)
+    assert model_store.loaded().current == name
 
 
 def test_weights_that_change_after_they_were_hashed_are_not_built_in(

@@ -6,9 +6,9 @@ from scipy import stats
 from sklearn import metrics as sk
 
 from fedfire.data.labels import CLASSES
-from fedfire.evaluation.counts import GRID, Tally
+from fedfire.evaluation.counts import GRID, ScoreCounts
 from fedfire.evaluation.metrics import MIN_MOSAICS, MOSAIC_ALLOWANCE, roc, score, wilson
-from fedfire.evaluation.round import Evaluation
+from fedfire.evaluation.round import EvaluationRound
 from fedfire.model.prediction import alarm_scores, sigmoid
 from tests.support.runs import made_up
 
@@ -23,22 +23,24 @@ def sample(size, seed=0):
 @pytest.mark.parametrize("threshold", [0.5, float(GRID[1100])])
 def test_the_scores_agree_with_scikit_learn(threshold):
     pictures, truth, logits = sample(2000)
-    tally = Tally.of(pictures, logits, CLASSES, GRID)
-    scores, event, alarm = score(tally, threshold), truth < 2, alarm_scores(logits) >= threshold
+    counts = ScoreCounts.of(pictures, logits, CLASSES, GRID)
+    scores, event, alarm = score(counts, threshold), truth < 2, alarm_scores(logits) >= threshold
     for rates, said in ((scores, alarm), (scores.likeliest, logits.argmax(1) < 2)):
         assert rates.acc == sk.accuracy_score(event, said)
         assert rates.tpr == sk.recall_score(event, said)
         assert rates.fpr == pytest.approx(1 - sk.recall_score(~event, ~said))
     assert scores.auc == pytest.approx(sk.roc_auc_score(event, alarm_scores(logits)), abs=1e-4)
-    assert sk.auc(*zip(*roc(tally), strict=True)) == pytest.approx(scores.auc)
+    assert sk.auc(*zip(*roc(counts), strict=True)) == pytest.approx(scores.auc)
     assert scores.acc3 == sk.accuracy_score(truth, logits.argmax(1))
     rows = [list(row.values()) for row in scores.confusion.values()]
     assert rows == sk.confusion_matrix(truth, logits.argmax(1)).tolist()
 
 
 def test_an_undefined_rate_is_none_and_two_classes_map_by_name():
-    tally = Tally.of([made_up(1, "smoke")], np.array([[0.0, 1.0]]), ("fire", "neutral"), GRID)
-    scores = score(tally, 0.5)
+    counts = ScoreCounts.of(
+        [made_up(1, "smoke")], np.array([[0.0, 1.0]]), ("fire", "neutral"), GRID
+    )
+    scores = score(counts, 0.5)
     assert (scores.tpr, scores.fpr, scores.auc, scores.intervals["fpr"]) == (0, None, None, None)
     assert scores.confusion["smoke"] == {"fire": 0, "smoke": 0, "neutral": 1}
 
@@ -56,7 +58,7 @@ def test_intervals_hold_when_a_videos_frames_fail_together():
     for _ in range(200):
         caught = np.repeat(rng.random(len(sizes)) < 0.9, sizes)
         scores = score(
-            Tally.of(pictures, np.c_[caught, ~caught] * 1.0, ("fire", "neutral"), GRID), 0.5
+            ScoreCounts.of(pictures, np.c_[caught, ~caught] * 1.0, ("fire", "neutral"), GRID), 0.5
         )
         for covered, (low, high) in (
             (ours, scores.intervals["tpr"]),
@@ -70,8 +72,8 @@ def test_intervals_hold_when_a_videos_frames_fail_together():
 @pytest.mark.parametrize("target", [0.01, 0.05])
 def test_the_threshold_is_the_lowest_that_meets_the_target(target):
     pictures, truth, logits = sample(3000)
-    threshold, _ = Evaluation(False, None).threshold(
-        Tally.of(pictures, logits, CLASSES, GRID), target
+    threshold, _ = EvaluationRound(False, None).threshold(
+        ScoreCounts.of(pictures, logits, CLASSES, GRID), target
     )
     neutral = alarm_scores(logits)[truth == 2]
     assert (neutral >= threshold).mean() <= target < (neutral >= GRID[threshold > GRID][-1]).mean()
@@ -90,11 +92,13 @@ def test_the_threshold_is_the_lowest_that_meets_the_target(target):
 )
 def test_thin_or_noisy_validation_sets_no_threshold(neutrals, noisy, standing, expected, said):
     evaluation, pictures = (
-        Evaluation(noisy, standing),
+        EvaluationRound(noisy, standing),
         [made_up(n, "neutral") for n in range(neutrals)],
     )
-    tally = Tally.of(pictures, np.tile([0.0, 0.0, 1.0], (neutrals, 1)), CLASSES, evaluation.edges)
-    threshold, note = evaluation.threshold(tally, 0.01)
+    counts = ScoreCounts.of(
+        pictures, np.tile([0.0, 0.0, 1.0], (neutrals, 1)), CLASSES, evaluation.edges
+    )
+    threshold, note = evaluation.threshold(counts, 0.01)
     assert threshold == expected
     assert said in note
 
@@ -104,9 +108,9 @@ def test_the_tile_threshold_holds_mosaics_to_their_allowance(mosaics, lead):
     pictures, _, logits = sample(3000)
     tiles = sigmoid(np.random.default_rng(0).normal(lead, 1, mosaics))
     histogram = np.bincount(np.searchsorted(GRID, tiles, "right"), minlength=len(GRID) + 1)
-    tally = replace(Tally.of(pictures, logits, CLASSES, GRID), mosaics=histogram)
-    threshold, _ = Evaluation(False, None).threshold(tally, 0.02)
-    scores = score(tally, threshold)
+    counts = replace(ScoreCounts.of(pictures, logits, CLASSES, GRID), mosaics=histogram)
+    threshold, _ = EvaluationRound(False, None).threshold(counts, 0.02)
+    scores = score(counts, threshold)
     if mosaics < MIN_MOSAICS:
         assert scores.tile_threshold is None
     elif lead < 0:

@@ -16,7 +16,7 @@ from fedfire.model.backbones.dinov2 import Dinov2
 from fedfire.model.model_file import Model
 from fedfire.recipes.solve.features import Features
 from fedfire.recipes.solve.recipe import HEADS, Solve
-from fedfire.runs.base import Base
+from fedfire.runs.base import BaseSums
 from fedfire.runs.settings import read_config, resolve
 from tests.support.runs import QUICK_KEYS
 
@@ -37,7 +37,7 @@ def quiet(scenes, tmp_path_factory):
 
 
 def test_its_sums_solve_to_its_heads():
-    base, shipped = Base.starter(), Model.load(starter.FOLDER)
+    base, shipped = BaseSums.starter(), Model.load(starter.FOLDER)
     solved = Solve(base.plan, Features(Dinov2())).model(base.checkpoint.state)
     for head in HEADS.values():
         expected = shipped.tensors[head.tensor]
@@ -71,7 +71,7 @@ def test_a_site_with_no_fires_learns_its_scenes_and_keeps_fire(detector, quiet, 
     taught, own = fedfire.Detector(tmp_path), next(quiet.glob("*/*/*"))
     assert taught.detect(own).score < detector.detect(own).score
     assert taught.detect(draw_scene("forest", "fire", np.random.default_rng(0))).alarm
-    later = Base.open(tmp_path).continued(Base.starter().checkpoint.history)
+    later = BaseSums.open(tmp_path).continued(BaseSums.starter().checkpoint.history)
     assert later.history.standing_tile_threshold == shipped.tile_threshold
     assert len({name.split("/")[0] for name in later.state}) == 2
 

@@ -6,10 +6,10 @@ import pytest
 
 from fedfire.errors import RunError
 from fedfire.network import credentials
-from fedfire.network.client import Line, Restarted
+from fedfire.network.client import Client, CoordinatorRestarted
 from fedfire.network.flower_link import open_link
-from fedfire.network.presence import Patience
-from fedfire.privacy.roster import COORDINATOR, Roster, Terms
+from fedfire.network.presence import Timeouts
+from fedfire.privacy.roster import COORDINATOR, Roster, RosterTerms
 from fedfire.web.address import Address
 from fedfire.web.certificates import Authority
 from tests.support.parties import keys_of, party
@@ -17,11 +17,11 @@ from tests.support.services import free_port
 
 
 @pytest.fixture(scope="module")
-def post_office(tmp_path_factory):
+def gateway(tmp_path_factory):
     """A real SuperLink and gateway, with two sites enrolled: a and b."""
     keys = {"a": keys_of(1), "b": keys_of(2)}
     roster = Roster.draw_up(
-        Terms(
+        RosterTerms(
             scheme="masked", quorum=2, colluders=0, rsa_bits=1024, insecure_paper_parameters=True
         ),
         keys_of(COORDINATOR).public,
@@ -33,28 +33,28 @@ def post_office(tmp_path_factory):
     authority, address = Authority.generate(), Address("127.0.0.1", free_port())
     folder = tmp_path_factory.mktemp("flower")
 
-    def line(index=1, **changes):
+    def client(index=1, **changes):
         usual = {"address": address, "authority_pem": authority.public_pem, "wait_s": 30}
-        return Line(**{"party": party(roster, index), **usual, **changes})
+        return Client(**{"party": party(roster, index), **usual, **changes})
 
     @contextmanager
-    def answering(reply_to, own_line=None):
-        own_line, done = own_line or line(), threading.Event()
+    def answering(reply_to, own_client=None):
+        own_client, done = own_client or client(), threading.Event()
 
         def serve():
             while not done.is_set():
                 # Closing the line under it is how this site is stopped.
-                with suppress(Restarted, RuntimeError, RunError):
-                    own_line.greet()
+                with suppress(CoordinatorRestarted, RuntimeError, RunError):
+                    own_client.greet()
                     while not done.is_set():
-                        own_line.serve_one(reply_to)
+                        own_client.serve_one(reply_to)
 
-        with own_line.present():
+        with own_client.present():
             threading.Thread(target=serve, daemon=True).start()
             try:
                 yield
             finally:
                 done.set()
 
-    with open_link(roster, authority, address, address, folder, Patience(600, 120)) as link:
+    with open_link(roster, authority, address, address, folder, Timeouts(600, 120)) as link:
         yield SimpleNamespace(**locals())

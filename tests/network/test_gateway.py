@@ -16,8 +16,8 @@ from starlette.responses import Response
 
 from fedfire.errors import RunError
 from fedfire.network import credentials, flower, gateway
-from fedfire.network.client import Line
-from fedfire.network.credentials import HELLO, TurnedAway
+from fedfire.network.client import Client
+from fedfire.network.credentials import HELLO, Rejection
 from fedfire.web import certificates, listener
 from fedfire.web.address import Address
 from fedfire.web.certificates import Authority, trusting
@@ -26,12 +26,10 @@ from tests.support.services import free_port
 
 
 @pytest.fixture
-def call(post_office):
+def call(gateway):
     """A request with all that a sound site would send."""
-    tls = trusting(post_office.authority.public_pem)
-    with httpx.Client(
-        base_url=f"https://{post_office.address}", verify=tls, trust_env=False
-    ) as http:
+    tls = trusting(gateway.authority.public_pem)
+    with httpx.Client(base_url=f"https://{gateway.address}", verify=tls, trust_env=False) as http:
 
         def call(route, content=b"", index=1, age_s=0, method="POST", **changes):
             headers = {
@@ -39,8 +37,8 @@ def call(post_office):
                     credentials.link_key(keys_of(index)), time.time() - age_s
                 ),
                 credentials.SPEAKS: str(credentials.PROTOCOL),
-                credentials.ROSTER: post_office.roster.digest.hex(),
-                credentials.NODE: str(post_office.link._desks["a"].node_id),
+                credentials.ROSTER: gateway.roster.digest.hex(),
+                credentials.NODE: str(gateway.link._connections["a"].node_id),
                 **{name.replace("_", "-"): value for name, value in changes.items()},
             }
             return http.request(method, route, content=content, headers=headers)
@@ -48,18 +46,18 @@ def call(post_office):
         yield call
 
 
-def test_a_strangers_key_and_a_borrowed_one(post_office, call):
+def test_a_strangers_key_and_a_borrowed_one(gateway, call):
     assert call(HELLO).status_code == 200
     own = credentials.as_header(credentials.link_key(keys_of(1)).public_key())
     for response in (call(HELLO, index=3), call(flower.PULL, index=3, flwr_public_key=own)):
         assert response.status_code == 401
-    stranger = post_office.line(party=party(roster_of("masked", 3, 3), 3))
+    stranger = gateway.client(party=party(roster_of("masked", 3, 3), 3))
     with pytest.raises(RunError, match="does not have this site's key in its roster"):
         stranger.greet()
 
 
 def test_a_recorded_greeting_goes_stale(call):
-    assert call(HELLO, age_s=400).headers[credentials.REASON] == TurnedAway.CLOCK
+    assert call(HELLO, age_s=400).headers[credentials.REASON] == Rejection.CLOCK
 
 
 @pytest.mark.parametrize(
@@ -78,16 +76,16 @@ def test_no_other_route_is_reachable_even_for_an_enrolled_site(call, route):
     assert [call(route, method=method).status_code for method in ("POST", "GET")] == [404, 404]
 
 
-def test_an_oversize_or_unasked_body(post_office, call, monkeypatch):
+def test_an_oversize_or_unasked_body(gateway, call, monkeypatch):
     assert call(flower.PULL, bytes(2000)).status_code == 413
     assert call(flower.PULL, iter([b"no length"])).status_code == 411
     assert call(flower.PUSH_OBJECT, b"nobody asked for this").status_code == 413
-    monkeypatch.setattr(post_office.link._desks["a"], "allowance_bytes", 2**40)
+    monkeypatch.setattr(gateway.link._connections["a"], "allowance_bytes", 2**40)
     assert call(flower.PUSH_OBJECT, b"too short to be an object").status_code not in (200, 413)
-    tls = trusting(post_office.authority.public_pem)
+    tls = trusting(gateway.authority.public_pem)
     headers = {**call(HELLO).request.headers, "content-length": 2**30}
     head = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
-    with connect(post_office.address, tls) as raw:  # It answers before any of the body is sent.
+    with connect(gateway.address, tls) as raw:  # It answers before any of the body is sent.
         raw.sendall(f"POST {flower.PUSH_OBJECT} HTTP/1.1\r\n{head}\r\n".encode())
         assert raw.recv(12) == b"HTTP/1.1 413"
 
@@ -104,35 +102,35 @@ def connect(address, tls):
     return tls.wrap_socket(plain, server_hostname=address.host)
 
 
-def test_a_silent_connection_is_dropped_and_old_tls_refused(post_office, monkeypatch):
+def test_a_silent_connection_is_dropped_and_old_tls_refused(gateway, monkeypatch):
     monkeypatch.setattr(listener, "FIRST_REQUEST_S", 0.1)
-    tls = trusting(post_office.authority.public_pem)
-    with connect(post_office.address, tls) as raw:
+    tls = trusting(gateway.authority.public_pem)
+    with connect(gateway.address, tls) as raw:
         assert raw.recv(1) == b""
     tls.minimum_version = tls.maximum_version = ssl.TLSVersion.TLSv1_2
     with pytest.raises((ssl.SSLError, ConnectionResetError)):
-        connect(post_office.address, tls)
+        connect(gateway.address, tls)
 
 
-def test_a_wrong_certificate(post_office):
+def test_a_wrong_certificate(gateway):
     with pytest.raises(RunError, match="not from this consortium"):
-        post_office.line(authority_pem=Authority.generate().public_pem).greet()
+        gateway.client(authority_pem=Authority.generate().public_pem).greet()
     with pytest.raises(RunError, match="certificate is not for localhost"):
-        post_office.line(address=replace(post_office.address, host="localhost")).greet()
+        gateway.client(address=replace(gateway.address, host="localhost")).greet()
 
 
-def test_a_certificate_from_the_future_points_at_the_clock(post_office, tmp_path, monkeypatch):
+def test_a_certificate_from_the_future_points_at_the_clock(gateway, tmp_path, monkeypatch):
     monkeypatch.setattr(certificates, "_BACKDATED", timedelta(days=-3))
     address = Address("127.0.0.1", free_port())
-    (tmp_path / "pem").write_bytes(post_office.authority.issue(address))
+    (tmp_path / "pem").write_bytes(gateway.authority.issue(address))
     with listener.serving(None, listener.bind(address), tmp_path / "pem"):  # noqa: SIM117
         with pytest.raises(RunError, match="Check the clock"):
-            post_office.line(address=address).greet()
+            gateway.client(address=address).greet()
 
 
 @pytest.mark.parametrize(("skew_s", "told"), [(600, "ahead of"), (-3600, "behind")])
-def test_a_skewed_clock_is_named_and_allowed_for(post_office, caplog, skew_s, told):
-    post_office.line(clock=lambda: time.time() + skew_s).greet()
+def test_a_skewed_clock_is_named_and_allowed_for(gateway, caplog, skew_s, told):
+    gateway.client(clock=lambda: time.time() + skew_s).greet()
     (record,) = caplog.records
     assert f"s {told} the coordinator's" in record.getMessage()
     assert record.args[0] == pytest.approx(abs(skew_s), abs=30)
@@ -141,44 +139,44 @@ def test_a_skewed_clock_is_named_and_allowed_for(post_office, caplog, skew_s, to
 @pytest.mark.parametrize(
     ("step", "at_site", "at_coordinator"),
     [
-        (-1, "This site must upgrade", TurnedAway.OLDER),
-        (1, "The coordinator must upgrade", TurnedAway.NEWER),
+        (-1, "This site must upgrade", Rejection.OLDER),
+        (1, "The coordinator must upgrade", Rejection.NEWER),
     ],
 )
-def test_both_sides_learn_who_must_upgrade(post_office, monkeypatch, step, at_site, at_coordinator):
+def test_both_sides_learn_who_must_upgrade(gateway, monkeypatch, step, at_site, at_coordinator):
     with monkeypatch.context() as patch:
         patch.setattr(credentials, "PROTOCOL", credentials.PROTOCOL + step)
-        line = post_office.line()
+        client = gateway.client()
     with pytest.raises(RunError, match=at_site):
-        line.greet()
-    assert post_office.link._desks["a"].turned_away == at_coordinator
+        client.greet()
+    assert gateway.link._connections["a"].rejection == at_coordinator
 
 
-def test_another_roster(post_office):
+def test_another_roster(gateway):
     with pytest.raises(RunError, match="another roster than this site accepted"):
-        post_office.line(party=party(roster_of("masked", 3, 3), 1)).greet()
+        gateway.client(party=party(roster_of("masked", 3, 3), 1)).greet()
 
 
-def test_a_port_in_use(post_office):
-    with pytest.raises(RunError, match=f"{post_office.address}: the port is in use"):
-        listener.bind(post_office.address)
+def test_a_port_in_use(gateway):
+    with pytest.raises(RunError, match=f"{gateway.address}: the port is in use"):
+        listener.bind(gateway.address)
 
 
-def test_a_wrong_address(post_office, monkeypatch):
+def test_a_wrong_address(gateway, monkeypatch):
     nowhere = Address("127.0.0.1", free_port())
     with pytest.raises(RunError, match=f"{nowhere} after 0 s: nothing listens there"):
-        post_office.line(address=nowhere, wait_s=0).greet()
+        gateway.client(address=nowhere, wait_s=0).greet()
 
     def unknown(*_):
         raise socket.gaierror(socket.EAI_NONAME, "unknown")
 
     monkeypatch.setattr(socket, "getaddrinfo", unknown)
     with pytest.raises(RunError, match="name is not found"):
-        post_office.line(address=Address("localhost", 1), wait_s=0).greet()
+        gateway.client(address=Address("localhost", 1), wait_s=0).greet()
 
 
 @pytest.mark.parametrize("status", [307, 200])
-def test_a_site_follows_no_redirect_and_reads_no_endless_response(post_office, tmp_path, status):
+def test_a_site_follows_no_redirect_and_reads_no_endless_response(gateway, tmp_path, status):
     address, seen = Address("127.0.0.1", free_port()), []
 
     async def app(scope, receive, send):
@@ -187,17 +185,17 @@ def test_a_site_follows_no_redirect_and_reads_no_endless_response(post_office, t
         await send({"type": "http.response.start", "status": status, "headers": headers})
         await send({"type": "http.response.body", "body": bytes(2**21)})
 
-    (tmp_path / "pem").write_bytes(post_office.authority.issue(address))
-    line = Line(party(post_office.roster, 1), address, post_office.authority.public_pem, 30)
+    (tmp_path / "pem").write_bytes(gateway.authority.issue(address))
+    client = Client(party(gateway.roster, 1), address, gateway.authority.public_pem, 30)
     with listener.serving(app, listener.bind(address), tmp_path / "pem"):  # noqa: SIM117
         with pytest.raises(RunError, match="is no fedfire coordinator"):
-            line.greet()
+            client.greet()
     assert seen == [HELLO]
 
 
-def test_a_site_dials_through_a_proxy(post_office, tmp_path, monkeypatch):
+def test_a_site_dials_through_a_proxy(gateway, tmp_path, monkeypatch):
     named, asked = Address("fire.invalid", 8443), []
-    (tmp_path / "pem").write_bytes(post_office.authority.issue(named))
+    (tmp_path / "pem").write_bytes(gateway.authority.issue(named))
     port = listener.bind(Address("127.0.0.1", 0))
 
     class Tunnel(socketserver.BaseRequestHandler):
@@ -216,7 +214,7 @@ def test_a_site_dials_through_a_proxy(post_office, tmp_path, monkeypatch):
     ):
         threading.Thread(target=proxy.handle_request, daemon=True).start()
         monkeypatch.setenv("https_proxy", f"http://127.0.0.1:{proxy.server_address[1]}")
-        line = post_office.line(address=named, wait_s=0)
-        with line.present():
-            line.greet()
+        client = gateway.client(address=named, wait_s=0)
+        with client.present():
+            client.greet()
     assert asked == [[b"CONNECT", b"fire.invalid:8443"]]

@@ -31,7 +31,7 @@ def test_each_wrong_address_has_its_own_refusal(roster):
         with pytest.raises(refusal):
             messages.verify(party(roster, 1), COORDINATOR, content)
     with pytest.raises(refusals.Oversize):
-        messages.verify(party(roster, 1), COORDINATOR, signed(roster), most_bytes=100)
+        messages.verify(party(roster, 1), COORDINATOR, signed(roster), max_bytes=100)
 
 
 def test_no_bit_of_a_message_can_be_flipped(roster):
@@ -48,7 +48,7 @@ def test_a_party_checks_its_own_entry(roster):
 
 
 @pytest.mark.parametrize(
-    ("change", "fault"),
+    ("change", "problem"),
     [
         (lambda file: file["terms"].update(insecure_paper_parameters=False), "insecure"),
         (lambda file: file["terms"].update(rsa_bits=2048), "too short"),
@@ -59,8 +59,8 @@ def test_a_party_checks_its_own_entry(roster):
         (lambda file: file["sites"][0].update(index=0), "numbered"),
     ],
 )
-def test_an_unsound_roster_is_refused(roster, change, fault):
+def test_an_unsound_roster_is_refused(roster, change, problem):
     file = json.loads(roster.content)
     change(file)
-    with pytest.raises(refusals.WrongRoster, match=fault):
+    with pytest.raises(refusals.WrongRoster, match=problem):
         Roster(json.dumps(file).encode())

@@ -8,7 +8,7 @@ import pytest
 
 from fedfire.privacy import shamir
 from fedfire.privacy.asmuth_bloom import Sharing
-from fedfire.privacy.quorum import default_colluders, default_quorum, masking_fault
+from fedfire.privacy.quorum import default_colluders, default_quorum, masking_problem
 
 
 def test_the_first_moduli():
@@ -82,7 +82,7 @@ def test_the_default_quorum_is_always_safe():
     assert [default_quorum(m, default_colluders(m)) for m in sizes] == [2, 3, 3, 4, 4, 6]
     for m in range(2, 129):
         c = default_colluders(m)
-        assert masking_fault(m, default_quorum(m, c), c) is None
+        assert masking_problem(m, default_quorum(m, c), c) is None
         for t in range(1, m + 2):
-            assert (masking_fault(m, t, c) is None) == (c + 2 <= t <= m < 2 * t - c)
-    assert masking_fault(129, 100, 1)
+            assert (masking_problem(m, t, c) is None) == (c + 2 <= t <= m < 2 * t - c)
+    assert masking_problem(129, 100, 1)

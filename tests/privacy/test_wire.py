@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fedfire.privacy import wire
-from fedfire.privacy.encoding import Layout, Slot
+from fedfire.privacy.encoding import ArraySpec, Encoding
 from fedfire.privacy.refusals import Malformed
-from fedfire.privacy.schemes.interface import Round
+from fedfire.privacy.schemes.interface import RoundContext
 
 
 def test_frozen_encoding():
@@ -25,14 +25,14 @@ def test_ctx_is_as_documented():
     def number(value):
         return value.to_bytes(8)
 
-    layout = Layout([Slot("w", (2,), "real", 3, 32)], 3)
+    encoding = Encoding([ArraySpec("w", (2,), "real", 3, 32)], 3)
     slot = fields(b"w", fields(number(2)), b"real", number(3), number(32))
     layout_digest = hashlib.sha256(fields(b"v1/layout", fields(slot))).digest()
     cohort = fields(number(1), number(2), number(5))
     spelt = fields(b"v1/ctx", b"R" * 32, number(7), cohort, b"T" * 32, layout_digest)
-    round = Round.of(SimpleNamespace(digest=b"R" * 32), 7, (1, 2, 5), 3, b"T" * 32, layout)
+    round = RoundContext.of(SimpleNamespace(digest=b"R" * 32), 7, (1, 2, 5), 3, b"T" * 32, encoding)
     assert round.ctx == hashlib.sha256(spelt).digest()
-    assert Round.from_bytes(round.to_bytes()) == round
+    assert RoundContext.from_bytes(round.to_bytes()) == round
 
 
 @given(st.lists(st.binary(max_size=9), min_size=1, max_size=6))

@@ -10,7 +10,7 @@ import pytest
 
 import fedfire
 from fedfire.errors import RunError
-from tests.support.runs import TINY_FEDAVG, essence
+from tests.support.runs import TINY_FEDAVG, model_digest
 
 STORED = Path(__file__).parents[1] / "fixtures" / "v1"
 OLD, DATA = STORED / "finished", STORED / "data" / "town"
@@ -60,10 +60,10 @@ def test_a_kill_while_the_new_run_moves_in_leaves_a_model_and_resumes(
         failing(patch, "replace", lambda _, to: to.parent == run and next(made) == moves, Killed)
         with pytest.raises(Killed):
             train(DATA, run, overwrite=True)
-    assert essence(run) in (essence(OLD), essence(new))
+    assert model_digest(run) in (model_digest(OLD), model_digest(new))
     with pytest.raises(RunError, match="being replaced"):
         train(STORED / "data", tmp_path / "added", base=run)
-    assert essence(fedfire.train(out=run, resume=True).model) == essence(new)
+    assert model_digest(fedfire.train(out=run, resume=True).model) == model_digest(new)
     assert {path.name for path in run.iterdir()} == {path.name for path in new.parent.iterdir()}
     assert not (run / "parties" / "site-2").exists()
 
@@ -75,7 +75,7 @@ def test_a_stalled_replacement_leaves_the_old_model_and_is_resumed(train, tmp_pa
     assert files_in(run) == files_in(OLD)
     resumed = fedfire.train(out=run, resume=True)
     assert (resumed.model, len(resumed.rounds[0].sites)) == (run / "model.safetensors", 3)
-    assert essence(run) != essence(OLD)
+    assert model_digest(run) != model_digest(OLD)
 
 
 def test_a_run_that_learnt_nothing_replaces_nothing(train, tmp_path):

@@ -13,7 +13,7 @@ from fedfire.data.pictures import in_split
 from fedfire.errors import DataError, RunError, UsageError
 from fedfire.federation.checkpoint import Checkpoint
 from fedfire.runs.folder import RunFolder
-from tests.support.runs import TINY_FEDAVG, essence, write_manifest
+from tests.support.runs import TINY_FEDAVG, model_digest, write_manifest
 
 DROPOUTS = {"sites": 7, "dropout": 0.3, "seed": 0}
 
@@ -27,7 +27,7 @@ def test_the_scheme_and_the_spread_of_pictures_change_no_bit(train, solved, scen
         {"sites": 9, "partition": "dirichlet"},
     ]
     for number, given in enumerate(ways):
-        assert essence(train(scenes, tmp_path / str(number), **given).model) == essence(
+        assert model_digest(train(scenes, tmp_path / str(number), **given).model) == model_digest(
             solved.model
         )
 
@@ -48,7 +48,7 @@ def test_all_schemes_give_one_model_with_dropouts_down_to_the_quorum(
         train(scenes, tmp_path / scheme, scheme=scheme, paillier_bits=1024, **DROPOUTS, **given)
         for scheme in schemes
     ]
-    assert len({essence(result.model) for result in results}) == 1
+    assert len({model_digest(result.model) for result in results}) == 1
     assert all(
         any(r.ok and len(r.sites) == r.quorum == 5 for r in result.rounds) for result in results
     )
@@ -60,7 +60,7 @@ def test_one_seed_gives_one_file_and_another_seed_another(train, scenes, tmp_pat
         for n in range(3)
     ]
     assert runs[0].model.read_bytes() == runs[1].model.read_bytes()
-    assert essence(runs[0].model) != essence(runs[2].model)
+    assert model_digest(runs[0].model) != model_digest(runs[2].model)
     assert {len(record.sites) for record in runs[0].rounds} == {3}
     assert len({record.sites for record in runs[0].rounds}) > 1
 
@@ -116,7 +116,7 @@ def test_two_sites_are_warned(train, scenes, tmp_path, caplog):
 
 
 def test_a_run_is_never_replaced_unasked(train, scenes, tmp_path):
-    before = essence(train(scenes, tmp_path).model)
+    before = model_digest(train(scenes, tmp_path).model)
     (tmp_path / "notes.txt").write_text("mine")
     with pytest.raises(RunError, match="--overwrite"):
         train(scenes / "town", tmp_path)
@@ -128,8 +128,8 @@ def test_a_run_is_never_replaced_unasked(train, scenes, tmp_path):
         train(scenes / "town", tmp_path, resume=True)
     with RunFolder(tmp_path).locked(), pytest.raises(RunError, match="Another fedfire"):
         train(scenes, tmp_path, resume=True)
-    assert essence(fedfire.train(out=tmp_path, resume=True).model) == before
-    assert essence(train(scenes / "town", tmp_path, overwrite=True).model) != before
+    assert model_digest(fedfire.train(out=tmp_path, resume=True).model) == before
+    assert model_digest(train(scenes / "town", tmp_path, overwrite=True).model) != before
     assert (tmp_path / "notes.txt").read_text() == "mine"
 
 
@@ -162,7 +162,7 @@ def test_half_and_then_the_rest_is_the_whole(train, solved, scenes, half, tmp_pa
     manifest, rest = half
     train(manifest, tmp_path / "first")
     second = train(scenes, tmp_path / "second", base=tmp_path / "first", **dealt)
-    assert essence(second.model) == essence(solved.model)
+    assert model_digest(second.model) == model_digest(solved.model)
     assert second.rounds[0].pictures == rest
     shutil.rmtree(tmp_path / "first")
     with pytest.raises(DataError, match="already"):
@@ -176,7 +176,7 @@ def test_a_base_takes_new_sites_and_a_single_class(train, solved, scenes, tmp_pa
         write_manifest(tmp_path / "a.csv", [p for p in pictures if p not in late]), tmp_path / "a"
     )
     added = train(write_manifest(tmp_path / "b.csv", late), tmp_path / "b", base=tmp_path / "a")
-    assert essence(added.model) == essence(solved.model)
+    assert model_digest(added.model) == model_digest(solved.model)
 
 
 def test_an_unfinished_run_is_no_base(train, scenes, half, tmp_path):
@@ -192,8 +192,8 @@ def test_an_unfinished_run_is_no_base(train, scenes, half, tmp_path):
 
 def test_noise_is_fresh_and_the_model_file_holds_no_exact_count(train, solved, scenes, tmp_path):
     first, second = (train(scenes, tmp_path / name, epsilon=1) for name in "ab")
-    assert essence(first.model) != essence(second.model)
-    assert essence(first.model)[1] == 0.5
+    assert model_digest(first.model) != model_digest(second.model)
+    assert model_digest(first.model)[1] == 0.5
     assert first.rounds[0].pictures is None
     assert first.test.pictures == solved.test.pictures
     verdicts = [
@@ -229,7 +229,7 @@ def test_an_overwrite_that_cannot_begin_leaves_the_old_run(train, solved, scenes
         file.write_text(f"A stub in place of {file.name}")
     with pytest.raises(DataError, match="no neutral"):
         train(data, run, overwrite=True)
-    assert essence(fedfire.train(out=run, resume=True).model) == essence(solved.model)
+    assert model_digest(fedfire.train(out=run, resume=True).model) == model_digest(solved.model)
 
 
 def test_a_base_tells_of_pictures_that_changed_label_or_split(train, scenes, tmp_path, caplog):

@@ -9,8 +9,8 @@ import pytest
 
 from fedfire.errors import FedfireError
 from fedfire.recipes.fedavg.recipe import Fedavg
-from fedfire.study.context import Lab
-from fedfire.study.runner import PARTS, Request, conduct
+from fedfire.study.context import Study
+from fedfire.study.runner import PARTS, StudyRequest, run_study
 from fedfire.study.scales import SCALES
 from tests.support import layouts
 from tests.support.backbone import write_tiny_dinov2
@@ -58,7 +58,7 @@ def test_every_part_runs_on_the_corpus_and_its_clips(corpus, backbone, tmp_path)
 
 
 def test_on_durhams_layout_the_yolo_rival_says_that_it_has_no_boxes(durham, backbone, tmp_path):
-    report, done = conduct(Request([durham], tmp_path, scale="smoke", backbone=backbone))
+    report, done = run_study(StudyRequest([durham], tmp_path, scale="smoke", backbone=backbone))
     assert list(done) == list(PARTS)
     assert "no boxes to learn from" in report.read_text("utf-8")
     assert not any("YOLO" in row["Method"] for row in rows_of(tmp_path / "rivals.csv"))
@@ -66,7 +66,7 @@ def test_on_durhams_layout_the_yolo_rival_says_that_it_has_no_boxes(durham, back
 
 def test_a_study_resumes_and_more_seeds_run_only_what_is_new(durham, tmp_path, monkeypatch):
     request, steps, update = (
-        Request([durham], tmp_path, ["convergence"], "smoke"),
+        StudyRequest([durham], tmp_path, ["convergence"], "smoke"),
         [],
         Fedavg.update,
     )
@@ -79,15 +79,15 @@ def test_a_study_resumes_and_more_seeds_run_only_what_is_new(durham, tmp_path, m
 
     monkeypatch.setattr(Fedavg, "update", counted)
     with pytest.raises(KeyboardInterrupt):
-        conduct(request)
-    conduct(replace(request, scale=None, seeds=2))
+        run_study(request)
+    run_study(replace(request, scale=None, seeds=2))
     assert (steps.count(0), steps.count(1)) == (4 * 2 + 1, 4 * 2)
     assert "ACC deviation between seeds" in rows_of(tmp_path / "convergence.csv")[0]
 
 
 def test_what_would_mix_two_studies_or_cannot_run_is_refused(durham, scenes, tmp_path):
-    request = Request([durham], tmp_path / "out", ["data"], "smoke")
-    conduct(request)
+    request = StudyRequest([durham], tmp_path / "out", ["data"], "smoke")
+    run_study(request)
     shutil.copytree(scenes / "town/fire", tmp_path / "fires/fire")
     for change, why in (
         ({"scale": "cpu", "data": [scenes]}, "begun with --scale smoke"),
@@ -98,15 +98,15 @@ def test_what_would_mix_two_studies_or_cannot_run_is_refused(durham, scenes, tmp
         ({"data": [tmp_path / "fires"]}, "needs both neutral"),
     ):
         with pytest.raises(FedfireError, match=why):
-            conduct(replace(request, **change))
+            run_study(replace(request, **change))
 
 
 def test_a_kept_run_serves_the_same_weights_anywhere_and_no_others(backbone, tmp_path):
     def place(folder):
-        lab = Lab(tmp_path, SCALES["smoke"], [], [], range(1), "cpu", folder, tmp_path)
+        study = Study(tmp_path, SCALES["smoke"], [], [], range(1), "cpu", folder, tmp_path)
         with pytest.raises(FedfireError, match="--network-weights takes a folder"):
-            lab.identity(lab.fedavg(network="resnet18", pretrained=True))
-        return lab.place_for(lab.identity(lab.solve()))
+            study.identity(study.fedavg(network="resnet18", pretrained=True))
+        return study.place_for(study.identity(study.solve()))
 
     assert place(backbone) == place(shutil.copytree(backbone, tmp_path / "moved"))
     assert place(backbone) != place(write_tiny_dinov2(tmp_path / "other", seed=1))

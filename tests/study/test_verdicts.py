@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from fedfire.federation.checkpoint import RoundRecord
-from fedfire.study.comparison import Showing, is_event
+from fedfire.study.comparison import MethodScores, is_event
 from fedfire.study.context import Trial
 from fedfire.study.parts import convergence, overhead
 from fedfire.study.rivals import claims
 from fedfire.study.scales import SCALES
-from fedfire.study.timing import Cost
+from fedfire.study.timing import RoundCost
 from tests.support.runs import made_up
 
 HOLDS, FAILS, UNTOLD = "holds", "fails", "cannot be told"
@@ -53,11 +53,11 @@ def timed(added_s, pictures=100, model="same", **settings):
     record = RoundRecord.model_construct(sites=("a",), pictures=pictures, bytes_up=10**6)
     own, plain = (
         Trial.model_construct(
-            rounds=(record,), costs=[Cost(sites_s=[98], rest_s=rest_s)], tensors_sha256=sha256
+            rounds=(record,), costs=[RoundCost(sites_s=[98], rest_s=rest_s)], tensors_sha256=sha256
         )
         for rest_s, sha256 in ((1 + added_s, model), (1, "same"))
     )
-    return overhead.Round({"scheme": "threshold"} | settings, own, plain)
+    return overhead.TimedRound({"scheme": "threshold"} | settings, own, plain)
 
 
 @pytest.mark.parametrize(
@@ -80,19 +80,24 @@ def test_a_round_in_two_tables_counts_once():
     assert (exact.found[:6], exact.verdict) == ("1 of 2", UNTOLD)
 
 
-def showing(wrong):
+def method_scores(wrong):
     """Wrong on so many percent of the events, and of the neutral pictures."""
     right = np.where(is_event(PICTURES), 1.0, -1.0)
-    return Showing(PICTURES, (right * np.where(np.arange(1000) < 10 * wrong, -1, 1))[None])
+    return MethodScores(PICTURES, (right * np.where(np.arange(1000) < 10 * wrong, -1, 1))[None])
 
 
 def verdicts(fedavg, yolo_on_all=20, yolo_on_boxed=20, scale="cpu"):
     """On table 4's figures, on Han, on Khalil, and the two on YOLOv3."""
     each = {"fedavg": fedavg, "solve": 0, claims.HAN: 40, claims.KHALIL: 0}
-    showings = {m: dict.fromkeys((claims.ALL, claims.BOXED), showing(w)) for m, w in each.items()}
-    showings[claims.YOLO] = {claims.ALL: showing(yolo_on_all), claims.BOXED: showing(yolo_on_boxed)}
-    lab = SimpleNamespace(everything=PICTURES, scale=SCALES[scale])
-    return [claim.verdict for claim in claims.claims_on(lab, showings)[:5]]
+    scores_by_method = {
+        m: dict.fromkeys((claims.ALL, claims.BOXED), method_scores(w)) for m, w in each.items()
+    }
+    scores_by_method[claims.YOLO] = {
+        claims.ALL: method_scores(yolo_on_all),
+        claims.BOXED: method_scores(yolo_on_boxed),
+    }
+    study = SimpleNamespace(everything=PICTURES, scale=SCALES[scale])
+    return [claim.verdict for claim in claims.claims_on(study, scores_by_method)[:5]]
 
 
 def test_a_verdict_on_yolo_must_hold_at_the_sites_with_boxes_too():

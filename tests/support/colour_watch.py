@@ -5,13 +5,13 @@ import json
 import sys
 
 from fedfire.cli.app import main
-from fedfire.model.predictor import Scanner
-from tests.support.views import colour_scanner
+from fedfire.model.predictor import Predictor
+from tests.support.views import colour_predictor
 
 for place, value in json.loads(sys.argv.pop(1)).items():
     module, _, name = f"fedfire.watch.{place}".rpartition(".")
     owner = importlib.import_module(module)
     assert hasattr(owner, name), place
     setattr(owner, name, value)
-Scanner.open = lambda *_: colour_scanner()
+Predictor.open = lambda *_: colour_predictor()
 main()

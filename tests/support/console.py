@@ -9,12 +9,12 @@ import httpx
 
 from fedfire.console.app import console
 from fedfire.console.sessions import Password
-from fedfire.watch.config.settings import Config
+from fedfire.watch.config.settings import WatchConfig
 from fedfire.watch.events.event import Event, utc_text
 from fedfire.watch.events.store import insert_event, open_database
-from fedfire.watch.service import Watcher
+from fedfire.watch.service import WatchService
 from fedfire.web.address import Address
-from tests.support.views import FIRE, camera, colour_scanner, film
+from tests.support.views import FIRE, camera, colour_predictor, film
 
 PASSWORD = "correct horse 电池"
 PAGE = {"accept": "text/html"}
@@ -45,8 +45,8 @@ def watch_a_fire(state, name="yard", blobs_at=lambda t: [(FIRE, 0.25, 0.25, 0.25
     """Returns the alarm's first event."""
     state.parent.mkdir(exist_ok=True)
     clip, events = film(state.parent / "fire.mp4", seconds, blobs_at), []
-    config = Config(cameras=[camera(clip, name)], state=state)
-    Watcher(config, colour_scanner()).watch_files(events.append, None)
+    config = WatchConfig(cameras=[camera(clip, name)], state=state)
+    WatchService(config, colour_predictor()).watch_files(events.append, None)
     return events[0]
 
 

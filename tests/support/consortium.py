@@ -5,27 +5,27 @@ import numpy as np
 from fedfire.federation.checkpoint import Checkpoint, History
 from fedfire.federation.coordinator.coordinator import Coordinator
 from fedfire.federation.coordinator.receipts import Receipts
-from fedfire.federation.site.data import Holdings
+from fedfire.federation.site.data import SiteData
 from fedfire.federation.site.journal import Journal
 from fedfire.federation.site.ledger import Ledger
 from fedfire.federation.site.policy import Policy
 from fedfire.federation.site.site import Site
-from fedfire.federation.task import TASK, Brief, Task, task_label
-from fedfire.model.model_file import Backbone, Card, Model
+from fedfire.federation.task import TASK, Task, TaskConfig, task_label
+from fedfire.model.model_file import BackboneId, Card, Model
 from fedfire.model.preprocessing import Preprocessing
 from fedfire.privacy import messages
-from fedfire.privacy.encoding import Slot
+from fedfire.privacy.encoding import ArraySpec
 from fedfire.privacy.primitives import encrypt, fresh_key, seal
 from fedfire.privacy.roster import COORDINATOR, DEALER
 from fedfire.privacy.tickets import Dealer
-from fedfire.recipes.interface import Recipe, Update
+from fedfire.recipes.interface import Recipe, ServerUpdate
 from fedfire.recipes.plan import SolvePlan
 from tests.support.parties import party, roster_of
 from tests.support.runs import made_up
 
 MARKER = 0x0123_4567_89AB_CDEF >> 8
 PLAN = SolvePlan(
-    classes=("fire", "neutral"), backbone=Backbone(name="toy", sha256="0" * 64), feature_id="toy"
+    classes=("fire", "neutral"), backbone=BackboneId(name="toy", sha256="0" * 64), feature_id="toy"
 )
 POLICY = Policy(backbones=frozenset({"0" * 64}), min_pictures=4, min_per_class=2)
 
@@ -33,7 +33,7 @@ POLICY = Policy(backbones=frozenset({"0" * 64}), min_pictures=4, min_per_class=2
 class Adding(Recipe):
     """Site i sends 2**i, so the sum spells out who is in it. Each also plants its own marker."""
 
-    repeats_exactly = True
+    one_shot = True
     card = Card(
         recipe="solve",
         classes=PLAN.classes,
@@ -46,7 +46,10 @@ class Adding(Recipe):
         self.plan = plan
 
     def slots(self):
-        return [Slot("values", (3,), "int", 50, 64), Slot("zeros", (4000,), "int", 30, 64)]
+        return [
+            ArraySpec("values", (3,), "int", 50, 64),
+            ArraySpec("zeros", (4000,), "int", 30, 64),
+        ]
 
     def prepare(self, pictures):
         return []
@@ -71,7 +74,7 @@ class Adding(Recipe):
         return {}
 
     def update(self, state, total):
-        return Update({**total.arrays, "variance": np.array(total.noise_variance)}, None)
+        return ServerUpdate({**total.arrays, "variance": np.array(total.noise_variance)}, None)
 
     def model(self, state):
         return Model(self.card, state)
@@ -119,10 +122,10 @@ class Consortium:
         return set(self.ledger(index).summed(self.pictures[index], "toy"))
 
     def site(self, index):
-        holdings = Holdings(self.pictures[index], self.policy, self.ledger(index))
+        site_data = SiteData(self.pictures[index], self.policy, self.ledger(index))
         journal = Journal(self.folder / f"site-{index}", self.roster.digest)
         earlier = [party(roster, index) for roster in self.earlier]
-        return Site(party(self.roster, index), holdings, journal, Adding, earlier)
+        return Site(party(self.roster, index), site_data, journal, Adding, earlier)
 
     def deliver(self, index, request):
         """The replies that reach the coordinator. Tests replace this to spoil the link."""
@@ -156,10 +159,10 @@ class Consortium:
         """A task as a coordinator, honest or not, might send it."""
         terms = self.roster.terms
         usual = {"plan": self.plan, "job": "train", "step": 1, "cohort": tuple(self.roster.names)}
-        brief = Brief(**{"scheme": terms.scheme, "quorum": terms.quorum, **usual, **changes})
+        config = TaskConfig(**{"scheme": terms.scheme, "quorum": terms.quorum, **usual, **changes})
         if ticket is None:
             ticket = self.tickets.get(round, {}).get(index, b"")
-        return self.wrap(index, Task(brief, arrays or {}).to_bytes(), round, ticket)
+        return self.wrap(index, Task(config, arrays or {}).to_bytes(), round, ticket)
 
     def wrap(self, index, content, round=1, ticket=b""):
         key, label = fresh_key(), task_label(self.roster, round)

@@ -5,9 +5,9 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 from fedfire.consortium import rosters
-from fedfire.consortium.coordinator_folder import CoordinatorHome, found
-from fedfire.consortium.coordinator_service import chairing
-from fedfire.consortium.member_folder import MemberHome, enrol
+from fedfire.consortium.coordinator_folder import CoordinatorFolder, create_consortium
+from fedfire.consortium.coordinator_service import open_coordinator
+from fedfire.consortium.member_folder import MemberFolder, enrol
 from fedfire.consortium.site_service import take_part
 from tests.support.runs import COMMAND
 from tests.support.services import free_port
@@ -32,9 +32,9 @@ class Deployment:
     ):
         self.folder, self.site_settings = folder, site
         self.backbone = f"backbone = '{backbone}'\n" if backbone else ""
-        self.home = CoordinatorHome(folder / "coordinator")
+        self.home = CoordinatorFolder(folder / "coordinator")
         self.port = free_port()
-        found(self.home.path, f"{host}:{self.port}", host, scheme)
+        create_consortium(self.home.path, f"{host}:{self.port}", host, scheme)
         append(self.home.settings_file, f"starter = false\n{self.backbone}")
         requests = [self.enrol(name) for name in sites]
         if scheme == "threshold":
@@ -54,9 +54,9 @@ class Deployment:
         file.write_text(file.read_text().replace('["solve"]', repr(recipes)) + settings)
 
     def redraw(self, requests=(), remove=(), quorum=None, colluders=None):
-        self.roster = roster = rosters.draw_up(self.home, requests, remove, quorum, colluders)
+        self.roster = roster = rosters.update_roster(self.home, requests, remove, quorum, colluders)
         for name in [*roster.names.values(), *["dealer"] * bool(roster.dealer)]:
-            MemberHome(self.folder / name).accept(roster, roster.fingerprint)
+            MemberFolder(self.folder / name).accept(roster, roster.fingerprint)
 
     def data(self, name):
         return self.folder / "pictures" / name
@@ -72,8 +72,10 @@ class Deployment:
         """One run in threads. The coordinator's result or error, and each site's."""
 
         def coordinate():
-            with chairing(self.home.path, {"wait": 30, "deadline": 120, **flags}) as chair:
-                return chair.run(fresh=False)
+            with open_coordinator(
+                self.home.path, {"wait": 30, "deadline": 120, **flags}
+            ) as service:
+                return service.run(fresh=False)
 
         def serve(name):
             (scores,) = take_part(self.folder / name, [self.data(name)], {"wait": 60}, False)

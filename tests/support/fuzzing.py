@@ -5,7 +5,7 @@ A target takes any bytes, and must either accept them or refuse them cleanly.
 
 from contextlib import suppress
 
-from fedfire.federation.task import READY, TASK, Brief, Invitation, Task
+from fedfire.federation.task import READY, TASK, ReadyRequest, Task, TaskConfig
 from fedfire.privacy import messages
 from fedfire.privacy.refusals import Refusal, RoundFailed
 from fedfire.privacy.roster import COORDINATOR, Roster
@@ -20,9 +20,9 @@ CLEAN = (Refusal, RoundFailed)
 def targets(folder):
     """By name: a function of bytes, and sound bytes for it."""
     consortium = Consortium(folder, "masked")
-    brief = Brief(plan=PLAN, job="train", step=1, scheme="masked", cohort=(1, 2, 3), quorum=3)
-    invitation = Invitation(plan=PLAN).model_dump_json().encode()
-    task = bytes(Task(brief, {"v": arrays_of(1)["variances"][:2]}).to_bytes())
+    config = TaskConfig(plan=PLAN, job="train", step=1, scheme="masked", cohort=(1, 2, 3), quorum=3)
+    invitation = ReadyRequest(plan=PLAN).model_dump_json().encode()
+    task = bytes(Task(config, {"v": arrays_of(1)["variances"][:2]}).to_bytes())
     receipt = consortium.request(1, LEFT_OUT, [[2, 3, 4], []], round=9)
     site = party(consortium.roster, 1)
 
@@ -55,7 +55,7 @@ def _scheme_targets(scheme):
     found = {f"{scheme} upload": (lambda b: table.open(uploads | {1: b}), uploads[1])}
     answer = table.answer
 
-    def noting(site, phase, fields):
+    def with_history(site, phase, fields):
         reply = answer(site, phase, fields)
 
         def as_request(content):
@@ -71,12 +71,12 @@ def _scheme_targets(scheme):
             found.setdefault(f"{scheme} {phase} reply", (as_reply, reply))
         return reply
 
-    table.answer = noting
+    table.answer = with_history
     table.open(uploads)
     del table.answer
     if table.tickets:
         found["ticket"] = (
-            lambda b: table.sites[1].admit(table.round, table.layout, b),
+            lambda b: table.sites[1].admit(table.round, table.encoding, b),
             table.tickets[1][1],
         )
     return found

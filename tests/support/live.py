@@ -2,19 +2,19 @@
 
 from contextlib import contextmanager
 
-from fedfire.watch.scheduler import Live
-from tests.support.views import colour_scanner
+from fedfire.watch.scheduler import Scheduler
+from tests.support.views import colour_predictor
 
 
 @contextmanager
-def watching(cameras, scanner=None):
+def watching(cameras, predictor=None):
     """Gives a function for what has been said of a camera, and the list of the looks."""
     reports, looks = [], []
-    live = Live(cameras, scanner or colour_scanner(), reports.append, looks.append)
+    live = Scheduler(cameras, predictor or colour_predictor(), reports.append, looks.append)
 
     def said(name):
         live.tick()
-        return [r.happening for r in reports if r.camera == name]
+        return [r.transition for r in reports if r.camera == name]
 
     live.start()
     try:

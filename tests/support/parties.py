@@ -4,10 +4,10 @@ from functools import cache
 
 import numpy as np
 
-from fedfire.privacy.encoding import Layout, Slot
+from fedfire.privacy.encoding import ArraySpec, Encoding
 from fedfire.privacy.keys import Keys
-from fedfire.privacy.roster import COORDINATOR, DEALER, Party, Roster, Terms
-from fedfire.privacy.schemes.interface import Round
+from fedfire.privacy.roster import COORDINATOR, DEALER, Party, Roster, RosterTerms
+from fedfire.privacy.schemes.interface import RoundContext
 from fedfire.privacy.schemes.paillier import generate_key
 from fedfire.privacy.schemes.registry import sides_of
 from fedfire.privacy.tickets import Dealer
@@ -16,10 +16,10 @@ from fedfire.privacy.wire import enc
 SCHEMES = ("plain", "threshold", "masked", "paillier")
 # An odd number of narrow words comes first, so that the wide ones after it are not aligned.
 SLOTS = (
-    Slot("weights", (3, 23), "real", 4, 32),
-    Slot("variances", (40,), "real", 20, 64),
-    Slot("counter", (), "int", 30, 64),
-    Slot("histogram", (5,), "int", 10, 32),
+    ArraySpec("weights", (3, 23), "real", 4, 32),
+    ArraySpec("variances", (40,), "real", 20, 64),
+    ArraySpec("counter", (), "int", 30, 64),
+    ArraySpec("histogram", (5,), "int", 10, 32),
 )
 
 
@@ -34,7 +34,7 @@ def keys_of(index):
 
 
 def roster_of(scheme, sites, quorum, colluders=1, **terms):
-    terms = Terms(
+    terms = RosterTerms(
         scheme=scheme,
         quorum=quorum,
         colluders=colluders,
@@ -65,23 +65,25 @@ class Table:
 
     def __init__(self, scheme, sites, quorum, **terms):
         self.roster = roster_of(scheme, sites, quorum, **terms)
-        self.layout = Layout(SLOTS, sites)
+        self.encoding = Encoding(SLOTS, sites)
         self.cohort = tuple(range(1, sites + 1))
         self.round = self.round_with()
-        contributor, self._collector = sides_of(scheme)
+        contributor, self._aggregator = sides_of(scheme)
         self.sites = {index: contributor(party(self.roster, index)) for index in self.cohort}
         self.tickets = Dealer(party(self.roster, DEALER)).deal(2) if scheme == "threshold" else {}
         self.agreed = {index: {} for index in self.cohort}
 
     def round_with(self, number=1, cohort=None, quorum=None, task=b"task"):
         quorum = quorum or self.roster.terms.quorum
-        return Round.of(self.roster, number, cohort or self.cohort, quorum, task, self.layout)
+        return RoundContext.of(
+            self.roster, number, cohort or self.cohort, quorum, task, self.encoding
+        )
 
     def upload(self, site, arrays=None, round=None):
         round = round or self.round
         ticket = self.tickets.get(round.number, {}).get(site, b"")
-        protect = self.sites[site].admit(round, self.layout, ticket)
-        return enc(*protect(self.layout.encode(arrays or arrays_of(site))))
+        protect = self.sites[site].admit(round, self.encoding, ticket)
+        return enc(*protect(self.encoding.encode(arrays or arrays_of(site))))
 
     def answer(self, site, phase, fields, round=None):
         answer = self.sites[site].answer(
@@ -90,12 +92,12 @@ class Table:
         self.agreed[site][phase] = answer.subject
         return enc(*answer.body)
 
-    def collector(self):
-        return self._collector(party(self.roster, COORDINATOR), self.round, self.layout)
+    def aggregator(self):
+        return self._aggregator(party(self.roster, COORDINATOR), self.round, self.encoding)
 
-    def open(self, uploads, collector=None, relay=lambda phase, site, reply: reply):
+    def open(self, uploads, aggregator=None, relay=lambda phase, site, reply: reply):
         """Play the coordinator's side to its end. `relay` may change a reply, or lose it."""
-        phases = (collector or self.collector()).collect(uploads)
+        phases = (aggregator or self.aggregator()).collect(uploads)
         try:
             ask = next(phases)
             while True:
@@ -108,7 +110,7 @@ class Table:
             return finished.value
 
     def plain_sum(self, sites):
-        total = self.layout.zeros()
+        total = self.encoding.zeros()
         for site in sites:
-            self.layout.add(total, self.layout.encode(arrays_of(site)).data)
+            self.encoding.add(total, self.encoding.encode(arrays_of(site)).data)
         return total.tobytes()

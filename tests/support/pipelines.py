@@ -1,29 +1,29 @@
-"""One camera's sentry on a made-up clock."""
+"""One camera's pipeline on a made-up clock."""
 
 import av
 import numpy as np
 
-from fedfire.watch.pipeline.camera_pipeline import Sentry
-from tests.support.views import camera, colour_scanner, frame
+from fedfire.watch.pipeline.camera_pipeline import CameraPipeline
+from tests.support.views import camera, colour_predictor, frame
 
 
-def drive(sentry, picture_at, until_s, from_s=0, fps=3, spare_tiles=0):
+def drive(pipeline, picture_at, until_s, from_s=0, fps=3, spare_tiles=0):
     """`picture_at` takes a time and a frame's number, and gives pixels, a frame or None."""
     reports = []
     for number in range(round(from_s * fps), round(until_s * fps)):
         time_s = number / fps
         if (picture := picture_at(time_s, number)) is not None:
             is_frame = isinstance(picture, av.VideoFrame)
-            reports += sentry.see(picture if is_frame else frame(picture), time_s)
-        reports += sentry.tick(time_s, None)
-        if sentry.urgency(time_s) >= 1:
-            reports += sentry.conclude(*sentry.look(sentry.begin(time_s, spare_tiles))[:2])
-    return [report.happening for report in reports]
+            reports += pipeline.see(picture if is_frame else frame(picture), time_s)
+        reports += pipeline.tick(time_s, None)
+        if pipeline.urgency(time_s) >= 1:
+            reports += pipeline.conclude(*pipeline.look(pipeline.begin(time_s, spare_tiles))[:2])
+    return [report.transition for report in reports]
 
 
-def play(picture_at, seconds, scanner=None, spare_tiles=0, fps=3, **settings):
-    sentry = Sentry(camera(**settings), scanner or colour_scanner())
-    return drive(sentry, picture_at, seconds, 0, fps, spare_tiles)
+def play(picture_at, seconds, predictor=None, spare_tiles=0, fps=3, **settings):
+    pipeline = CameraPipeline(camera(**settings), predictor or colour_predictor())
+    return drive(pipeline, picture_at, seconds, 0, fps, spare_tiles)
 
 
 def kinds(said):

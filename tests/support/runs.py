@@ -46,7 +46,7 @@ def run_cli(*arguments, cwd=None, **environment):
     )
 
 
-def essence(model):
+def model_digest(model):
     """What 'the same model' means: the tensors, bit for bit, and the threshold."""
     loaded = Model.load(Path(model))
     tensors = {name: (t.dtype, t.shape, t.tobytes()) for name, t in loaded.tensors.items()}

@@ -7,13 +7,13 @@ import numpy as np
 from av import VideoFrame
 from PIL import Image
 
-from fedfire.model.model_file import Backbone, Card
-from fedfire.model.prediction import Look
-from fedfire.model.predictor import Scanner
+from fedfire.model.model_file import BackboneId, Card
+from fedfire.model.prediction import Prediction
+from fedfire.model.predictor import Predictor
 from fedfire.model.preprocessing import Preprocessing
 from fedfire.watch.capture.clip_buffer import write_mp4
-from fedfire.watch.config.settings import Camera
-from fedfire.watch.config.source import Source
+from fedfire.watch.config.settings import CameraConfig
+from fedfire.watch.config.source import CameraSource
 
 FIRE, SMOKE = (255, 0, 0), (0, 0, 255)
 _SEEDS = itertools.count()
@@ -21,7 +21,7 @@ CARD = Card(
     recipe="solve",
     classes=("fire", "smoke", "neutral"),
     preprocessing=Preprocessing(),
-    backbone=Backbone(name="colours", sha256=None),
+    backbone=BackboneId(name="colours", sha256=None),
     tile_threshold=0.5,
 )
 
@@ -37,11 +37,11 @@ class ByColour:
         red, green, blue = np.moveaxis(np.asarray(image.resize((16, 16), 4), float), 2, 0)
         heat = np.clip(np.dstack([red - green, blue - green]) / 255, 0, 1)
         logits = np.append(12 * (heat.max(axis=(0, 1)) - 0.6), 0)
-        return Look(logits, heat if self.gives_places else None)
+        return Prediction(logits, heat if self.gives_places else None)
 
 
-def colour_scanner(**how):
-    return Scanner(CARD, ByColour(**how))
+def colour_predictor(**how):
+    return Predictor(CARD, ByColour(**how))
 
 
 def view(*blobs, size=(160, 120), seed=None):
@@ -80,4 +80,6 @@ def film(file, seconds, blobs_at=lambda time_s: [], fps=5, **how):
 
 
 def camera(source="unused.mp4", name="yard", password=None, **settings):
-    return Camera(name=name, source=Source.parse(str(source), password=password), **settings)
+    return CameraConfig(
+        name=name, source=CameraSource.parse(str(source), password=password), **settings
+    )

@@ -9,7 +9,7 @@ from fedfire.watch.clip_evaluation import evaluate_clips
 from fedfire.watch.replay import replay
 from tests.support.runs import run_cli
 from tests.support.services import ffmpeg
-from tests.support.views import FIRE, camera, colour_scanner, film
+from tests.support.views import FIRE, camera, colour_predictor, film
 
 UNTIMED = Path(__file__).parents[1] / "data" / "samples" / "untimed.h265"
 
@@ -25,8 +25,8 @@ def clip(tmp_path_factory):
 
 def watched(file, **settings):
     reports = []
-    replayed = replay(camera(file, **settings), colour_scanner(), reports.append)
-    return replayed.length_s, [report.happening.kind for report in reports]
+    replayed = replay(camera(file, **settings), colour_predictor(), reports.append)
+    return replayed.length_s, [report.transition.kind for report in reports]
 
 
 def test_a_guess_is_named_and_a_fire_that_it_cuts_short_too(clip, caplog):
@@ -46,7 +46,7 @@ def test_scores_say_which_clips_rest_on_a_guess(clip):
     manifest = clip.with_name("clips.csv")
     manifest.write_text("path,label,onset_s\nfire.h265,fire,0\nfire.mp4,fire,0\n")
     for fps, guessed in [(None, [True, False]), (6, [False, False])]:
-        scores = evaluate_clips(manifest, colour_scanner(), None, fps)
+        scores = evaluate_clips(manifest, colour_predictor(), None, fps)
         assert [each.fps_guessed for each in scores.clips] == guessed
         assert [not each.alarms_s for each in scores.clips] == guessed
 

@@ -7,11 +7,11 @@ import threading
 import numpy as np
 import pytest
 
-from fedfire.model.predictor import Scanner
+from fedfire.model.predictor import Predictor
 from fedfire.watch.live_camera import LiveCamera
 from tests.support.live import watching
 from tests.support.services import eventually
-from tests.support.views import CARD, SMOKE, ByColour, camera, colour_scanner, frame, jpeg, view
+from tests.support.views import CARD, SMOKE, ByColour, camera, colour_predictor, frame, jpeg, view
 from tests.support.watch_process import Cameras, drawn_picture
 
 STUCK_IN_ONNX_RUNTIME = """
@@ -62,7 +62,7 @@ def test_a_camera_that_cannot_be_scored_is_its_own_fault_until_it_can(monkeypatc
 
     with Cameras(with_a_blue_corner) as server:
         cameras = [camera(f"http://{server.place}/{n}", n, persist_s=0.5) for n in ("odd", "yard")]
-        with watching(cameras, Scanner(CARD, Choking())) as (said, _):
+        with watching(cameras, Predictor(CARD, Choking())) as (said, _):
             eventually(has_met.is_set)
             server.burning.add("yard")
             eventually(lambda: kinds("yard", "fire") and kinds("odd", "failed"))
@@ -79,11 +79,11 @@ def test_a_worker_that_is_left_inside_onnx_runtime_does_not_abort_the_exit():
 
 def test_the_last_frames_of_cameras_that_went_down_wait_behind_a_live_one():
     now_s = [0.0]
-    down, live = (LiveCamera(camera(), colour_scanner(), print, lambda: now_s[0]) for _ in "ab")
+    down, live = (LiveCamera(camera(), colour_predictor(), print, lambda: now_s[0]) for _ in "ab")
     for each in (down, live):
-        each.sentry.see(frame(view(seed=0)), 0)
+        each.pipeline.see(frame(view(seed=0)), 0)
         each.look(each.begin(0))
-        each.sentry.see(frame(view(seed=1)), 1)
+        each.pipeline.see(frame(view(seed=1)), 1)
         now_s[0] += 10
     assert down.urgency(20) > live.urgency(20) > 1
     down.feed.cause = "it closed the connection"

@@ -15,8 +15,9 @@ from contextlib import ExitStack, contextmanager
 import httpx
 import pytest
 
-from fedfire.watch.capture.streams import StreamFault, frames_from
-from fedfire.watch.events.store import Store
+from fedfire.watch.capture.errors import StreamError
+from fedfire.watch.capture.streams import frames_from
+from fedfire.watch.events.store import EventStore
 from tests.support import services
 from tests.support.live import watching
 from tests.support.runs import COMMAND
@@ -30,7 +31,7 @@ from tests.support.services import (
     publisher,
     subscribed,
 )
-from tests.support.views import FIRE, ByColour, camera, colour_scanner, film, jpeg
+from tests.support.views import FIRE, ByColour, camera, colour_predictor, film, jpeg
 
 BLOB = (FIRE, 0.25, 0.25, 0.25)
 
@@ -118,7 +119,7 @@ def test_an_rtsp_server_gets_a_password_with_a_colon_letter_for_letter():
     with socketserver.TCPServer(("127.0.0.1", 0), Challenge) as server:
         thread = threading.Thread(target=lambda: (server.handle_request(), server.server_close()))
         thread.start()
-        with pytest.raises(StreamFault, match="password"):
+        with pytest.raises(StreamError, match="password"):
             next(
                 frames_from(
                     camera(f"rtsp://viewer:{PASSWORD}@127.0.0.1:{server.server_address[1]}/a")
@@ -147,10 +148,13 @@ def test_under_overload_all_slow_down_alike_on_their_newest_frames_and_it_is_sai
 
     monkeypatch.setattr("fedfire.watch.scheduler._OVERLOAD_S", 0)
     monkeypatch.setattr("fedfire.watch.scheduler.cores", lambda: 1)
-    scanner = type(colour_scanner())(colour_scanner().card, Slow())
+    predictor = type(colour_predictor())(colour_predictor().card, Slow())
     with WebServer(http_camera) as server:
         source = f"http://viewer:{PASSWORD}@{server.place}/busy"
-        with watching([camera(source, name, rate=5) for name in "abcd"], scanner) as (said, looks):
+        with watching([camera(source, name, rate=5) for name in "abcd"], predictor) as (
+            said,
+            looks,
+        ):
             eventually(lambda: said(None) and len(looks) >= 32)
             assert said(None)[0].label == "overload"
     turns = Counter(look.camera for look in looks[-20:])
@@ -205,7 +209,7 @@ def test_every_alarm_arrives_though_all_was_down_and_the_watch_was_killed(
     with publisher(rtsp, "yard", rtsp.clip):
         with watch(signal.SIGKILL) as is_running:
             eventually(lambda: is_running() and raised())
-            eventually(lambda: any(e.is_alarm for _, e in Store(state, 2**30).owed()))
+            eventually(lambda: any(e.is_alarm for _, e in EventStore(state, 2**30).owed()))
         with (
             services.broker(tmp_path, mqtt),
             subscribed(mqtt) as (_, heard),

@@ -10,11 +10,11 @@ from PIL import Image
 from fedfire.data.video import upright
 from fedfire.errors import DataError
 from fedfire.watch import camera_setup, clip_evaluation
-from fedfire.watch.config.settings import Config
+from fedfire.watch.config.settings import WatchConfig
 from fedfire.watch.replay import frames_of, replay
-from fedfire.watch.service import Watcher
+from fedfire.watch.service import WatchService
 from tests.support.services import ffmpeg
-from tests.support.views import FIRE, camera, colour_scanner, film, view
+from tests.support.views import FIRE, camera, colour_predictor, film, view
 
 BLOB = (FIRE, 0.125, 0.125, 0.25)
 
@@ -26,8 +26,8 @@ def clip(tmp_path_factory):
 
 def alarms(file, **settings):
     reports = []
-    replay(camera(file, **settings), colour_scanner(), reports.append)
-    return [report.happening for report in reports if report.happening.kind == "alarm_start"]
+    replay(camera(file, **settings), colour_predictor(), reports.append)
+    return [report.transition for report in reports if report.transition.kind == "alarm_start"]
 
 
 @pytest.mark.parametrize(
@@ -77,7 +77,7 @@ def test_a_frame_has_the_colours_of_its_picture(tmp_path, how):
 
 def test_a_grey_stream_and_a_change_of_size(clip, tmp_path):
     ffmpeg("-i", clip, "-pix_fmt", "gray", "-c:v", "ffv1", tmp_path / "grey.mkv")
-    looks = replay(camera(tmp_path / "grey.mkv"), colour_scanner(), print).looks
+    looks = replay(camera(tmp_path / "grey.mkv"), colour_predictor(), print).looks
     assert {seen.night for seen, _ in looks} == {True}
     ffmpeg("-i", clip, "-t", 4, tmp_path / "small.ts")
     ffmpeg("-ss", 4, "-i", clip, "-s", "322x182", tmp_path / "large.ts")
@@ -85,8 +85,8 @@ def test_a_grey_stream_and_a_change_of_size(clip, tmp_path):
     joined.write_bytes(
         b"".join((tmp_path / f"{part}.ts").read_bytes() for part in ("small", "large"))
     )
-    events, config = [], Config(cameras=[camera(joined)], state=tmp_path / "state")
-    assert Watcher(config, colour_scanner()).watch_files(events.append, tmp_path / "marked")
+    events, config = [], WatchConfig(cameras=[camera(joined)], state=tmp_path / "state")
+    assert WatchService(config, colour_predictor()).watch_files(events.append, tmp_path / "marked")
     assert [event.event for event in events] == ["alarm_start", "alarm_end"]
     for video in (tmp_path / "marked" / "yard.mp4", tmp_path / "state" / events[0].clip):
         assert [time_s for time_s, _ in frames_of(video)][-1] > 9
@@ -111,8 +111,8 @@ def test_a_truncated_or_wrong_file(clip, tmp_path, caplog):
 
 def test_the_clip_has_before_and_after_and_the_snapshot_is_marked(tmp_path):
     file = film(tmp_path / "long.mp4", 30, lambda t: [BLOB] * (t >= 15))
-    events, config = [], Config(cameras=[camera(file)], state=tmp_path / "state")
-    Watcher(config, colour_scanner()).watch_files(events.append, None)
+    events, config = [], WatchConfig(cameras=[camera(file)], state=tmp_path / "state")
+    WatchService(config, colour_predictor()).watch_files(events.append, None)
     start, end = events
     assert (end.incident, end.reason) == (start.id, "end of file")
     burning = [
@@ -129,8 +129,8 @@ def test_calibration_quiets_a_lamp_keeps_a_fire_and_is_for_one_model(clip, tmp_p
     lamp = film(tmp_path / "lamp.mp4", 15, lambda t: [((170, 0, 0), 0.5, 0.5, 0.25)])
 
     def watcher(file, model=None):
-        config = Config(cameras=[camera(file)], state=tmp_path, model=model)
-        return Watcher(config, colour_scanner())
+        config = WatchConfig(cameras=[camera(file)], state=tmp_path, model=model)
+        return WatchService(config, colour_predictor())
 
     def alarmed(watching):
         events = []
@@ -168,7 +168,7 @@ def test_evaluating_clips(clip, tmp_path):
     manifest.write_text("\n".join(["Our clips", "Path;Label;Onset_s", *rows]))
     assert clip_evaluation.lists_clips(manifest)
     assert not clip_evaluation.lists_clips(Path(__file__))
-    scores = clip_evaluation.evaluate_clips(manifest, colour_scanner(), None)
+    scores = clip_evaluation.evaluate_clips(manifest, colour_predictor(), None)
     assert (scores.events, scores.caught, scores.early) == (3, 1, 1)
     assert (scores.neutral, scores.neutral_alarmed) == (2, 1)
     assert 2 <= scores.median_delay_s <= 2.8

@@ -16,7 +16,7 @@ from fedfire.cli.export import export
 from fedfire.cli.inspect import inspect
 from fedfire.cli.site import site
 from fedfire.cli.study import study
-from fedfire.cli.terminal import complain
+from fedfire.cli.terminal import print_error
 from fedfire.cli.train import train
 from fedfire.cli.watch import watch
 from fedfire.errors import FedfireError, UsageError
@@ -54,11 +54,11 @@ def main() -> None:
     try:
         app(prog_name="fedfire")
     except FedfireError as error:
-        complain(str(error))
+        print_error(str(error))
         sys.exit(2 if isinstance(error, UsageError) else 1)
     except OSError as error:
         where = f" at {error.filename}" if error.filename else ""
-        complain(
+        print_error(
             f"{error.strerror or error}{where}. Check the path, its permissions and the free space."
         )
         sys.exit(1)

@@ -37,14 +37,16 @@ def init(
     scheme: Annotated[str, typer.Option(metavar="NAME", help="masked or threshold.")] = "masked",
 ) -> None:
     """At the coordinator: make its keys, its certificates and an invitation."""
-    from fedfire.consortium.coordinator_folder import found
+    from fedfire.consortium.coordinator_folder import create_consortium
 
     show_messages()
     if (name := scheme.strip().lower()) not in ("masked", "threshold"):
         raise UsageError(
             f"--scheme cannot be {scheme!r}. Between machines, use masked or threshold."
         )
-    invitation = found(folder, address, listen, "masked" if name == "masked" else "threshold")
+    invitation = create_consortium(
+        folder, address, listen, "masked" if name == "masked" else "threshold"
+    )
     say(f"Send {invitation} to each site. It holds no secret.")
     say("There:  fedfire consortium enrol DIR invitation.json --name NAME")
 
@@ -68,7 +70,7 @@ def enrol(
     request = member_folder.enrol(folder, invitation, name, dealer, allow_fedavg)
     say(f"Send {request} to the coordinator. It holds no secret.")
     if not dealer:
-        home = member_folder.MemberHome(folder)
+        home = member_folder.MemberFolder(folder)
         say(_BEFORE_YOU_JOIN)
         if home.invitation.scheme == "threshold":
             say(_THRESHOLD_SHOWS)
@@ -102,9 +104,9 @@ def roster(
     ] = None,
 ) -> None:
     """At the coordinator, join requests into a roster. At a site, show or accept it."""
-    from fedfire.consortium.party_folder import Home
+    from fedfire.consortium.party_folder import PartyFolder
 
-    if not Home(folder).is_coordinators:
+    if not PartyFolder(folder).is_coordinators:
         if remove or renew or quorum is not None or colluders is not None or len(files or []) > 1:
             raise UsageError(
                 f"Only the coordinator can change the roster, and {folder} is not its folder."
@@ -115,12 +117,12 @@ def roster(
         raise UsageError("--fingerprint is for a site or the dealer. Leave it out.")
 
     from fedfire.consortium import rosters
-    from fedfire.consortium.coordinator_folder import CoordinatorHome
+    from fedfire.consortium.coordinator_folder import CoordinatorFolder
 
-    home = CoordinatorHome(folder)
+    home = CoordinatorFolder(folder)
     home.expect(coordinators=True)
     before = home.party().roster if home.roster_file.exists() else None
-    drawn = rosters.draw_up(home, files or [], remove or [], quorum, colluders, renew)
+    drawn = rosters.update_roster(home, files or [], remove or [], quorum, colluders, renew)
     for line in rosters.describe(drawn, before):
         say(line)
     if not before or before.digest != drawn.digest:
@@ -130,9 +132,9 @@ def roster(
 
 def _review(folder: Path, file: Path | None, fingerprint: str | None) -> None:
     from fedfire.consortium import enrolment, rosters
-    from fedfire.consortium.member_folder import MemberHome
+    from fedfire.consortium.member_folder import MemberFolder
 
-    home = MemberHome(folder)
+    home = MemberFolder(folder)
     home.expect(coordinators=False)
     offered = (
         home.place_in(enrolment.read_roster(file)).roster if file else home.parties()[0].roster

@@ -54,8 +54,8 @@ def coordinator(
     if abandon:
         coordinator_service.abandon(folder)
         return
-    with coordinator_service.chairing(folder, flags) as chair:
+    with coordinator_service.open_coordinator(folder, flags) as service:
         if hand_out:
-            chair.hand_out_again()
+            service.resend_model()
         else:
-            print_result(chair.run(fresh), as_json)
+            print_result(service.run(fresh), as_json)

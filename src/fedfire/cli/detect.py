@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from fedfire.cli.options import Backbone, Json, ModelPath
-from fedfire.cli.terminal import complain, say, show_messages
+from fedfire.cli.terminal import print_error, say, show_messages
 
 
 def detect(
@@ -31,7 +31,7 @@ def detect(
         path, found = finding.path, finding.found
         if isinstance(found, str):
             failed = True
-            complain(found)
+            print_error(found)
             if as_json:
                 say(json.dumps({"path": str(path), "error": found}))
         elif as_json:

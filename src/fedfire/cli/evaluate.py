@@ -29,13 +29,13 @@ def evaluate(
     """Score a model on labelled pictures, or the whole watch on a manifest of clips."""
     from fedfire.cli.tables import print_clip_scores, print_scores
     from fedfire.detector import evaluate
-    from fedfire.model.predictor import Scanner
+    from fedfire.model.predictor import Predictor
     from fedfire.watch import clip_evaluation
 
     show_messages(verbose)
     if len(data) == 1 and not split and clip_evaluation.lists_clips(data[0]):
-        scanner = Scanner.open(model, backbone)
-        watched = clip_evaluation.evaluate_clips(data[0], scanner, class_map, fps)
+        predictor = Predictor.open(model, backbone)
+        watched = clip_evaluation.evaluate_clips(data[0], predictor, class_map, fps)
         if as_json:
             print(json.dumps(watched.model_dump(mode="json")))
         else:

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from rich.cells import cell_len
 
 from fedfire.cli.terminal import printable, say
-from fedfire.data.inspection import Copies, Inspection, LeftOut, Source
+from fedfire.data.inspection import DuplicateSet, InspectedSource, Inspection, SkippedFile
 from fedfire.data.labels import CLASSES, SPLITS
 from fedfire.progress import count, some
 
 _MOST = 8
-_MOST_ROWS = 30
+_MAX_ROWS = 30
 _WIDEST = 120
 
 
@@ -23,7 +23,7 @@ def print_inspection(found: Inspection, verbose: bool) -> None:
     _duplicates(found.duplicates, verbose)
 
 
-def _source(source: Source, verbose: bool) -> None:
+def _source(source: InspectedSource, verbose: bool) -> None:
     say(f"{source.path}: {', '.join(source.layouts)}")
     rows = [
         [
@@ -61,7 +61,7 @@ def _counts(found: Inspection, verbose: bool) -> None:
     _columns(heads, rows, 1, verbose)
 
 
-def _skipped(skipped: Sequence[LeftOut], verbose: bool) -> None:
+def _skipped(skipped: Sequence[SkippedFile], verbose: bool) -> None:
     say(f"Skipped: {len(skipped) or 'nothing'}")
     paths = defaultdict(list)
     for skip in skipped:
@@ -70,7 +70,7 @@ def _skipped(skipped: Sequence[LeftOut], verbose: bool) -> None:
     _lines([f"{some(named, most)}: {reason}" for reason, named in paths.items()], verbose)
 
 
-def _duplicates(duplicates: Sequence[Copies], verbose: bool) -> None:
+def _duplicates(duplicates: Sequence[DuplicateSet], verbose: bool) -> None:
     crossing = sum(len(copies.splits) > 1 for copies in duplicates)
     disagreeing = sum(len(copies.labels) > 1 for copies in duplicates)
     harm = f"{crossing:,} across splits, {disagreeing:,} with different labels"
@@ -103,5 +103,5 @@ def _columns(heads: list[list[str]], rows: list[list[str]], words: int, verbose:
         )
         for row in table
     ]
-    _lines(lines, verbose, _MOST_ROWS)
+    _lines(lines, verbose, _MAX_ROWS)
     say()

@@ -40,11 +40,13 @@ def study(
     verbose: Verbose = False,
 ) -> None:
     """Rerun the paper's experiments, against its three rivals, and judge each of its claims."""
-    from fedfire.study.runner import Request, conduct
+    from fedfire.study.runner import StudyRequest, run_study
 
     show_messages(verbose)
     where = (device, backbone, network_weights)
-    report, done = conduct(Request(data, out, parts or (), scale, seeds, clips, class_map, *where))
+    report, done = run_study(
+        StudyRequest(data, out, parts or (), scale, seeds, clips, class_map, *where)
+    )
     claims = [{"part": p, **claim.model_dump()} for p, own in done.items() for claim in own.claims]
     notes = [note for findings in done.values() for note in findings.notes]
     if as_json:

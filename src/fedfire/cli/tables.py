@@ -11,7 +11,7 @@ from fedfire.progress import count
 from fedfire.runs.report.wording import percent, span
 from fedfire.watch.clip_evaluation import ClipScores
 
-_MOST_SITES = 20
+_MAX_SITES = 20
 
 
 def print_scores(scores: Scores, what: str) -> None:
@@ -31,7 +31,7 @@ def print_scores(scores: Scores, what: str) -> None:
         ["", *(f"said {label}" for label in scores.confusion)],
         *([f"is {label}", *map(str, row.values())] for label, row in scores.confusion.items()),
     )
-    if 1 < len(scores.sites) <= _MOST_SITES:
+    if 1 < len(scores.sites) <= _MAX_SITES:
         _table(
             ["", "pictures", "ACC", "TPR", "FPR"],
             *(

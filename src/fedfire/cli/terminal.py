@@ -13,7 +13,7 @@ from fedfire.progress import console, log
 from fedfire.threads import join_within, start_thread
 
 Later = Callable[[Callable[[], None]], None]
-_MOST_WAITING = 10_000
+_MAX_WAITING = 10_000
 
 
 def printable(text: str) -> str:
@@ -27,7 +27,7 @@ def say(line: str = "") -> None:
     print(printable(line).encode(encoding, "backslashreplace").decode(encoding), flush=True)
 
 
-def complain(message: str) -> None:
+def print_error(message: str) -> None:
     console.print(f"Error: {printable(message)}", style="red")
 
 
@@ -42,10 +42,10 @@ class _Handler(logging.Handler):
 
 
 @contextmanager
-def writing_aside() -> Iterator[Later]:
+def background_output() -> Iterator[Later]:
     """Messages, and whatever is passed to the function that this gives, are written by a thread of
     their own. A full disk or a stalled terminal then loses output, and holds up no alarm."""
-    waiting: deque[Callable[[], None]] = deque(maxlen=_MOST_WAITING)
+    waiting: deque[Callable[[], None]] = deque(maxlen=_MAX_WAITING)
     done = threading.Event()
 
     def write() -> None:

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fedfire.cli.options import Backbone, Json, ModelPath, Verbose
-from fedfire.cli.terminal import complain, say, show_messages, writing_aside
+from fedfire.cli.terminal import background_output, print_error, say, show_messages
 from fedfire.cli.train import Real, Text, Whole, panel
 from fedfire.errors import DataError, FedfireError, UsageError
 
 if TYPE_CHECKING:
-    from fedfire.watch.config.settings import Config
+    from fedfire.watch.config.settings import WatchConfig
     from fedfire.watch.events.event import Event
-    from fedfire.watch.service import Watcher
+    from fedfire.watch.service import WatchService
 
 _camera, _keep, _setup = map(panel, ("Each camera", "Keeping", "Setting up"))
 _SOURCES = "Video files; or rtsp://, http://, https:// or usb:0 cameras."
@@ -65,15 +65,15 @@ def watch(
     elif preview:
         well = _preview(settings, preview, as_json)
     elif calibrate:
-        well = _calibrate(service.Watcher.open(settings), minutes, as_json)
+        well = _calibrate(service.WatchService.open(settings), minutes, as_json)
     else:
-        well = _watch(service.Watcher.open(settings), annotate, as_json)
+        well = _watch(service.WatchService.open(settings), annotate, as_json)
     if not well:
         raise typer.Exit(1)
 # fmt: on
 
 
-def _watch(watcher: "Watcher", annotate: Path | None, as_json: bool) -> bool:
+def _watch(watcher: "WatchService", annotate: Path | None, as_json: bool) -> bool:
     def show(event: "Event") -> None:
         when = event.utc if watcher.is_live else f"{event.time_s:7.1f} s"
         say(event.to_json() if as_json else f"{when}  {event.sentence()}")
@@ -85,12 +85,12 @@ def _watch(watcher: "Watcher", annotate: Path | None, as_json: bool) -> bool:
     stopped = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopped.set())
-    with writing_aside() as later:
+    with background_output() as later:
         watcher.watch_live(lambda event: later(lambda: show(event)), stopped)
     return True
 
 
-def _test(settings: "Config", as_json: bool) -> bool:
+def _test(settings: "WatchConfig", as_json: bool) -> bool:
     from fedfire.watch.notify.destinations import try_each
 
     if not settings.destinations:
@@ -103,7 +103,7 @@ def _test(settings: "Config", as_json: bool) -> bool:
     return well
 
 
-def _preview(settings: "Config", folder: Path, as_json: bool) -> bool:
+def _preview(settings: "WatchConfig", folder: Path, as_json: bool) -> bool:
     from fedfire.watch.camera_setup import preview
 
     if not settings.cameras:
@@ -114,18 +114,18 @@ def _preview(settings: "Config", folder: Path, as_json: bool) -> bool:
             path = str(preview(camera, folder))
             say(json.dumps({"camera": camera.name, "path": path}) if as_json else path)
         except DataError as error:
-            complain(str(error))
+            print_error(str(error))
             well = False
     return well
 
 
-def _calibrate(watcher: "Watcher", minutes: float, as_json: bool) -> bool:
+def _calibrate(watcher: "WatchService", minutes: float, as_json: bool) -> bool:
     from fedfire.watch.camera_setup import calibrate
 
     well, state = True, watcher.config.state
     for name, found in calibrate(watcher, minutes):
         if isinstance(found, FedfireError):
-            complain(str(found))
+            print_error(str(found))
             well = False
         elif as_json:
             say(json.dumps({"camera": name, **found.model_dump(exclude={"model"})}))

@@ -13,55 +13,57 @@ from fastapi.responses import PlainTextResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
-from fedfire.console.context import Desk, Refused, Visitor
-from fedfire.console.guard import Guard
+from fedfire.console.context import AppState, RequestContext, RequestRefused
+from fedfire.console.guard import RequestGuard
 from fedfire.console.marks import Marks
-from fedfire.console.model_updater import Workshop
+from fedfire.console.model_updater import ModelUpdater
 from fedfire.console.pages import alarms, cameras, login, models
-from fedfire.console.sessions import Door, Password
+from fedfire.console.sessions import Password, SessionStore
 from fedfire.errors import FedfireError, UsageError
 from fedfire.progress import log
-from fedfire.storage.lock import alone_in
+from fedfire.storage.lock import lock_folder
 from fedfire.watch.events.incidents import Incidents
-from fedfire.watch.status import Board
+from fedfire.watch.status import StatusFiles
 from fedfire.web.address import Address
 from fedfire.web.listener import bind, serving
 
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
-def make_app(state: Path, entry: Door, names: Collection[str], backbone: Path | None) -> FastAPI:
+def make_app(
+    state: Path, entry: SessionStore, names: Collection[str], backbone: Path | None
+) -> FastAPI:
     app = FastAPI(openapi_url=None)
     # A browser sends a host's cookies to all its ports, so two consoles must not share a name.
     cookie = f"fedfire-{hashlib.sha256(bytes(state.resolve())).hexdigest()[:8]}"
-    guard, marks = Guard(entry, names, cookie), Marks(state)
-    workshop = Workshop(state, marks, backbone)
-    app.state.desk = Desk(state, guard, Board(state), Incidents(state), marks, workshop)
+    guard, marks = RequestGuard(entry, names, cookie), Marks(state)
+    updater = ModelUpdater(state, marks, backbone)
+    app.state.app = AppState(state, guard, StatusFiles(state), Incidents(state), marks, updater)
     app.middleware("http")(guard)
     for pages in (login, cameras, alarms, models):
         app.include_router(pages.routes)
     app.mount("/static", StaticFiles(packages=[("fedfire.console", "static")]))
-    for kind in (Refused, FedfireError, OSError, HTTPException, RequestValidationError):
+    for kind in (RequestRefused, FedfireError, OSError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _explain)
-    app.add_exception_handler(Exception, _own_up)
+    app.add_exception_handler(Exception, _internal_error)
     return app
 
 
 def _explain(request: Request, error: Exception) -> Response:
-    visit = Visitor(request)
-    if isinstance(error, Refused):
-        status, words = error.status, visit.words(error.key, **error.values)
+    context = RequestContext(request)
+    if isinstance(error, RequestRefused):
+        status, words = error.status, context.words(error.key, **error.values)
     elif isinstance(error, FedfireError | OSError):
-        status, words = 409, visit.words("failed", why=error)
+        status, words = 409, context.words("failed", why=error)
     else:
         status = error.status_code if isinstance(error, HTTPException) else 400
-        words = visit.words("not found" if status == 404 else "bad request")
+        words = context.words("not found" if status == 404 else "bad request")
     if "text/html" in request.headers.get("accept", ""):
-        return visit.page("refused", status, words=words)
+        return context.page("refused", status, words=words)
     return PlainTextResponse(words, status)
 
 
-def _own_up(request: Request, error: Exception) -> Response:
+def _internal_error(request: Request, error: Exception) -> Response:
     log.error("The console failed at %s: %r", request.scope["path"], error)
     return PlainTextResponse("The console failed. Its log says how.", 500)
 
@@ -80,10 +82,10 @@ def console(
     own = socket.gethostname() if is_anywhere else address.host
     hosts = [Address.parse(f"{name}:1").host if ":" not in name else name for name in (*names, own)]
     with ExitStack() as stack:
-        Board(state).folder.mkdir(mode=0o700, exist_ok=True)
-        stack.enter_context(alone_in(Board(state).folder))
-        app = make_app(state, Door(password), {*hosts, *LOOPBACK}, backbone)
-        stack.enter_context(closing(app.state.desk.workshop))
+        StatusFiles(state).folder.mkdir(mode=0o700, exist_ok=True)
+        stack.enter_context(lock_folder(StatusFiles(state).folder))
+        app = make_app(state, SessionStore(password), {*hosts, *LOOPBACK}, backbone)
+        stack.enter_context(closing(app.state.app.updater))
         port = stack.enter_context(bind(address))
         try:
             stack.enter_context(serving(app, port, tls))

@@ -11,13 +11,13 @@ from fastapi import Depends, Request
 from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from fedfire.console.guard import Guard
+from fedfire.console.guard import RequestGuard
 from fedfire.console.marks import Marks
-from fedfire.console.model_updater import Workshop
+from fedfire.console.model_updater import ModelUpdater
 from fedfire.console.overview import Overview
-from fedfire.console.translator import Words
-from fedfire.watch.events.incidents import MOST_COUNTED, Incidents
-from fedfire.watch.status import Board
+from fedfire.console.translator import Translator
+from fedfire.watch.events.incidents import MAX_COUNTED, Incidents
+from fedfire.watch.status import StatusFiles
 
 _TEMPLATES = Environment(
     loader=PackageLoader("fedfire.console"),
@@ -30,7 +30,7 @@ _TEMPLATES.filters["local"] = lambda utc: f"{datetime.fromisoformat(utc).astimez
 _TEMPLATES.filters["file_name"] = lambda path: path.rpartition("/")[2]
 
 
-class Refused(Exception):
+class RequestRefused(Exception):
     """A request that cannot be met. `key` names the phrase that says why."""
 
     def __init__(self, status: int, key: str, **values: object) -> None:
@@ -38,22 +38,22 @@ class Refused(Exception):
 
 
 @dataclass(frozen=True)
-class Desk:
+class AppState:
     state: Path
-    guard: Guard
-    board: Board
+    guard: RequestGuard
+    status_files: StatusFiles
     incidents: Incidents
     marks: Marks
-    workshop: Workshop
+    updater: ModelUpdater
     held: dict[str, tuple[str, bytes]] = field(default_factory=dict)
     """For each camera, the frame on which a person last began to draw, with a name for it."""
 
 
-class Visitor:
+class RequestContext:
     def __init__(self, request: Request) -> None:
         self.request = request
-        self.desk: Desk = request.app.state.desk
-        self.words: Words = request.state.words
+        self.app: AppState = request.app.state.app
+        self.words: Translator = request.state.words
 
     @property
     def form(self) -> dict[str, str]:
@@ -61,7 +61,7 @@ class Visitor:
 
     @cached_property
     def overview(self) -> Overview:
-        return Overview.at(time.time(), self.desk.board, self.desk.incidents)
+        return Overview.at(time.time(), self.app.status_files, self.app.incidents)
 
     def text(self, template: str, **values: Any) -> str:
         session = self.request.state.session
@@ -70,7 +70,7 @@ class Visitor:
             csrf=session and session.csrf,
             overview=self.overview if session else None,
             url=self.request.url,
-            most_counted=MOST_COUNTED,
+            max_counted=MAX_COUNTED,
             **values,
         )
 
@@ -78,10 +78,10 @@ class Visitor:
         return HTMLResponse(self.text(template, **values), status)
 
 
-def go_to(path: str) -> RedirectResponse:
+def redirect(path: str) -> RedirectResponse:
     """Only ever to the console's own pages, since `path` may come from a form."""
     is_ours = path.startswith("/") and path[1:2] not in ("/", "\\") and path.isprintable()
     return RedirectResponse(path if is_ours else "/", 303)
 
 
-Visit = Annotated[Visitor, Depends()]
+Context = Annotated[RequestContext, Depends()]

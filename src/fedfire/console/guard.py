@@ -11,12 +11,12 @@ from fastapi import Request, Response
 from fastapi.responses import PlainTextResponse, RedirectResponse
 from starlette.requests import ClientDisconnect
 
-from fedfire.console.sessions import Door
-from fedfire.console.translator import Words, words_for
+from fedfire.console.sessions import SessionStore
+from fedfire.console.translator import Translator, translator_for
 
-MOST_BYTES = {"/try": 30 * 10**6, "/model/offer": 200 * 10**6}
+MAX_BYTES = {"/try": 30 * 10**6, "/model/offer": 200 * 10**6}
 """The routes whose body is a file. Every other takes a form."""
-_MOST_FORM_BYTES, _MOST_FIELDS = 2**16, 16
+_MAX_FORM_BYTES, _MAX_FIELDS = 2**16, 16
 _BODY_S = {False: 20, True: 600}
 """For a form, and for a file."""
 _OPEN = re.compile(r"/login|/static/[\w-]+\.\w+")
@@ -32,8 +32,8 @@ _HEADERS = {
 
 
 @dataclass(frozen=True)
-class Guard:
-    door: Door
+class RequestGuard:
+    session_store: SessionStore
     names: Collection[str]
     """The hosts that the console answers to. Any other may be a page that has rebound its name."""
     cookie: str
@@ -41,14 +41,14 @@ class Guard:
     async def __call__(
         self, request: Request, route: Callable[[Request], Awaitable[Response]]
     ) -> Response:
-        request.state.words = words = words_for(request)
+        request.state.words = words = translator_for(request)
         response = await self._refusal(request, words) or await route(request)
         if words.is_asked_for:
             response.set_cookie("language", words.language, 10**8, httponly=True)
         response.headers.update(_HEADERS)
         return response
 
-    async def _refusal(self, request: Request, words: Words) -> Response | None:
+    async def _refusal(self, request: Request, words: Translator) -> Response | None:
         path, host = request.scope["path"], request.headers.get("host", "").lower()
         if not (named := _HOST.fullmatch(host)) or (named[1] or named[2]) not in self.names:
             return PlainTextResponse(words("foreign host"), 400)
@@ -56,20 +56,22 @@ class Guard:
         origin = request.headers.get("origin", f"http://{host}").lower()
         if not reads and origin not in (f"http://{host}", f"https://{host}"):
             return PlainTextResponse(words("forged"), 403)
-        request.state.session = session = self.door.session(request.cookies.get(self.cookie, ""))
+        request.state.session = session = self.session_store.session(
+            request.cookies.get(self.cookie, "")
+        )
         if not session and not _OPEN.fullmatch(path):
             if reads and "text/html" in request.headers.get("accept", ""):
                 return RedirectResponse("/login", 303)
             return PlainTextResponse(words("logged out"), 401)
         if reads:
             return None
-        is_file, most = path in MOST_BYTES, MOST_BYTES.get(path, _MOST_FORM_BYTES)
+        is_file, most = path in MAX_BYTES, MAX_BYTES.get(path, _MAX_FORM_BYTES)
         try:
             request.state.body = body = await asyncio.wait_for(
                 _body(request, most), _BODY_S[is_file]
             )
             text = "" if is_file else body.decode(errors="replace")
-            request.state.form = form = dict(parse_qsl(text, True, max_num_fields=_MOST_FIELDS))
+            request.state.form = form = dict(parse_qsl(text, True, max_num_fields=_MAX_FIELDS))
         except ValueError:
             return PlainTextResponse(words("too large", megabytes=f"{most / 1e6:.3g}"), 413)
         except (TimeoutError, ClientDisconnect):
@@ -82,12 +84,12 @@ class Guard:
         return PlainTextResponse(words("forged"), 403)
 
 
-async def _body(request: Request, most_bytes: int) -> bytes:
-    if int(request.headers.get("content-length", 0)) > most_bytes:
+async def _body(request: Request, max_bytes: int) -> bytes:
+    if int(request.headers.get("content-length", 0)) > max_bytes:
         raise ValueError
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
-        if len(body) > most_bytes:
+        if len(body) > max_bytes:
             raise ValueError
     return bytes(body)

@@ -11,7 +11,7 @@ from dataclasses import astuple
 from pathlib import Path, PurePosixPath
 from typing import Literal
 
-from fedfire.console.training_crops import Sight, lessons_of
+from fedfire.console.training_crops import MarkedFrame, training_crops
 from fedfire.data.decoding import decode
 from fedfire.data.labels import Label
 from fedfire.data.layouts.manifest import ALWAYS_TRAIN, MARKS
@@ -22,22 +22,22 @@ from fedfire.storage.atomic import PRIVATE, write_atomically
 from fedfire.storage.records import Record, load_record, store_record
 from fedfire.storage.spreadsheet import csv_lines
 from fedfire.watch.events import media
-from fedfire.watch.events.event import Detail, Event
-from fedfire.watch.events.incidents import Incident, Step
-from fedfire.watch.pipeline.alarm_rule import LOOKS_OF_FLAME
+from fedfire.watch.events.event import AlarmDetail, Event
+from fedfire.watch.events.incidents import Incident, IncidentEvent
+from fedfire.watch.pipeline.alarm_rule import FRAMES_OF_FLAME
 
 FOLDER = "marked"
 SEEN = "seen.jpg"
 """The frame in which a person saw a fire that the watch had missed."""
 _RECORD = "mark.json"
-_LESSON_PX = 640
+_CROP_PX = 640
 
 
-class Gone(DataError):
+class PicturesDeleted(DataError):
     """The quota has taken an event's pictures."""
 
 
-class Source(Record):
+class MarkedFile(Record):
     file: str
     places: tuple[Box, ...]
 
@@ -50,8 +50,8 @@ class Mark(Record):
     camera: str | None
     label: Label | None
     """None once it is undone."""
-    steps: tuple[tuple[Event, Detail | None], ...]
-    sources: tuple[Source, ...]
+    steps: tuple[tuple[Event, AlarmDetail | None], ...]
+    sources: tuple[MarkedFile, ...]
     boxes: tuple[tuple[Box, ...], ...] = ()
     """Of each training picture."""
 
@@ -84,14 +84,14 @@ class Marks:
         places = (self._folder(incident) / name, self._state / media.FOLDER / name)
         return next((place for place in places if place.is_file()), None)
 
-    def keep(self, incident: Incident, steps: Sequence[Step], label: Label) -> None:
+    def keep(self, incident: Incident, steps: Sequence[IncidentEvent], label: Label) -> None:
         with self._lock:
             before = self.get(incident.id)
             every = {event.id: (event, detail) for event, detail in (*_steps(before), *steps)}
             steps = list(every.values())
             sources = [s for s in _sources(steps, label) if self.file(incident.id, s.file)]
             if not (sources := sources or list(before.sources if before else ())):
-                raise Gone(incident.id)
+                raise PicturesDeleted(incident.id)
             self._copy(incident.id, steps)
             self._teach(incident, steps, sources, label)
 
@@ -100,7 +100,9 @@ class Marks:
     ) -> None:
         with self._lock:
             self._write(incident.id, SEEN, frame)
-            self._teach(incident, (), [Source(file=SEEN, places=(place,) if place else ())], label)
+            self._teach(
+                incident, (), [MarkedFile(file=SEEN, places=(place,) if place else ())], label
+            )
 
     def complete(self, incident: str) -> None:
         """A clip is written some seconds after its alarm, and so perhaps after the mark."""
@@ -120,12 +122,16 @@ class Marks:
                 shutil.rmtree(folder)
 
     def _teach(
-        self, incident: Incident, steps: Sequence[Step], sources: Sequence[Source], label: Label
+        self,
+        incident: Incident,
+        steps: Sequence[IncidentEvent],
+        sources: Sequence[MarkedFile],
+        label: Label,
     ) -> None:
         folder, boxes = self._folder(incident.id), []
-        sights = [Sight(decode((folder / s.file).read_bytes()), s.places) for s in sources]
-        for number, (image, own) in enumerate(lessons_of(sights, label)):
-            self._write(incident.id, _lesson(number), as_jpeg(image, _LESSON_PX))
+        sights = [MarkedFrame(decode((folder / s.file).read_bytes()), s.places) for s in sources]
+        for number, (image, own) in enumerate(training_crops(sights, label)):
+            self._write(incident.id, _crop_name(number), as_jpeg(image, _CROP_PX))
             boxes.append(tuple(own))
         mark = Mark(
             incident=incident.id,
@@ -139,7 +145,7 @@ class Marks:
         store_record(folder / _RECORD, mark, PRIVATE)
         self._write_manifest()
 
-    def _copy(self, incident: str, steps: Sequence[Step]) -> None:
+    def _copy(self, incident: str, steps: Sequence[IncidentEvent]) -> None:
         for event, detail in steps:
             for name in filter(
                 None, (event.snapshot, event.clip, *(detail.frames if detail else ()))
@@ -157,7 +163,7 @@ class Marks:
         rows = []
         for mark in self.all():
             for number, boxes in enumerate(mark.boxes):
-                path = f"{FOLDER}/{mark.incident}/{_lesson(number)}"
+                path = f"{FOLDER}/{mark.incident}/{_crop_name(number)}"
                 for label, *corners in map(astuple, boxes) if boxes else [(mark.label, *[""] * 4)]:
                     rows.append((path, label, ALWAYS_TRAIN, mark.incident, *corners))
         if rows:
@@ -169,15 +175,15 @@ class Marks:
         return self._state / FOLDER / incident
 
 
-def _lesson(number: int) -> str:
+def _crop_name(number: int) -> str:
     return f"lesson-{number:02}.jpg"
 
 
-def _steps(mark: Mark | None) -> Sequence[Step]:
+def _steps(mark: Mark | None) -> Sequence[IncidentEvent]:
     return mark.steps if mark else ()
 
 
-def _sources(steps: Sequence[Step], label: Label) -> Iterator[Source]:
+def _sources(steps: Sequence[IncidentEvent], label: Label) -> Iterator[MarkedFile]:
     """Smoke that turned to flame teaches only the stage that it was marked as. Only the last
     frames of a stage are sure to show it."""
     filmed = [(event, detail) for event, detail in steps if detail and detail.frames]
@@ -186,5 +192,5 @@ def _sources(steps: Sequence[Step], label: Label) -> Iterator[Source]:
             Box("fire" if b.label == "fire" else "smoke", b.x0, b.y0, b.x1, b.y1)
             for b in event.boxes
         )
-        for name in detail.frames[0 if label == "neutral" else -LOOKS_OF_FLAME :]:
-            yield Source(file=PurePosixPath(name).name, places=places)
+        for name in detail.frames[0 if label == "neutral" else -FRAMES_OF_FLAME :]:
+            yield MarkedFile(file=PurePosixPath(name).name, places=places)

@@ -17,29 +17,35 @@ from fedfire.errors import FedfireError, RunError
 from fedfire.model import starter
 from fedfire.model.model_file import FILE_NAME, Card
 from fedfire.model.prediction import logit
-from fedfire.model.predictor import Scanner, strongest
-from fedfire.watch.config.model_store import Loaded, Shelf, file_of, name_of_file, open_checked
+from fedfire.model.predictor import Predictor, strongest
+from fedfire.watch.config.model_store import (
+    LoadedModels,
+    ModelStore,
+    file_of,
+    name_of_file,
+    open_checked,
+)
 
-MOST_COMPARED = 100
+MAX_COMPARED = 100
 """The latest marks. Each takes ten passes of the backbone."""
 
 
 @dataclass(frozen=True)
-class Judged:
+class MarkScore:
     score: float
     alarms: bool
 
 
 @dataclass(frozen=True)
-class Pair:
+class MarkComparison:
     mark: Mark
-    old: Judged | None
+    old: MarkScore | None
     """None if the model in use can no longer be opened."""
-    new: Judged
+    new: MarkScore
 
 
 @dataclass
-class Offer:
+class Candidate:
     """It is filled in as the work goes on."""
 
     against: str
@@ -47,7 +53,7 @@ class Offer:
     """Then `training`, `comparing`, and at last `ready` or `refused`."""
     name: str | None = None
     card: Card | None = None
-    pairs: list[Pair] = field(default_factory=list)
+    pairs: list[MarkComparison] = field(default_factory=list)
     refusal: str | None = None
     replaces_a_consortiums: bool = False
 
@@ -62,26 +68,28 @@ class Offer:
         return old, sum(pair.new.alarms for pair in pairs), len(pairs)
 
 
-class Workshop:
+class ModelUpdater:
     """One offer at a time, worked on by a thread."""
 
     def __init__(self, state: Path, marks: Marks, backbone: Path | None) -> None:
-        self.offer: Offer | None = None
+        self.offer: Candidate | None = None
         self._state, self._marks, self._given_backbone = state, marks, backbone
-        self._shelf, self._lock = Shelf(state), threading.Lock()
+        self._model_store, self._lock = ModelStore(state), threading.Lock()
         self._starter = name_of_file(file_of(None))
         self._training: subprocess.Popen[str] | None = None
         self._open = lru_cache(2)(self._opened)
 
     @property
-    def loaded(self) -> Loaded:
-        return self._shelf.loaded() or Loaded(current=self._starter, configured=self._starter)
+    def loaded(self) -> LoadedModels:
+        return self._model_store.loaded() or LoadedModels(
+            current=self._starter, configured=self._starter
+        )
 
     @property
     def wanted(self) -> str:
-        return self._shelf.wanted(self.loaded.configured)
+        return self._model_store.wanted(self.loaded.configured)
 
-    def scanner(self) -> Scanner:
+    def predictor(self) -> Predictor:
         return self._open(self.loaded.current)
 
     def origin(self, name: str, card: Card) -> str:
@@ -91,7 +99,7 @@ class Workshop:
         return "a consortium's" if isinstance(sites, int) and sites > 1 else "local"
 
     def offer_file(self, content: bytes, exported: bool) -> None:
-        self._begin("checking", lambda: self._shelf.put(content, exported))
+        self._begin("checking", lambda: self._model_store.put(content, exported))
 
     def offer_trained(self) -> None:
         self._begin("training", self._train)
@@ -101,7 +109,7 @@ class Workshop:
             self._begin("checking", lambda: previous)
 
     def take(self, name: str) -> None:
-        self._shelf.choose(name, self.loaded.configured)
+        self._model_store.choose(name, self.loaded.configured)
         self.offer = None
 
     def close(self) -> None:
@@ -112,24 +120,24 @@ class Workshop:
     def _backbone(self) -> Path | None:
         return self._given_backbone or self.loaded.backbone
 
-    def _opened(self, name: str) -> Scanner:
-        file = file_of(None) if name == self._starter else self._shelf.folder / name
+    def _opened(self, name: str) -> Predictor:
+        file = file_of(None) if name == self._starter else self._model_store.folder / name
         return open_checked(file, self._backbone)
 
     def _begin(self, stage: str, fetch: Callable[[], str]) -> None:
         with self._lock:
             if self.offer and not self.offer.is_done:
                 raise RunError("Another model is still being tried. Wait for it.")
-            self.offer = Offer(self.loaded.current, stage)
+            self.offer = Candidate(self.loaded.current, stage)
             threading.Thread(target=self._work_on, args=[self.offer, fetch], daemon=True).start()
 
-    def _work_on(self, offer: Offer, fetch: Callable[[], str]) -> None:
+    def _work_on(self, offer: Candidate, fetch: Callable[[], str]) -> None:
         try:
             offer.name = fetch()
             self._compare(offer, offer.name, self._open(offer.name))
             offer.stage = "ready"
         except (FedfireError, OSError) as error:
-            file = self._shelf.folder / (offer.name or FILE_NAME)
+            file = self._model_store.folder / (offer.name or FILE_NAME)
             offer.refusal = str(error).replace(str(file), "The file")
             loaded = self.loaded
             if offer.name not in (loaded.current, loaded.previous, loaded.configured):
@@ -138,17 +146,17 @@ class Workshop:
             if offer.stage != "ready":
                 offer.stage = "refused"
 
-    def _compare(self, offer: Offer, name: str, new: Scanner) -> None:
+    def _compare(self, offer: Candidate, name: str, new: Predictor) -> None:
         offer.stage, offer.card, old = "comparing", new.card, None
         with suppress(FedfireError):  # A damaged model must not stand in the way of its successor.
             old = self._open(offer.against)
         was_joint = not old or self.origin(offer.against, old.card) == "a consortium's"
         offer.replaces_a_consortiums = was_joint and self.origin(name, new.card) != "a consortium's"
-        for mark in self._marks.all()[::-1][:MOST_COMPARED]:
+        for mark in self._marks.all()[::-1][:MAX_COMPARED]:
             if file := self._marks.file(mark.incident, mark.sources[-1].file):
                 content = file.read_bytes()
-                before = _judged(old, content, mark) if old else None
-                offer.pairs.append(Pair(mark, before, _judged(new, content, mark)))
+                before = _score_on(old, content, mark) if old else None
+                offer.pairs.append(MarkComparison(mark, before, _score_on(new, content, mark)))
 
     def _train(self) -> str:
         """In a process of its own, which gives way to the watch."""
@@ -167,11 +175,11 @@ class Workshop:
             said = process.communicate()[1].strip()
             if process.returncode:
                 raise RunError(said.rpartition("\n")[2].removeprefix("Error: "))
-            return self._shelf.put_file(Path(run) / FILE_NAME)
+            return self._model_store.put_file(Path(run) / FILE_NAME)
 
 
-def _judged(scanner: Scanner, content: bytes, mark: Mark) -> Judged:
+def _score_on(predictor: Predictor, content: bytes, mark: Mark) -> MarkScore:
     """At the sensitivity that the camera had."""
-    best = strongest(scanner.scan(decode(content)))
+    best = strongest(predictor.scan(decode(content)))
     margin = best.look.logits[:-1].max() - best.look.logits[-1] + mark.sensitivity
-    return Judged(best.score, bool(margin >= logit(scanner.card.threshold)))
+    return MarkScore(best.score, bool(margin >= logit(predictor.card.threshold)))

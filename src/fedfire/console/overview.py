@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from fedfire.errors import ModelError
 from fedfire.watch.events.incidents import Incident, Incidents
-from fedfire.watch.status import Board, CameraStatus, key_of
+from fedfire.watch.status import CameraStatus, StatusFiles, camera_key
 
 Level = Literal["alarm", "fault", "clear"]
 
@@ -14,7 +14,7 @@ _OLD_FRAME_S = 6
 
 
 @dataclass(frozen=True)
-class View:
+class CameraSummary:
     status: CameraStatus
     alarm: str | None
     fault: str | None
@@ -24,7 +24,7 @@ class View:
 
     @property
     def key(self) -> str:
-        return key_of(self.status.name)
+        return camera_key(self.status.name)
 
     @property
     def level(self) -> Level:
@@ -34,7 +34,7 @@ class View:
 @dataclass(frozen=True)
 class Overview:
     is_watched: bool
-    views: list[View]
+    views: list[CameraSummary]
     news: list[Incident]
     """Alarms that nobody has acknowledged, whether or not they are over."""
     faults: dict[str, str]
@@ -42,16 +42,17 @@ class Overview:
     trouble: str | None
 
     @classmethod
-    def at(cls, utc_s: float, board: Board, incidents: Incidents) -> Self:
+    def at(cls, utc_s: float, status_files: StatusFiles, incidents: Incidents) -> Self:
         status, news, trouble = None, [], None
         try:
-            status = board.status()
+            status = status_files.status()
             news = incidents.unacknowledged()
         except (ModelError, OSError) as error:
             trouble = str(error)
         is_watched = bool(status and status.is_current(utc_s))
         views = [
-            _view(each, is_watched, utc_s, board) for each in (status.cameras if status else ())
+            _summary(each, is_watched, utc_s, status_files)
+            for each in (status.cameras if status else ())
         ]
         return cls(is_watched, views, news, status.faults if status and is_watched else {}, trouble)
 
@@ -69,18 +70,20 @@ class Overview:
         is_unstored = bool(self.trouble) or "storage" in self.faults
         return bool(self.news) or (is_unstored and any(view.alarm for view in self.views))
 
-    def view(self, key: str) -> View | None:
+    def view(self, key: str) -> CameraSummary | None:
         return next((view for view in self.views if view.key == key), None)
 
 
-def _view(status: CameraStatus, is_watched: bool, utc_s: float, board: Board) -> View:
-    file = board.frame_file(key_of(status.name))
+def _summary(
+    status: CameraStatus, is_watched: bool, utc_s: float, status_files: StatusFiles
+) -> CameraSummary:
+    file = status_files.frame_file(camera_key(status.name))
     written_s = file.stat().st_mtime if file.exists() else None
     age_s = written_s and utc_s - min(written_s, status.frame_utc_s or written_s)
     frame_id = int(1000 * (written_s or 0))
     if not is_watched:
-        return View(status, None, "not watched", age_s, frame_id)
+        return CameraSummary(status, None, "not watched", age_s, frame_id)
     is_late = utc_s - (status.frame_utc_s or 0) > _OLD_FRAME_S
-    return View(
+    return CameraSummary(
         status, status.alarm, status.fault or ("no frames" if is_late else None), age_s, frame_id
     )

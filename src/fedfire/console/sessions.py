@@ -19,14 +19,14 @@ from fedfire.storage.atomic import PRIVATE
 from fedfire.storage.records import Record, load_record, store_record
 
 FILE_NAME = "login.json"
-LEAST_CHARACTERS = 10
+MIN_CHARACTERS = 10
 _IDLE_S, _LONGEST_S = 12 * 3600, 30 * 86_400
 """An open page polls, so a wall display stays logged in for the longer time."""
-_MOST_SESSIONS = 256
+_MAX_SESSIONS = 256
 _FREE_TRIES, _LONGEST_WAIT_S = 5, 300
-_MOST_TRIES_A_MINUTE = 30
+_MAX_TRIES_A_MINUTE = 30
 """From all addresses together."""
-_MOST_ADDRESSES = 4096
+_MAX_ADDRESSES = 4096
 
 
 class Password(Record):
@@ -37,10 +37,8 @@ class Password(Record):
 
     @classmethod
     def of(cls, text: str) -> Self:
-        if len(text) < LEAST_CHARACTERS:
-            raise UsageError(
-                f"The password is too short. Use {LEAST_CHARACTERS} characters or more."
-            )
+        if len(text) < MIN_CHARACTERS:
+            raise UsageError(f"The password is too short. Use {MIN_CHARACTERS} characters or more.")
         salt = secrets.token_hex(16)
         return cls(salt=salt, scrypt=_stretched(text, salt))
 
@@ -71,12 +69,12 @@ class Session:
     csrf: str = field(default_factory=secrets.token_urlsafe, repr=False)
 
 
-class Wait(Exception):
+class TooManyAttempts(Exception):
     def __init__(self, seconds: float) -> None:
         self.seconds = int(seconds) + 1
 
 
-class Door:
+class SessionStore:
     """Sessions live in memory, so a restart ends them all."""
 
     def __init__(self, password: Password, clock: Callable[[], float] = time.monotonic) -> None:
@@ -84,7 +82,7 @@ class Door:
         self._sessions: dict[str, Session] = {}
         self._failures: dict[str, tuple[int, float]] = {}
         """For each address, how many in a row and when the last was."""
-        self._tries: deque[float] = deque(maxlen=_MOST_TRIES_A_MINUTE)
+        self._tries: deque[float] = deque(maxlen=_MAX_TRIES_A_MINUTE)
         self._lock, self._checking = threading.Lock(), threading.Lock()
 
     def log_in(self, address: str, text: str) -> str | None:
@@ -96,7 +94,7 @@ class Door:
                 return None
         with self._lock:
             self._failures.pop(address, None)
-            if len(self._sessions) >= _MOST_SESSIONS:
+            if len(self._sessions) >= _MAX_SESSIONS:
                 del self._sessions[min(self._sessions, key=lambda key: self._sessions[key].used_s)]
             self._sessions[token := secrets.token_urlsafe()] = Session(self._clock(), self._clock())
         return token
@@ -122,8 +120,8 @@ class Door:
             if len(self._tries) == self._tries.maxlen:
                 waits.append(self._tries[0] + 60 - now_s)
             if max(waits) > 0:
-                raise Wait(max(waits))
-            if len(self._failures) >= _MOST_ADDRESSES:
+                raise TooManyAttempts(max(waits))
+            if len(self._failures) >= _MAX_ADDRESSES:
                 del self._failures[next(iter(self._failures))]
             self._failures[address] = failures + 1, now_s
             self._tries.append(now_s)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from fedfire.watch.events.incidents import Step
+from fedfire.watch.events.incidents import IncidentEvent
 
 WIDTH, HEIGHT = 600, 140
 _BEFORE_S = 60
@@ -22,7 +22,7 @@ class Timeline:
     """The chart's first and last moment, from the start of the alarm."""
 
     @classmethod
-    def of(cls, steps: Sequence[Step]) -> Self | None:
+    def of(cls, steps: Sequence[IncidentEvent]) -> Self | None:
         known = [(event, detail) for event, detail in steps if detail and detail.scores]
         if not known:
             return None

@@ -8,9 +8,9 @@ from PIL import Image
 
 from fedfire.data.labels import Label
 from fedfire.data.pictures import Box
-from fedfire.model.tiles import WHOLE, Window
+from fedfire.model.tiles import WHOLE, Region
 
-WEIGHT = 24
+CROPS_PER_MARK = 24
 """Pictures for each event. Separate pictures, unlike a multiplier, leave the bound on what one
 picture adds to a sum as it is."""
 _SIDES = (1, 0.6, 0.35)
@@ -20,18 +20,20 @@ _ROOM = 1.15
 
 
 @dataclass(frozen=True)
-class Sight:
+class MarkedFrame:
     image: Image.Image
     places: tuple[Box, ...]
     """Where the alarm was, or where a person says that the fire is."""
 
 
-def lessons_of(sights: Sequence[Sight], label: Label) -> Iterator[tuple[Image.Image, list[Box]]]:
+def training_crops(
+    sights: Sequence[MarkedFrame], label: Label
+) -> Iterator[tuple[Image.Image, list[Box]]]:
     """With no place to keep in view, a crop could lose the fire, so it stays nearly whole."""
     rng = np.random.default_rng(0)
-    for number in range(WEIGHT):
+    for number in range(CROPS_PER_MARK):
         turn, side = number // len(_SIDES), _SIDES[number % len(_SIDES)]
-        sight = sights[turn * len(sights) * len(_SIDES) // WEIGHT]
+        sight = sights[turn * len(sights) * len(_SIDES) // CROPS_PER_MARK]
         places = _as_marked(sight.places, label)
         if (own := [place for place in places if place.label == label]) and side < 1:
             place = own[turn % len(own)]
@@ -49,20 +51,20 @@ def _as_marked(places: Sequence[Box], label: Label) -> Sequence[Box]:
     return [replace(place, label=label) for place in places]
 
 
-def _point_in(place: Box, rng: np.random.Generator) -> Window:
+def _point_in(place: Box, rng: np.random.Generator) -> Region:
     x, y = rng.uniform((place.x0, place.y0), (place.x1, place.y1)).tolist()
-    return Window(x, y, x, y)
+    return Region(x, y, x, y)
 
 
-def _around(place: Box | Window, side: float, rng: np.random.Generator) -> Window:
+def _around(place: Box | Region, side: float, rng: np.random.Generator) -> Region:
     """A window of at least that side with the place in it. No two are quite the same."""
     low, high = np.array([[place.x0, place.y0], [place.x1, place.y1]])
     extent = min(1, max(side, _ROOM * (high - low).max())) * rng.uniform(1 - _JITTER, 1, 2)
     corner = (high - extent + (extent - high + low) * rng.random(2)).clip(0, 1 - extent)
-    return Window(*corner.tolist(), *(corner + extent).tolist())
+    return Region(*corner.tolist(), *(corner + extent).tolist())
 
 
-def _within(place: Box, window: Window) -> Box | None:
+def _within(place: Box, window: Region) -> Box | None:
     corner, extent = (window.x0, window.y0), (window.x1 - window.x0, window.y1 - window.y0)
     corners = (np.array([[place.x0, place.y0], [place.x1, place.y1]]) - corner) / extent
     (x0, y0), (x1, y1) = corners.clip(0, 1).round(4).tolist()

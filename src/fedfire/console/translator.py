@@ -13,7 +13,7 @@ PHRASES: dict[str, list[str]] = tomllib.loads(
 
 
 @dataclass(frozen=True)
-class Words:
+class Translator:
     language: str
     is_asked_for: bool = False
 
@@ -31,7 +31,7 @@ class Words:
         return self("seconds ago", n=max(0, round(seconds)))
 
 
-def words_for(request: Request) -> Words:
+def translator_for(request: Request) -> Translator:
     """A link's choice, then the last one made, then the browser's first language."""
     asked = request.query_params.get("language")
     wishes = (
@@ -39,4 +39,6 @@ def words_for(request: Request) -> Words:
         request.cookies.get("language"),
         request.headers.get("accept-language", "")[:2],
     )
-    return Words(next((wish for wish in wishes if wish in LANGUAGES), "en"), asked in LANGUAGES)
+    return Translator(
+        next((wish for wish in wishes if wish in LANGUAGES), "en"), asked in LANGUAGES
+    )

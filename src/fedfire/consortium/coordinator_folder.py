@@ -4,8 +4,8 @@ from pathlib import Path
 
 from fedfire.consortium import enrolment
 from fedfire.consortium.enrolment import Invitation, NetworkScheme
-from fedfire.consortium.party_folder import RSA_BITS, Home
-from fedfire.consortium.run_history import Runs
+from fedfire.consortium.party_folder import RSA_BITS, PartyFolder
+from fedfire.consortium.run_history import RunHistory
 from fedfire.consortium.settings import COORDINATOR_FILE, CoordinatorSettings
 from fedfire.errors import ModelError, UsageError
 from fedfire.federation.coordinator.receipts import Receipts
@@ -18,12 +18,12 @@ from fedfire.web.address import Address
 from fedfire.web.certificates import Authority
 
 
-class CoordinatorHome(Home):
+class CoordinatorFolder(PartyFolder):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self.settings_file = path / "coordinator.toml"
         self.flower = path / "flower"
-        self.runs = Runs(path / "runs")
+        self.runs = RunHistory(path / "runs")
         self.receipts = Receipts(path / "receipts")
 
     def party(self) -> Party:
@@ -40,9 +40,9 @@ class CoordinatorHome(Home):
             raise ModelError(f"{self.authority_file} is damaged. Restore it.") from error
 
 
-def found(path: Path, address: str, listen: str | None, scheme: NetworkScheme) -> Path:
+def create_consortium(path: Path, address: str, listen: str | None, scheme: NetworkScheme) -> Path:
     """Returns the invitation. Runs that are in the folder stay, so that lost keys lose no sums."""
-    home = CoordinatorHome(path)
+    home = CoordinatorFolder(path)
     if home.keys_file.exists():
         raise UsageError(f"{path} holds a party's keys already. Name a new folder.")
     dialled = Address.parse(address)
@@ -62,11 +62,11 @@ def found(path: Path, address: str, listen: str | None, scheme: NetworkScheme) -
     write_atomically(home.authority_file, authority.to_pem(), PRIVATE)
     home.roster_file.unlink(missing_ok=True)
     home.store(keys)
-    warn_if_shut(settings, home.settings_file)
+    warn_if_loopback_only(settings, home.settings_file)
     return home.invitation_file
 
 
-def warn_if_shut(settings: CoordinatorSettings, file: Path) -> None:
+def warn_if_loopback_only(settings: CoordinatorSettings, file: Path) -> None:
     if settings.listening.is_loopback and not settings.address.is_loopback:
         log.warning(
             'Only this machine can reach the port. To let sites in, set listen = "0.0.0.0" in %s.',

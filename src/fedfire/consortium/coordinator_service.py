@@ -7,19 +7,19 @@ from pathlib import Path
 from typing import Any
 
 from fedfire.consortium import dealer
-from fedfire.consortium.coordinator_folder import CoordinatorHome, warn_if_shut
+from fedfire.consortium.coordinator_folder import CoordinatorFolder, warn_if_loopback_only
 from fedfire.consortium.next_run import Planned, plan_again, plan_anew
-from fedfire.consortium.run_history import Run
+from fedfire.consortium.run_history import StoredRun
 from fedfire.consortium.settings import CoordinatorSettings, coordinator_settings
 from fedfire.errors import RunError, UsageError
 from fedfire.federation.coordinator.coordinator import Coordinator, TooFewReady
 from fedfire.federation.coordinator.exchange import Exchange
 from fedfire.federation.coordinator.spool import Spool, clear_spool
-from fedfire.federation.final_model import Result
+from fedfire.federation.final_model import FinalModel
 from fedfire.federation.link import Link
 from fedfire.model.model_file import Model
 from fedfire.network.flower_link import open_link
-from fedfire.network.presence import Patience
+from fedfire.network.presence import Timeouts
 from fedfire.privacy.refusals import WrongRound
 from fedfire.privacy.roster import Party
 from fedfire.privacy.tickets import Tickets
@@ -28,14 +28,14 @@ from fedfire.runs.execution import TrainResult, finish
 from fedfire.runs.report.record import RunRecord
 from fedfire.runs.report.wording import summary_of
 from fedfire.storage.atomic import write_atomically
-from fedfire.storage.lock import alone_in
+from fedfire.storage.lock import lock_folder
 
 
 @dataclass(frozen=True)
-class Chair:
+class CoordinatorService:
     """A coordinator with its folder to itself."""
 
-    home: CoordinatorHome
+    home: CoordinatorFolder
     party: Party
     own: CoordinatorSettings
     training: Mapping[str, Any]
@@ -56,15 +56,17 @@ class Chair:
             run = run or home.runs.begin(planned.settings, roster, planned.checkpoint)
             return self._carry_on(run, planned, link, tickets)
 
-    def hand_out_again(self) -> None:
+    def resend_model(self) -> None:
         runs = self.home.runs.newest_first()
         if not (run := next((run for run in runs if run.state.stage == "finished"), None)):
             raise UsageError(f"{self.home.path} has no finished run, and so no model to hand out.")
         Model.load(run.folder.model)  # Every site would refuse a damaged one, and none say why.
         with self._link() as link:
-            self._hand_out(link, run, run.folder.model.read_bytes())
+            self._send_model(link, run, run.folder.model.read_bytes())
 
-    def _carry_on(self, run: Run, planned: Planned, link: Link, tickets: Tickets) -> TrainResult:
+    def _carry_on(
+        self, run: StoredRun, planned: Planned, link: Link, tickets: Tickets
+    ) -> TrainResult:
         folder, terms, settings = run.folder, self.party.roster.terms, planned.settings
         unknown: dict[str, dict[str, int]] = {name: {} for name in self.party.roster.names.values()}
         record = RunRecord(terms=terms, pictures=unknown, history=planned.checkpoint.history)
@@ -89,7 +91,7 @@ class Chair:
             if run.checkpoint().history.rounds:
                 raise RunError(f"{error} Start the coordinator again to go on.") from error
             try:
-                self._hand_out(link, run, b"")
+                self._send_model(link, run, b"")
             finally:
                 run.erase()
             stale = WrongRound.code in str(error)
@@ -102,15 +104,15 @@ class Chair:
             write_atomically(self.home.model, content := folder.model.read_bytes())
         else:
             content = b""
-        self._hand_out(link, run, content)
+        self._send_model(link, run, content)
         run.note(stage="finished" if content else "abandoned")
         return result
 
-    def _hand_out(self, link: Link, run: Run, model_file: bytes) -> None:
+    def _send_model(self, link: Link, run: StoredRun, model_file: bytes) -> None:
         clear_spool(run.spool)
-        round, names = run.round_in_hand(), self.party.roster.names
+        round, names = run.current_round(), self.party.roster.names
         exchange = Exchange(self.party, link, Spool(run.spool, round), round)
-        Result(run.checkpoint().history.plan, model_file).deliver(exchange)
+        FinalModel(run.checkpoint().history.plan, model_file).deliver(exchange)
         clear_spool(run.spool)
         if model_file:
             log.info("The model reached %s.", count(len(names) - len(exchange.absent), "site"))
@@ -134,29 +136,29 @@ class Chair:
     @contextmanager
     def _link(self) -> Iterator[Link]:
         own, home, roster = self.own, self.home, self.party.roster
-        warn_if_shut(own, home.settings_file)
-        patience = Patience(own.wait, own.deadline)
+        warn_if_loopback_only(own, home.settings_file)
+        timeouts = Timeouts(own.wait, own.deadline)
         with open_link(
-            roster, home.authority(), own.address, own.listening, home.flower, patience
+            roster, home.authority(), own.address, own.listening, home.flower, timeouts
         ) as link:
             log.info("Listening on %s. A silent site is awaited for %g s.", own.listening, own.wait)
             yield link
 
 
 @contextmanager
-def chairing(path: Path, flags: Mapping[str, Any]) -> Iterator[Chair]:
-    home = CoordinatorHome(path)
+def open_coordinator(path: Path, flags: Mapping[str, Any]) -> Iterator[CoordinatorService]:
+    home = CoordinatorFolder(path)
     home.expect(coordinators=True)
-    with alone_in(path):
+    with lock_folder(path):
         own, training = coordinator_settings(home.settings_file, flags)
-        yield Chair(home, home.party(), own, training)
+        yield CoordinatorService(home, home.party(), own, training)
 
 
 def abandon(path: Path) -> None:
     """It needs no roster, since lost keys take the roster with them."""
-    home = CoordinatorHome(path)
+    home = CoordinatorFolder(path)
     home.expect(coordinators=True)
-    with alone_in(path):
+    with lock_folder(path):
         if not (run := home.runs.unfinished()):
             raise UsageError(f"{path} has no unfinished run to abandon.")
         if run.holds_spent_pictures():

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from fedfire.consortium.member_folder import MemberHome
+from fedfire.consortium.member_folder import MemberFolder
 from fedfire.errors import ModelError, UsageError
 from fedfire.privacy.refusals import Malformed
 from fedfire.privacy.roster import Roster
@@ -10,15 +10,15 @@ from fedfire.privacy.tickets import Dealer, Tickets, tickets_from_bytes, tickets
 from fedfire.privacy.wire import as_text, labelled, split
 from fedfire.progress import track
 from fedfire.storage.atomic import PRIVATE, write_atomically
-from fedfire.storage.lock import alone_in
+from fedfire.storage.lock import lock_folder
 
 SUFFIX = ".tickets"
 
 
 def deal(path: Path, rounds: int) -> tuple[Path, range]:
-    home = MemberHome(path)
+    home = MemberFolder(path)
     home.expect(coordinators=False)
-    with alone_in(path):
+    with lock_folder(path):
         if home.membership.role != "dealer":
             raise UsageError(f"{path} is a site's folder. The dealer enrols with --dealer.")
         party = home.parties()[0]

@@ -11,7 +11,7 @@ from fedfire.network import credentials
 from fedfire.privacy.keys import PublicKeys
 from fedfire.privacy.refusals import WrongRoster
 from fedfire.privacy.roster import LinkKey, Roster
-from fedfire.storage.records import Record, first_fault
+from fedfire.storage.records import Record, first_error
 from fedfire.web.certificates import trusting
 
 MAX_BYTES = 8 * 2**20
@@ -42,7 +42,7 @@ class Invitation(Record):
         return pem
 
 
-class Request(Record):
+class JoinRequest(Record):
     format: Literal["request"] = "request"
     version: Literal[1] = 1
     consortium: str
@@ -72,7 +72,7 @@ def read(file: Path, kind: type[R], advice: str) -> R:
         return kind.model_validate_json(_content(file, what))
     except ValidationError as error:
         raise ModelError(
-            f"{file} is no {what}, or is damaged or from a later fedfire ({first_fault(error)})."
+            f"{file} is no {what}, or is damaged or from a later fedfire ({first_error(error)})."
             f" {advice}"
         ) from error
 

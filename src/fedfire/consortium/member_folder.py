@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Literal
 
 from fedfire.consortium import enrolment
-from fedfire.consortium.enrolment import Invitation, Request
-from fedfire.consortium.party_folder import RSA_BITS, Home
+from fedfire.consortium.enrolment import Invitation, JoinRequest
+from fedfire.consortium.party_folder import RSA_BITS, PartyFolder
 from fedfire.consortium.settings import SITE_FILE
 from fedfire.errors import FedfireError, RunError, UsageError
 from fedfire.federation.site import journal, ledger
@@ -31,7 +31,7 @@ class Membership(Record):
     """The dealer's first round that is not dealt yet, by roster."""
 
 
-class MemberHome(Home):
+class MemberFolder(PartyFolder):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self.membership_file = path / "membership.json"
@@ -63,7 +63,7 @@ class MemberHome(Home):
         index = next((site.index for site in roster.sites if site.name == name), None)
         if self.membership.role == "dealer":
             index = DEALER if roster.dealer else None
-        faults = {
+        problems = {
             "it is of another consortium than the invitation": (
                 roster.keys_of(COORDINATOR) != invitation.coordinator
             ),
@@ -79,10 +79,10 @@ class MemberHome(Home):
             f"its entry for {name} holds other keys than {self.keys_file}": index
             and roster.keys_of(index).model_dump() != self.keys.public.model_dump(),
         }
-        for fault, present in faults.items():
+        for problem, present in problems.items():
             if present:
                 raise RunError(
-                    f"The roster is refused: {fault}. Take that up with the coordinator."
+                    f"The roster is refused: {problem}. Take that up with the coordinator."
                 )
         assert index is not None
         return Party(roster, index, self.keys)
@@ -126,7 +126,7 @@ class MemberHome(Home):
 
 def enrol(path: Path, invitation_file: Path, name: str, dealer: bool, fedavg: bool) -> Path:
     """Returns the request. A ledger and settings in the folder stay, as after lost keys."""
-    home, name = MemberHome(path), name.strip()
+    home, name = MemberFolder(path), name.strip()
     if home.keys_file.exists() or home.is_coordinators:
         raise UsageError(
             f"{path} holds a party's keys already. Name a new folder, or to replace a site's keys,"
@@ -148,7 +148,7 @@ def enrol(path: Path, invitation_file: Path, name: str, dealer: bool, fedavg: bo
     home.make()
     keys = Keys.generate(RSA_BITS)
     role: Literal["site", "dealer"] = "dealer" if dealer else "site"
-    request = Request(
+    request = JoinRequest(
         consortium=invitation.coordinator.ed25519,
         role=role,
         name=name,

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from fedfire.consortium.run_history import Run, Runs
+from fedfire.consortium.run_history import RunHistory, StoredRun
 from fedfire.consortium.settings import CoordinatorSettings
 from fedfire.errors import UsageError
 from fedfire.federation.checkpoint import Checkpoint, History
@@ -13,7 +13,7 @@ from fedfire.privacy.roster import Roster
 from fedfire.progress import log
 from fedfire.recipes.interface import Recipe
 from fedfire.recipes.plan import FedavgPlan, SolvePlan
-from fedfire.runs.base import Base
+from fedfire.runs.base import BaseSums
 from fedfire.runs.settings import Settings, for_resuming, resolve
 from fedfire.runs.start import check_backbone, recipe_of
 
@@ -25,7 +25,7 @@ class Planned:
     checkpoint: Checkpoint
 
 
-def plan_again(run: Run, roster: Roster, training: Mapping[str, Any]) -> Planned:
+def plan_again(run: StoredRun, roster: Roster, training: Mapping[str, Any]) -> Planned:
     try:
         settings = for_resuming(run.state.settings, training)
     except UsageError as error:
@@ -41,11 +41,15 @@ def plan_again(run: Run, roster: Roster, training: Mapping[str, Any]) -> Planned
     check_backbone(recipe.plan, plan, run.folder.path)
     # The roster may have changed since.
     cohort = min(max(settings.sites_per_round or sites, roster.terms.quorum), sites)
-    return Planned(settings, recipe, checkpoint.noting(sites_per_round=cohort))
+    return Planned(settings, recipe, checkpoint.with_history(sites_per_round=cohort))
 
 
 def plan_anew(
-    runs: Runs, roster: Roster, own: CoordinatorSettings, training: Mapping[str, Any], fresh: bool
+    runs: RunHistory,
+    roster: Roster,
+    own: CoordinatorSettings,
+    training: Mapping[str, Any],
+    fresh: bool,
 ) -> Planned:
     # The coordinator trains nothing, so it never needs a GPU.
     settings = resolve(training).model_copy(update={"scheme": roster.terms.scheme, "device": "cpu"})
@@ -65,7 +69,7 @@ def plan_anew(
             " from sites that set allow_repeat."
         )
     if base is None and own.starter and settings.recipe == "solve":
-        base = Base.starter()
+        base = BaseSums.starter()
         if base.plan.backbone != recipe.plan.backbone:
             raise UsageError("The starter was made with another backbone. Add --no-starter.")
     if base is None:
@@ -75,7 +79,7 @@ def plan_anew(
     return Planned(settings, recipe, base.continued(history))
 
 
-def _last_sums(runs: Runs) -> Base | None:
+def _last_sums(runs: RunHistory) -> BaseSums | None:
     """A run that was abandoned in its evaluation counts too: its pictures are spent."""
     for run in runs.newest_first():
         if run.state.settings.recipe == "solve":
@@ -86,5 +90,5 @@ def _last_sums(runs: Runs) -> Base | None:
                 threshold = (
                     verdict.threshold if verdict else history.standing_threshold or LIKELIEST
                 )
-                return Base(run.folder, checkpoint, history.plan, threshold)
+                return BaseSums(run.folder, checkpoint, history.plan, threshold)
     return None

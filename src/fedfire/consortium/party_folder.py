@@ -14,7 +14,7 @@ from fedfire.storage.atomic import PRIVATE, write_atomically
 RSA_BITS = 3072
 
 
-class Home:
+class PartyFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.keys_file = path / "keys"

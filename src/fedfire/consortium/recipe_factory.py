@@ -6,11 +6,11 @@ from pathlib import Path
 from fedfire.consortium.settings import SiteSettings
 from fedfire.data.decoding import unreadable
 from fedfire.data.labels import CLASSES
-from fedfire.data.loading import load, without
+from fedfire.data.loading import load_and_warn, without_skipped
 from fedfire.data.pictures import Picture, distinct, in_split
 from fedfire.federation.site.policy import Policy
 from fedfire.model.backbones.dinov2 import Dinov2
-from fedfire.model.backbones.weights import Weights, find_weights
+from fedfire.model.backbones.weights import WeightsFile, find_weights
 from fedfire.parallel import cores
 from fedfire.privacy.refusals import OutsidePolicy
 from fedfire.progress import count, log
@@ -22,7 +22,7 @@ from fedfire.runs.settings import Settings
 from fedfire.runs.start import recipe_of
 
 
-class Workshop:
+class RecipeFactory:
     """Weights come from the site's own settings. A plan can only name those that are here."""
 
     def __init__(self, settings: SiteSettings, data: Sequence[Path]) -> None:
@@ -30,7 +30,7 @@ class Workshop:
         self._data = data
         self._last: Recipe | None = None
         self._solve: Recipe | None = None
-        self._networks: dict[str, Weights | None] = {}
+        self._networks: dict[str, WeightsFile | None] = {}
         if "solve" in settings.recipes:
             self._solve = recipe_of(Settings(backbone=settings.backbone), CLASSES, 0)
             self._solve.self_check()
@@ -43,9 +43,9 @@ class Workshop:
 
     def gather(self) -> list[Picture]:
         """All that DATA holds now, with the features computed."""
-        pictures = load(self._data, self._settings.class_map).pictures
+        pictures = load_and_warn(self._data, self._settings.class_map).pictures
         skipped = self._solve.prepare(pictures) if self._solve else unreadable(pictures)
-        pictures = sorted(without(pictures, skipped), key=lambda picture: picture.digest)
+        pictures = sorted(without_skipped(pictures, skipped), key=lambda picture: picture.digest)
         trained = len(distinct(in_split(pictures, "train")))
         log.info(
             "Ready with %s, of which %s are for training.",
@@ -76,7 +76,7 @@ class Workshop:
         threads = self._settings.threads or cores()
         return Fedavg(plan, weights.path if weights else None, self._settings.device, threads)
 
-    def _weights_of(self, name: str) -> Weights | None:
+    def _weights_of(self, name: str) -> WeightsFile | None:
         """None leaves the site able to train that network from scratch only."""
         from fedfire.recipes.fedavg import timm_network
 

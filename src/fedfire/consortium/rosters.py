@@ -4,19 +4,19 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fedfire.consortium import enrolment
-from fedfire.consortium.coordinator_folder import CoordinatorHome
-from fedfire.consortium.enrolment import NetworkScheme, Request
+from fedfire.consortium.coordinator_folder import CoordinatorFolder
+from fedfire.consortium.enrolment import JoinRequest, NetworkScheme
 from fedfire.errors import RunError, UsageError
 from fedfire.privacy import quorum as quorums
 from fedfire.privacy.keys import PublicKeys
-from fedfire.privacy.roster import Member, Roster, Terms
+from fedfire.privacy.roster import Member, Roster, RosterTerms
 from fedfire.progress import count, some
 from fedfire.storage.atomic import write_atomically
-from fedfire.storage.lock import alone_in
+from fedfire.storage.lock import lock_folder
 
 
-def draw_up(
-    home: CoordinatorHome,
+def update_roster(
+    home: CoordinatorFolder,
     request_files: Sequence[Path],
     remove: Sequence[str],
     quorum: int | None,
@@ -50,7 +50,7 @@ def draw_up(
             return last
     links = {site.name: site.link_key or "" for site in sites.values()}
     roster = Roster.draw_up(terms, home.keys.public, keys, dealer, links)
-    with alone_in(home.path):
+    with lock_folder(home.path):
         if (run := home.runs.unfinished()) and run.holds_spent_pictures():
             raise RunError(
                 f"The run in {run.folder.path} has a sum under way, which a new roster would lose."
@@ -60,8 +60,8 @@ def draw_up(
     return roster
 
 
-def _read(home: CoordinatorHome, file: Path) -> Request:
-    request = enrolment.read(file, Request, "Ask the site for the file that enrol made.")
+def _read(home: CoordinatorFolder, file: Path) -> JoinRequest:
+    request = enrolment.read(file, JoinRequest, "Ask the site for the file that enrol made.")
     if request.consortium != home.keys.public.ed25519:
         raise UsageError(
             f"{file} answers another invitation than {home.invitation_file}. Have the site enrol"
@@ -77,7 +77,7 @@ def _terms(
     last: Roster | None,
     quorum: int | None,
     colluders: int | None,
-) -> Terms:
+) -> RosterTerms:
     """Neither number falls from one roster to the next unless it is asked to."""
     most = quorums.MAX_MASKED_SITES if scheme == "masked" else quorums.MAX_SITES
     if not 2 <= sites <= most:
@@ -100,7 +100,7 @@ def _terms(
             f"With {count(sites, 'site')}, of which {colluders} may collude, the quorum must be at"
             f" least {least} and at most {sites}, not {quorum}. Set --quorum or --colluders."
         )
-    return Terms(scheme=scheme, quorum=quorum, colluders=colluders)
+    return RosterTerms(scheme=scheme, quorum=quorum, colluders=colluders)
 
 
 def describe(roster: Roster, before: Roster | None = None) -> list[str]:

@@ -27,7 +27,7 @@ class RunState(Record):
 
 
 @dataclass
-class Run:
+class StoredRun:
     folder: RunFolder
     state: RunState
 
@@ -38,14 +38,14 @@ class Run:
     def checkpoint(self) -> Checkpoint:
         return Checkpoint.load(self.folder.checkpoint)
 
-    def round_in_hand(self) -> int:
+    def current_round(self) -> int:
         """The last round that any site may have heard of."""
         return self.state.round_offset + len(self.checkpoint().history.rounds) + 1
 
     def holds_spent_pictures(self) -> bool:
         """Whether a solve's one sum is begun and not yet opened."""
         unopened = self.state.settings.recipe == "solve" and not self.checkpoint().history.rounds
-        return unopened and has_sent_a_task(self.spool, self.round_in_hand())
+        return unopened and has_sent_a_task(self.spool, self.current_round())
 
     def move_to(self, roster: Roster) -> None:
         """Under a new roster the round in hand begins again, as that roster's round 1."""
@@ -63,29 +63,31 @@ class Run:
         shutil.rmtree(self.folder.path)
 
 
-class Runs:
+class RunHistory:
     def __init__(self, path: Path) -> None:
         self._path = path
 
-    def newest_first(self) -> list[Run]:
+    def newest_first(self) -> list[StoredRun]:
         files = [f for f in self._path.glob(f"*/{_FILE_NAME}") if f.parent.name.isdecimal()]
         return [
-            Run(RunFolder(file.parent), enrolment.read(file, RunState, "Restore it from a backup."))
+            StoredRun(
+                RunFolder(file.parent), enrolment.read(file, RunState, "Restore it from a backup.")
+            )
             for file in sorted(files, key=lambda file: -int(file.parent.name))
         ]
 
-    def unfinished(self) -> Run | None:
+    def unfinished(self) -> StoredRun | None:
         return next((run for run in self.newest_first()[:1] if run.state.stage == "open"), None)
 
     def next_offset(self, roster: Roster) -> int:
         same = (run for run in self.newest_first() if run.state.roster == roster.digest.hex())
-        return next((run.round_in_hand() for run in same), 0)
+        return next((run.current_round() for run in same), 0)
 
-    def begin(self, settings: Settings, roster: Roster, checkpoint: Checkpoint) -> Run:
+    def begin(self, settings: Settings, roster: Roster, checkpoint: Checkpoint) -> StoredRun:
         number = 1 + next((int(run.folder.path.name) for run in self.newest_first()), 0)
         offset = self.next_offset(roster)
         state = RunState(settings=settings, roster=roster.digest.hex(), round_offset=offset)
-        run = Run(RunFolder(self._path / str(number)), state)
+        run = StoredRun(RunFolder(self._path / str(number)), state)
         run.folder.path.mkdir(parents=True, exist_ok=True)
         clear_spool(run.spool)
         checkpoint.save(run.folder.checkpoint)

@@ -4,10 +4,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from fedfire.consortium.member_folder import MemberHome
+from fedfire.consortium.member_folder import MemberFolder
 from fedfire.consortium.sent_log import SentLog
 from fedfire.errors import FedfireError, ModelError, RunError
-from fedfire.federation.final_model import Result
+from fedfire.federation.final_model import FinalModel
 from fedfire.federation.site.site import Site
 from fedfire.federation.task import RESULT
 from fedfire.model.model_file import Model
@@ -22,8 +22,8 @@ _OPEN_TO_THE_COORDINATOR = {"classes", "threshold", "tile_threshold", "training"
 
 
 @dataclass
-class Delegate:
-    home: MemberHome
+class SiteSession:
+    home: MemberFolder
     site: Site
     sent: SentLog
     ending: Recipe | FedfireError | None = None
@@ -46,7 +46,7 @@ class Delegate:
     def _take_result(self, request: Buffer) -> Buffer:
         party = self.site.party
         message = messages.verify(party, COORDINATOR, request)
-        result = Result.open(party, message)
+        result = FinalModel.open(party, message)
         if not result.model_file:
             self.ending = RunError(
                 "The run ended without a model, since too few sites could take part. This site's"

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedfire.data.decoding import reading
-from fedfire.data.frame_store import Draft, clip_digest, stored_frames, storing
+from fedfire.data.frame_store import DraftFrames, clip_digest, stored_frames, storing
 from fedfire.data.frames import converted
-from fedfire.data.pictures import Frame
+from fedfire.data.pictures import ClipFrame
 from fedfire.data.video import (
     GUESSED_FPS,
     MAX_FRAME_PIXELS,
@@ -45,7 +45,7 @@ def is_clip(path: Path) -> bool:
     return path.suffix.lower() in CLIP_SUFFIXES
 
 
-def frames_of(clip: Path) -> tuple[bytes, list[Frame]]:
+def frames_of(clip: Path) -> tuple[bytes, list[ClipFrame]]:
     """The clip's digest and its chosen frames, which depend on its bytes alone."""
     with reading(clip):
         digest = clip_digest(clip)
@@ -64,7 +64,7 @@ def frames_of(clip: Path) -> tuple[bytes, list[Frame]]:
     return digest, frames
 
 
-def frame_digest(clip: bytes, frame: Frame) -> bytes:
+def frame_digest(clip: bytes, frame: ClipFrame) -> bytes:
     """The ledger knows a frame by this, so the rule can never change."""
     return hashlib.sha256(b"fedfire frame" + clip + frame.time_ms.to_bytes(8)).digest()
 
@@ -78,7 +78,7 @@ def _is_rate_guessed(clip: Path) -> bool:
         return is_rate_guessed(container)
 
 
-def _choose(clip: Path, draft: Draft) -> None:
+def _choose(clip: Path, draft: DraftFrames) -> None:
     with opened(clip) as container:
         kept = _thin(timed(container, stated_length_s(container) > KEY_FRAMES_FROM_S), draft)
     if not kept:
@@ -87,7 +87,7 @@ def _choose(clip: Path, draft: Draft) -> None:
         )
 
 
-def _thin(frames: Iterator[tuple[int, "VideoFrame"]], draft: Draft) -> int:
+def _thin(frames: Iterator[tuple[int, "VideoFrame"]], draft: DraftFrames) -> int:
     """Keep a frame a second, unless it looks like one that is kept already."""
     kept: dict[int, NDArray[np.int16]] = {}
     due_ms, every_ms = 0, EVERY_MS

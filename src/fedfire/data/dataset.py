@@ -13,7 +13,7 @@ from fedfire.data.decoding import read_bytes
 from fedfire.data.frame_store import forget_lost_clips
 from fedfire.data.labels import Label, Split, bare, split_named
 from fedfire.data.layouts.recognition import read_source
-from fedfire.data.pictures import Entry, Frame, Listing, Picture, Reading, Skipped
+from fedfire.data.pictures import ClipFrame, ListedPicture, Listing, Picture, Skipped, SourceSummary
 from fedfire.data.spellings import look_alikes
 from fedfire.data.splits import assign_split
 from fedfire.errors import DataError, PictureError, UsageError
@@ -22,7 +22,7 @@ from fedfire.progress import count, some, track
 
 _SAY_NOTHING = frozenset({"data", "dataset", "annotations", "annotationscoco", "result", "classes"})
 
-_Content = tuple[bytes, Sequence[Frame | None]] | Skipped
+_Content = tuple[bytes, Sequence[ClipFrame | None]] | Skipped
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Dataset:
     skipped: list[Skipped]
     notes: list[str]
     has_own_splits: bool
-    readings: Sequence[Reading] = ()
+    readings: Sequence[SourceSummary] = ()
     disputed: Sequence[Picture] = ()
     """Identical files with different labels. They are among the skipped."""
 
@@ -135,7 +135,7 @@ def _hash(path: Path) -> _Content:
         return Skipped(path, str(error))
 
 
-def _sample(entry: Entry) -> _Content:
+def _sample(entry: ListedPicture) -> _Content:
     try:
         digest, frames = frames_of(entry.path)
     except PictureError as error:

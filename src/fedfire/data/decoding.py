@@ -216,11 +216,11 @@ def open_picture(picture: Picture) -> Image.Image:
 def unreadable(pictures: Sequence[Picture]) -> list[Skipped]:
     """Decode every picture, and return those that fail."""
 
-    def fault(picture: Picture) -> Skipped | None:
+    def problem(picture: Picture) -> Skipped | None:
         try:
             open_picture(picture)
         except PictureError as error:
             return Skipped(picture.path, str(error))
         return None
 
-    return list(filter(None, track(parallel_map(fault, pictures), "Checking", len(pictures))))
+    return list(filter(None, track(parallel_map(problem, pictures), "Checking", len(pictures))))

@@ -7,17 +7,17 @@ from numpy.typing import NDArray
 from PIL import Image
 
 SIDE = 16
-LOOK_BYTES = SIDE * SIDE * 3
+SIGNATURE_BYTES = SIDE * SIDE * 3
 _BANDS, _BITS, _NEIGHBOURS = 6, 20, 4
-_MEAN_LEVELS, _MOST_LEVELS = 2.5, 12
+_MEAN_LEVELS, _MAX_LEVELS = 2.5, 12
 _AT_ONCE = 4096
 
 
-def look_of(image: Image.Image) -> NDArray[np.uint8]:
+def signature_of(image: Image.Image) -> NDArray[np.uint8]:
     return np.asarray(image.resize((SIDE, SIDE), Image.Resampling.BILINEAR, None, 4)).reshape(-1)
 
 
-def copies_among(looks: NDArray[np.uint8]) -> list[list[int]]:
+def duplicates_among(looks: NDArray[np.uint8]) -> list[list[int]]:
     """Sets of rows that look the same in every cell.
 
     Each row is compared only with its neighbours in a few orders by random projections, so the
@@ -37,7 +37,7 @@ def copies_among(looks: NDArray[np.uint8]) -> list[list[int]]:
                 others = order[start + step : start + step + _AT_ONCE]
                 ones = order[start : start + len(others)]
                 apart = np.abs(looks[ones].astype(np.int16) - looks[others])
-                same = apart.max(axis=1) <= _MOST_LEVELS
+                same = apart.max(axis=1) <= _MAX_LEVELS
                 same[same] = apart[same].mean(axis=1) <= _MEAN_LEVELS
                 for one, other in zip(ones[same].tolist(), others[same].tolist(), strict=True):
                     leaders[leader(one)] = leader(other)
@@ -49,7 +49,7 @@ def copies_among(looks: NDArray[np.uint8]) -> list[list[int]]:
 
 def _orders(looks: NDArray[np.uint8]) -> list[NDArray[np.intp]]:
     # Whole numbers this small add exactly in float32, so equal rows get equal projections.
-    planes = np.random.default_rng(0).choice([-1, 1], (LOOK_BYTES // 2, _BANDS * _BITS))
+    planes = np.random.default_rng(0).choice([-1, 1], (SIGNATURE_BYTES // 2, _BANDS * _BITS))
     planes = np.random.default_rng(0).permuted(np.vstack([planes, -planes]), axis=0)
     sides = np.empty((len(looks), _BANDS * _BITS), np.float32)
     for start in range(0, len(looks), _AT_ONCE):

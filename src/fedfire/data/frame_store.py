@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from fedfire.data.pictures import Frame
+from fedfire.data.pictures import ClipFrame
 from fedfire.errors import PictureError
 from fedfire.storage.cache import cache_folder, cache_path
 from fedfire.storage.database import Database
@@ -16,7 +16,7 @@ from fedfire.storage.database import Database
 _ADVICE = "It is only a cache: delete it and run again."
 
 
-class Draft:
+class DraftFrames:
     """A clip's frames while they are chosen."""
 
     def __init__(self, db: sqlite3.Connection) -> None:
@@ -44,28 +44,30 @@ def clip_digest(clip: Path) -> bytes:
     return digest
 
 
-def stored_frames(digest: bytes) -> list[Frame]:
+def stored_frames(digest: bytes) -> list[ClipFrame]:
     store = _store_of(digest)
     if not store.exists():
         return []
     with _frames(store).transaction(writes=False) as db:
-        return [Frame(ms, store) for (ms,) in db.execute("SELECT time_ms FROM frames ORDER BY 1")]
+        return [
+            ClipFrame(ms, store) for (ms,) in db.execute("SELECT time_ms FROM frames ORDER BY 1")
+        ]
 
 
 @contextmanager
-def storing(digest: bytes) -> Iterator[Draft]:
+def storing(digest: bytes) -> Iterator[DraftFrames]:
     """Other processes see all of a clip's frames or none."""
     store = _store_of(digest)
     partial = store.with_suffix(f".{secrets.token_hex(4)}.partial")
     try:
         with _frames(partial).transaction() as db:
-            yield Draft(db)
+            yield DraftFrames(db)
         partial.replace(store)
     finally:
         partial.unlink(missing_ok=True)
 
 
-def read_frame(frame: Frame) -> bytes:
+def read_frame(frame: ClipFrame) -> bytes:
     if frame.store.exists():
         with _frames(frame.store).transaction(writes=False) as db:
             found = db.execute("SELECT jpeg FROM frames WHERE time_ms = ?", [frame.time_ms])

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from fedfire.data.contact_sheet import draw_sheet
 from fedfire.data.dataset import load_dataset
 from fedfire.data.decoding import open_picture
-from fedfire.data.duplicates import LOOK_BYTES, copies_among, look_of
+from fedfire.data.duplicates import SIGNATURE_BYTES, duplicates_among, signature_of
 from fedfire.data.labels import CLASSES, SPLITS, Label, Split
-from fedfire.data.pictures import Meaning, Picture, Skipped, distinct
+from fedfire.data.pictures import NameMapping, Picture, Skipped, distinct
 from fedfire.errors import DataError, PictureError, UsageError
 from fedfire.parallel import parallel_map
 from fedfire.progress import track
@@ -24,20 +24,20 @@ _SHEET_FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".webp": "WEBP
 
 
 @dataclass(frozen=True)
-class Source:
+class InspectedSource:
     path: str
     layouts: list[str]
-    mapping: list[Meaning]
+    mapping: list[NameMapping]
 
 
 @dataclass(frozen=True)
-class LeftOut:
+class SkippedFile:
     path: str
     reason: str
 
 
 @dataclass(frozen=True)
-class Copies:
+class DuplicateSet:
     paths: list[str]
     identical: bool
     labels: list[Label]
@@ -59,9 +59,9 @@ class Inspection:
     clips: int
     frames: int
     has_own_splits: bool
-    sources: list[Source]
-    skipped: list[LeftOut]
-    duplicates: list[Copies]
+    sources: list[InspectedSource]
+    skipped: list[SkippedFile]
+    duplicates: list[DuplicateSet]
     notes: list[str]
 
 
@@ -74,7 +74,7 @@ def inspect(
     dataset = load_dataset(sources, class_map)
     if sheet and any(sheet.name == p.path.name and _same(sheet, p.path) for p in dataset.pictures):
         raise UsageError(f"--sheet would overwrite {sheet}, which is one of the pictures.")
-    seen, looks, damaged = _look_at([*dataset.pictures, *dataset.disputed])
+    seen, looks, damaged = _signatures([*dataset.pictures, *dataset.disputed])
     disputed = {picture.digest for picture in dataset.disputed}
     pictures = [picture for picture in seen if picture.digest not in disputed]
     skipped = list(dict.fromkeys([*dataset.skipped, *damaged]))
@@ -101,8 +101,8 @@ def inspect(
         clips=len({p.path for p in pictures if p.frame}),
         frames=sum(p.frame is not None for p in pictures),
         has_own_splits=dataset.has_own_splits,
-        sources=[Source(str(r.source), r.layouts, r.meanings) for r in dataset.readings],
-        skipped=[LeftOut(str(skip.path), skip.reason) for skip in skipped],
+        sources=[InspectedSource(str(r.source), r.layouts, r.meanings) for r in dataset.readings],
+        skipped=[SkippedFile(str(skip.path), skip.reason) for skip in skipped],
         duplicates=_duplicates(seen, looks),
         notes=dataset.notes,
     )
@@ -112,15 +112,15 @@ def _same(one: Path, other: Path) -> bool:
     return one.resolve() == other.resolve()
 
 
-def _look_at(pictures: list[Picture]) -> tuple[list[Picture], NDArray[np.uint8], list[Skipped]]:
+def _signatures(pictures: list[Picture]) -> tuple[list[Picture], NDArray[np.uint8], list[Skipped]]:
     def look(picture: Picture) -> NDArray[np.uint8] | Skipped:
         try:
-            return look_of(open_picture(picture))
+            return signature_of(open_picture(picture))
         except PictureError as error:
             return Skipped(picture.path, str(error))
 
     unlike = distinct(pictures)
-    looks = np.empty((len(pictures), LOOK_BYTES), np.uint8)
+    looks = np.empty((len(pictures), SIGNATURE_BYTES), np.uint8)
     rows: dict[bytes, int] = {}
     reasons: dict[bytes, str] = {}
     results = track(parallel_map(look, unlike), "Checking", len(unlike))
@@ -137,15 +137,15 @@ def _look_at(pictures: list[Picture]) -> tuple[list[Picture], NDArray[np.uint8],
     return seen, looks[: len(seen)], damaged
 
 
-def _duplicates(pictures: list[Picture], looks: NDArray[np.uint8]) -> list[Copies]:
+def _duplicates(pictures: list[Picture], looks: NDArray[np.uint8]) -> list[DuplicateSet]:
     """The harmful ones first. Look-alikes in one group and class are what a group is for."""
     found = []
-    for rows in copies_among(looks):
+    for rows in duplicates_among(looks):
         held = [pictures[row] for row in rows]
         digests = {p.digest for p in held}
         if len(digests) < len(held) or len({(p.site, p.group, p.label, p.split) for p in held}) > 1:
             found.append(
-                Copies(
+                DuplicateSet(
                     paths=list(dict.fromkeys(str(p.path) for p in held)),
                     identical=len(digests) == 1,
                     labels=[label for label in CLASSES if any(p.label == label for p in held)],

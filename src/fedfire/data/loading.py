@@ -19,7 +19,7 @@ def as_paths(data: Data) -> list[Path]:
     return [Path(path) for path in ([data] if isinstance(data, str | os.PathLike) else data)]
 
 
-def load(sources: Sequence[Path], class_map: str | None = None) -> Dataset:
+def load_and_warn(sources: Sequence[Path], class_map: str | None = None) -> Dataset:
     dataset = load_dataset(sources, class_map)
     _name(dataset.skipped)
     for note in dataset.notes:
@@ -27,7 +27,7 @@ def load(sources: Sequence[Path], class_map: str | None = None) -> Dataset:
     return dataset
 
 
-def without(pictures: Sequence[Picture], skipped: Sequence[Skipped]) -> list[Picture]:
+def without_skipped(pictures: Sequence[Picture], skipped: Sequence[Skipped]) -> list[Picture]:
     _name(skipped)
     paths = {skip.path for skip in skipped}
     return [picture for picture in pictures if picture.path not in paths]

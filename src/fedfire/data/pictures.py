@@ -21,7 +21,7 @@ class Box:
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class ListedPicture:
     """A picture as a layout lists it. None stands for what the layout does not say."""
 
     path: Path
@@ -37,7 +37,7 @@ class Entry:
 
 
 @dataclass(frozen=True, slots=True)
-class Frame:
+class ClipFrame:
     """A moment of a clip, and the file in which its pixels are kept."""
 
     time_ms: int
@@ -55,7 +55,7 @@ class Picture:
     digest: bytes
     """SHA-256 of the file or, for a frame, of its clip's digest and its time."""
     boxes: tuple[Box, ...] = ()
-    frame: Frame | None = None
+    frame: ClipFrame | None = None
     """Set if `path` is a clip."""
 
 
@@ -66,7 +66,7 @@ class Skipped:
 
 
 @dataclass(frozen=True, slots=True)
-class Meaning:
+class NameMapping:
     """What a name in the data was taken for."""
 
     name: str
@@ -77,22 +77,22 @@ class Meaning:
 
 
 @dataclass(frozen=True)
-class Reading:
+class SourceSummary:
     """How one DATA argument was understood."""
 
     source: Path
     layouts: list[str]
-    meanings: list[Meaning]
+    meanings: list[NameMapping]
 
 
 @dataclass(frozen=True)
 class Listing:
     """What a layout found in one DATA argument."""
 
-    entries: list[Entry]
+    entries: list[ListedPicture]
     skipped: list[Skipped]
     notes: list[str]
-    reading: Reading
+    reading: SourceSummary
 
 
 def in_split(pictures: Iterable[Picture], split: Split) -> list[Picture]:

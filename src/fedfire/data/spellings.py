@@ -7,7 +7,7 @@ from fedfire.data.labels import bare, fold
 
 _STRAY = " .,;:!?'\"`/\\。，；、"
 _INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u2060\ufeff]")
-_LEAST_LETTERS, _MOST_LETTERS = 4, 40
+_MIN_LETTERS, _MAX_LETTERS = 4, 40
 _TIMES_AS_MANY = 5
 
 
@@ -54,9 +54,9 @@ def _without_punctuation(name: str) -> str:
 
 def _with_one_slip(name: str) -> Iterator[str]:
     """Two names share one of these if a letter was added, changed, or swapped with the next."""
-    if len(name) > _MOST_LETTERS:
+    if len(name) > _MAX_LETTERS:
         return
-    for word in re.finditer(rf"[^\W\d_]{{{_LEAST_LETTERS},}}", name):
+    for word in re.finditer(rf"[^\W\d_]{{{_MIN_LETTERS},}}", name):
         for at in range(*word.span()):
             yield f"{name[:at]}*{name[at + 1 :]}"
             yield f"{name[:at]}*{name[at:]}"

@@ -14,8 +14,8 @@ from fedfire.data.frames import FrameNote
 _WIDEST_PIXEL = 4
 """A sample aspect beyond this, either way, is a wrong tag."""
 _JPEG_END = b"\xff\xd9"
-_MOST_OWED = 50
-_MOST_BUFFERS = 64
+_MAX_OWED = 50
+_MAX_BUFFERS = 64
 _PARAMETER_SETS = {
     "h264": re.compile(rb"\0\0\x01[\x27\x47\x67]"),
     "hevc": re.compile(rb"\0\0\x01\x40\x01"),
@@ -51,7 +51,7 @@ class VideoDecoder:
         self.undecoded += bool(packet.size)
         if self._owed is not None or (failed and frames):
             is_lost = failed or packet.is_corrupt or (not frames and self._is_skipping())
-            self._owed = min((self._owed or 0) + is_lost, _MOST_OWED)
+            self._owed = min((self._owed or 0) + is_lost, _MAX_OWED)
         for frame in frames:
             unfinished = self._codec.name == "hevc" and self._is_unfinished(frame)
             note = FrameNote(self._aspect(frame), bool(self._owed) or unfinished)
@@ -111,7 +111,7 @@ class VideoDecoder:
         start = (plane.height - 1) * plane.line_size
         row = np.frombuffer(memoryview(plane), np.uint8, plane.width, start)
         corner, before = row[-plane.width // 4 :].astype(np.int16), self._corner
-        if len(self._corners) > _MOST_BUFFERS:
+        if len(self._corners) > _MAX_BUFFERS:
             self._corners.clear()
         held = self._corners.get(plane.buffer_ptr, np.zeros_like(corner))
         self._corners[plane.buffer_ptr] = self._corner = corner

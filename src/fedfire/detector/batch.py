@@ -10,7 +10,7 @@ from fedfire.data.folders import is_picture, walk
 from fedfire.detector.detector import Detector, as_image
 from fedfire.errors import PictureError
 from fedfire.model.annotation import annotate, as_jpeg
-from fedfire.model.predictor import Detection
+from fedfire.model.predictor import DetectionResult
 from fedfire.parallel import parallel_map
 from fedfire.storage.atomic import write_atomically
 
@@ -19,33 +19,33 @@ _MARK = ".detected"
 
 
 @dataclass(frozen=True)
-class Finding:
+class FileResult:
     path: Path
-    found: Detection | str
+    found: DetectionResult | str
     """The detection, or the reason why there is none."""
     annotated: Path | None = None
 
 
 def detect_all(
     detector: Detector, paths: Sequence[Path], annotations: Path | None = None
-) -> Iterator[Finding]:
+) -> Iterator[FileResult]:
     """Each picture in order. A copy of each, with its boxes, goes into the folder `annotations`."""
 
-    def attempt(job: tuple[Path, str]) -> Finding:
+    def attempt(job: tuple[Path, str]) -> FileResult:
         path, name = job
         if path.is_dir():
-            return Finding(path, f"There are no pictures in {path}.")
+            return FileResult(path, f"There are no pictures in {path}.")
         if _is_glob(path):
-            return Finding(path, f"No picture matches {path}.")
+            return FileResult(path, f"No picture matches {path}.")
         try:
             image = as_image(path)
         except PictureError as error:
-            return Finding(path, str(error))
+            return FileResult(path, str(error))
         found = detector.detect(image)
         if annotations is None:
-            return Finding(path, found)
+            return FileResult(path, found)
         write_atomically(annotations / name, as_jpeg(annotate(image, found)))
-        return Finding(path, found, annotations / name)
+        return FileResult(path, found, annotations / name)
 
     files = [file for path in paths for file in _pictures_in(path, annotations) or [path]]
     if annotations:

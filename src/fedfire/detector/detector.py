@@ -10,7 +10,7 @@ from PIL import Image
 from fedfire.data.decoding import decode, read_bytes, upright_rgb
 from fedfire.data.labels import Label
 from fedfire.errors import PictureError
-from fedfire.model.predictor import Detection, Scanner
+from fedfire.model.predictor import DetectionResult, Predictor
 from fedfire.progress import log
 
 
@@ -24,27 +24,27 @@ class Detector:
         *,
         backbone: str | os.PathLike[str] | None = None,
     ) -> None:
-        self._scanner = Scanner.open(
+        self._predictor = Predictor.open(
             None if model is None else Path(model), Path(backbone) if backbone else None
         )
-        for warning in self._scanner.card.warnings():
+        for warning in self._predictor.card.warnings():
             log.warning(warning)
 
     @property
     def classes(self) -> tuple[Label, ...]:
         """The classes that the model knows."""
-        return self._scanner.card.classes
+        return self._predictor.card.classes
 
     @property
     def threshold(self) -> float:
         """The least score that alarms."""
-        return self._scanner.card.threshold
+        return self._predictor.card.threshold
 
     def detect(
         self, picture: str | os.PathLike[str] | Image.Image | NDArray[np.uint8]
-    ) -> Detection:
+    ) -> DetectionResult:
         """Score a file, a Pillow image, or a uint8 array: height, width and then RGB, or grey."""
-        return self._scanner.judge(self._scanner.scan(as_image(picture)))
+        return self._predictor.judge(self._predictor.scan(as_image(picture)))
 
 
 def as_image(picture: str | os.PathLike[str] | Image.Image | NDArray[np.uint8]) -> Image.Image:

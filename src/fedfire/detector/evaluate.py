@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from fedfire.data.labels import SPLITS, split_named
-from fedfire.data.loading import Data, PathArgument, as_paths, load, without
+from fedfire.data.loading import Data, PathArgument, as_paths, load_and_warn, without_skipped
 from fedfire.data.pictures import Picture, by_site
 from fedfire.errors import DataError, UsageError
-from fedfire.evaluation.counts import GRID, Tally
+from fedfire.evaluation.counts import GRID, ScoreCounts
 from fedfire.evaluation.metrics import Scores, score
 from fedfire.evaluation.scoring import Scoring, open_scoring
-from fedfire.federation.checkpoint import Point
+from fedfire.federation.checkpoint import ValidationPoint
 from fedfire.model.model_file import LIKELIEST, Card
 from fedfire.progress import log
 
@@ -36,13 +36,13 @@ def evaluate(
         None if model is None else Path(model), Path(backbone) if backbone else None
     )
     sources = as_paths(data)
-    dataset = load(sources, class_map)
+    dataset = load_and_warn(sources, class_map)
     if not dataset.has_own_splits and all(
         (split_named(s.resolve().stem),) == wanted for s in sources
     ):
         wanted = SPLITS  # A folder named "test" is the test split.
     pictures = [picture for picture in dataset.pictures if picture.split in wanted]
-    pictures = without(pictures, scoring.prepare(pictures))
+    pictures = without_skipped(pictures, scoring.prepare(pictures))
     if not pictures:
         raise DataError(f"There is no readable picture in the {split} split. Try --split all.")
     if not dataset.has_own_splits and wanted != SPLITS:
@@ -60,18 +60,20 @@ def evaluate(
 
 def scores_by_site(scoring: Scoring, card: Card, sites: Mapping[str, Sequence[Picture]]) -> Scores:
     edges = np.union1d(GRID, [card.threshold])
-    whole = Tally.of([], scoring.logits([]), card.classes, edges)
+    whole = ScoreCounts.of([], scoring.logits([]), card.classes, edges)
     each = {}
     for name, held in sites.items():
-        tally = Tally.of(held, scoring.logits(held), card.classes, edges)
-        each[name] = score(tally, card.threshold)
-        whole += tally
+        counts = ScoreCounts.of(held, scoring.logits(held), card.classes, edges)
+        each[name] = score(counts, card.threshold)
+        whole += counts
     return score(whole, card.threshold).model_copy(
         update={"sites": each, "tile_threshold": card.tile_threshold}
     )
 
 
-def curve_point(scoring: Scoring, card: Card, pictures: Sequence[Picture]) -> Point | None:
+def curve_point(
+    scoring: Scoring, card: Card, pictures: Sequence[Picture]
+) -> ValidationPoint | None:
     pictures = [picture for picture in pictures if picture.label in card.classes]
     if not pictures:
         return None
@@ -80,5 +82,5 @@ def curve_point(scoring: Scoring, card: Card, pictures: Sequence[Picture]) -> Po
     loss = float(
         np.mean(np.logaddexp.reduce(logits, axis=1) - logits[np.arange(len(truth)), truth])
     )
-    rates = score(Tally.of(pictures, logits, card.classes, GRID), LIKELIEST).likeliest
-    return Point(loss=loss, **rates.model_dump()) if np.isfinite(loss) else None
+    rates = score(ScoreCounts.of(pictures, logits, card.classes, GRID), LIKELIEST).likeliest
+    return ValidationPoint(loss=loss, **rates.model_dump()) if np.isfinite(loss) else None

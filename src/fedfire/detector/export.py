@@ -11,8 +11,8 @@ from onnx import ModelProto, TensorProto, compose, helper, load_from_string
 from fedfire.model.backbones.dinov2 import Dinov2
 from fedfire.model.backbones.dinov2_graph import add_backbone
 from fedfire.model.model_file import Model
-from fedfire.model.onnx.export_format import METADATA_KEY, Header, with_checksum
-from fedfire.model.onnx.graph import OPSET, Array, Graph, Output
+from fedfire.model.onnx.export_format import METADATA_KEY, ExportHeader, with_checksum
+from fedfire.model.onnx.graph import OPSET, Array, GraphBuilder, Output
 from fedfire.model.prediction import Floats
 from fedfire.model.self_check import KNOWN_ANSWER, probe
 from fedfire.recipes.solve.classifier import (
@@ -22,7 +22,7 @@ from fedfire.recipes.solve.classifier import (
     PATCH_LEVEL,
     PATCH_SHARE,
     PICTURE_HEAD,
-    RidgeScorer,
+    RidgeClassifier,
 )
 from fedfire.recipes.solve.rows import CONSTANT
 
@@ -49,14 +49,14 @@ class Heads:
 
 
 def export_graph(model: Model, backbone: Path | None) -> bytes:
-    graph, card = Graph(), model.card
+    graph, card = GraphBuilder(), model.card
     outputs, answer = (
         _add_ridge(graph, model, Dinov2(backbone))
         if card.recipe == "solve"
         else _add_network(graph, model)
     )
     built = alarm_model(graph, outputs, card.threshold)
-    header = Header(card=card, known_answer=answer.tolist())
+    header = ExportHeader(card=card, known_answer=answer.tolist())
     helper.set_model_props(
         built,
         {
@@ -68,7 +68,7 @@ def export_graph(model: Model, backbone: Path | None) -> bytes:
     return with_checksum(built.SerializeToString())
 
 
-def alarm_model(graph: Graph, outputs: dict[str, Output], threshold: float) -> ModelProto:
+def alarm_model(graph: GraphBuilder, outputs: dict[str, Output], threshold: float) -> ModelProto:
     """With `score` and `alarm` added to the outputs."""
     events, neutral = _all_but_last(graph, outputs["logits"][0])
     score = graph.op("Sigmoid", graph.op("Sub", graph.op("ReduceMax", events, keepdims=0), neutral))
@@ -78,20 +78,22 @@ def alarm_model(graph: Graph, outputs: dict[str, Output], threshold: float) -> M
     )
 
 
-def _all_but_last(graph: Graph, vector: str) -> tuple[str, str]:
+def _all_but_last(graph: GraphBuilder, vector: str) -> tuple[str, str]:
     """And the last, as a scalar."""
     rest = graph.op("Slice", vector, np.array([0]), np.array([-1]))
     return rest, graph.op("Gather", vector, np.int64(-1))
 
 
-def _add_ridge(graph: Graph, model: Model, backbone: Dinov2) -> tuple[dict[str, Output], Floats]:
-    RidgeScorer(model, backbone).self_check()
+def _add_ridge(
+    graph: GraphBuilder, model: Model, backbone: Dinov2
+) -> tuple[dict[str, Output], Floats]:
+    RidgeClassifier(model, backbone).self_check()
     tokens = add_backbone(graph, backbone.read_weights(), backbone.preprocessing, int8=True)
     return add_heads(graph, tokens, Heads.of(model), backbone.side), model.tensors[KNOWN_ANSWER]
 
 
-def add_heads(graph: Graph, tokens: str, heads: Heads, side: int) -> dict[str, Output]:
-    """What `RidgeScorer.look_at_tokens` does, as operators. `side` is in patches."""
+def add_heads(graph: GraphBuilder, tokens: str, heads: Heads, side: int) -> dict[str, Output]:
+    """What `RidgeClassifier.infer_from_tokens` does, as operators. `side` is in patches."""
     tokens = graph.unit(graph.op("Cast", tokens, to=_FLOAT))
     first = graph.op("Gather", graph.op("Gather", tokens, np.int64(0)), np.int64(-1))
     patches = graph.op("Gather", tokens, np.arange(1, 1 + side**2))
@@ -121,8 +123,8 @@ def add_heads(graph: Graph, tokens: str, heads: Heads, side: int) -> dict[str, O
     }
 
 
-def _add_network(graph: Graph, model: Model) -> tuple[dict[str, Output], Floats]:
-    from fedfire.recipes.fedavg.timm_network import NetworkScorer, as_onnx
+def _add_network(graph: GraphBuilder, model: Model) -> tuple[dict[str, Output], Floats]:
+    from fedfire.recipes.fedavg.timm_network import TimmClassifier, as_onnx
 
     network = compose.add_prefix(load_from_string(as_onnx(model, OPSET)), "network/").graph
     pixels = graph.pixels(model.card.preprocessing)
@@ -133,4 +135,4 @@ def _add_network(graph: Graph, model: Model) -> tuple[dict[str, Output], Floats]
         _FLOAT,
         [len(model.card.classes)],
     )
-    return {"logits": logits, "features": logits}, NetworkScorer(model, "cpu").look(probe()).logits
+    return {"logits": logits, "features": logits}, TimmClassifier(model, "cpu").look(probe()).logits

@@ -10,13 +10,13 @@ from pydantic import ValidationError
 from fedfire.errors import ModelError
 from fedfire.model.model_file import check_model_size
 from fedfire.model.onnx.runtime import INPUT, open_session
-from fedfire.model.prediction import Floats, Look
+from fedfire.model.prediction import Floats, Prediction
 from fedfire.model.self_check import check_answer, probe
 from fedfire.progress import log
-from fedfire.storage.records import first_fault
+from fedfire.storage.records import first_error
 
 if TYPE_CHECKING:
-    from fedfire.model.onnx.export_format import Header
+    from fedfire.model.onnx.export_format import ExportHeader
 
 SUFFIX = ".onnx"
 _ADVICE = "Make it again with fedfire export."
@@ -27,7 +27,7 @@ def is_export(path: Path) -> bool:
     return path.suffix.lower() == SUFFIX and not path.is_dir()
 
 
-class Exported:
+class OnnxClassifier:
     """It needs no backbone, network or PyTorch."""
 
     def __init__(self, path: Path) -> None:
@@ -45,15 +45,15 @@ class Exported:
             raise
         except ValidationError as error:
             raise ModelError(
-                f"{path} is damaged, or from a later fedfire ({first_fault(error)}). {_ADVICE}"
+                f"{path} is damaged, or from a later fedfire ({first_error(error)}). {_ADVICE}"
             ) from error
         except Exception as error:  # ONNX Runtime's errors have no base class of their own.
             why = f" ({error})" if type(error) is ValueError else ", or is not ONNX"
             raise ModelError(f"{path} is damaged{why}. {_ADVICE}") from error
 
-    def look(self, image: Image.Image) -> Look:
+    def look(self, image: Image.Image) -> Prediction:
         outputs = self._session.run(self._outputs, {INPUT: np.asarray(image)})
-        return Look(*(output.astype(np.float64) for output in outputs))
+        return Prediction(*(output.astype(np.float64) for output in outputs))
 
     def _self_check(self, known: Floats) -> None:
         is_int8, side = self.card.recipe == "solve", self.card.preprocessing.size_px
@@ -69,9 +69,9 @@ class Exported:
             raise ValueError("its answer to the self-check is wrong")
 
 
-def _checked_header(path: Path, content: bytes) -> "Header":
+def _checked_header(path: Path, content: bytes) -> "ExportHeader":
     """Nothing of the file is run until it has passed."""
-    from fedfire.model.onnx.export_format import METADATA_KEY, Header, has_checksum
+    from fedfire.model.onnx.export_format import METADATA_KEY, ExportHeader, has_checksum
     from fedfire.model.onnx.limits import check_computed_sizes, parse_within_limits
     from fedfire.recipes.solve.export_v1 import check_without_checksum
 
@@ -80,7 +80,7 @@ def _checked_header(path: Path, content: bytes) -> "Header":
     metadata = {entry.key: entry.value for entry in model.metadata_props}
     if METADATA_KEY not in metadata:
         raise ModelError(f"{path} is damaged, or is not a fedfire model. {_ADVICE}")
-    header = Header.model_validate_json(metadata[METADATA_KEY])
+    header = ExportHeader.model_validate_json(metadata[METADATA_KEY])
     if not is_verified and header.version != 1:
         raise ValueError("its checksum is missing")
     is_verified = is_verified or check_without_checksum(model, header.card)

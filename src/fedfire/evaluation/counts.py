@@ -24,7 +24,7 @@ def reaching(histogram: Integers) -> Integers:
 
 
 @dataclass(frozen=True)
-class Tally:
+class ScoreCounts:
     edges: Floats
     """Bin i holds the scores that reach just i of these, so the counts are exact at each edge."""
     histogram: Integers
@@ -62,11 +62,11 @@ class Tally:
         """How many neutral pictures, and how many others, alarm at each edge."""
         return reaching(self.histogram)
 
-    def __add__(self, other: "Tally") -> "Tally":
+    def __add__(self, other: "ScoreCounts") -> "ScoreCounts":
         """Of two sets of pictures that share no group."""
         squares = (
             None if self.squares is None or other.squares is None else self.squares + other.squares
         )
-        return Tally(
+        return ScoreCounts(
             self.edges, self.histogram + other.histogram, self.confusion + other.confusion, squares
         )

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from fedfire.data.labels import CLASSES, NEUTRAL, Label
-from fedfire.evaluation.counts import Tally, reaching
+from fedfire.evaluation.counts import ScoreCounts, reaching
 from fedfire.storage.records import Record
 
 _Z = 1.959964
@@ -43,21 +43,23 @@ class Scores(Rates):
     sites: dict[str, "Scores"] = Field(default_factory=dict)
 
 
-def score(tally: Tally, threshold: float) -> Scores:
+def score(counts: ScoreCounts, threshold: float) -> Scores:
     """`threshold` must be one of the tally's edges."""
-    neutrals, events = tally.histogram.sum(axis=1).tolist()
-    false_alarms, caught = tally.alarms[:, tally.edges.tolist().index(threshold)].tolist()
+    neutrals, events = counts.histogram.sum(axis=1).tolist()
+    false_alarms, caught = counts.alarms[:, counts.edges.tolist().index(threshold)].tolist()
     rates = _rates(caught, events, false_alarms, neutrals)
-    confusion, auc = tally.confusion, _auc(tally)
+    confusion, auc = counts.confusion, _auc(counts)
     said_event = confusion[:, :NEUTRAL].sum(axis=1).tolist()
     truly = confusion.sum(axis=1).tolist()
     acc3 = _ratio(int(confusion.trace()), sum(truly))
-    neutral_looks, event_looks, looks = _looks(tally, [neutrals, events, neutrals + events])
+    neutral_looks, event_looks, looks = _effective_sizes(
+        counts, [neutrals, events, neutrals + events]
+    )
     return Scores(
         **rates.model_dump(),
         pictures=neutrals + events,
         threshold=threshold,
-        tile_threshold=_tile_threshold(tally, threshold, rates.fpr),
+        tile_threshold=_tile_threshold(counts, threshold, rates.fpr),
         auc=auc,
         acc3=acc3,
         likeliest=_rates(
@@ -78,21 +80,21 @@ def score(tally: Tally, threshold: float) -> Scores:
     )
 
 
-def _tile_threshold(tally: Tally, threshold: float, fpr: float | None) -> float | None:
+def _tile_threshold(counts: ScoreCounts, threshold: float, fpr: float | None) -> float | None:
     """The lowest that holds the tally's mosaics to their share of false alarms."""
-    if tally.mosaics is None or fpr is None or tally.mosaics.sum() < MIN_MOSAICS:
+    if counts.mosaics is None or fpr is None or counts.mosaics.sum() < MIN_MOSAICS:
         return None
-    quiet = reaching(tally.mosaics) <= MOSAIC_ALLOWANCE * fpr * tally.mosaics.sum() + 1e-9
-    within = tally.edges[quiet & (tally.edges >= threshold)]
+    quiet = reaching(counts.mosaics) <= MOSAIC_ALLOWANCE * fpr * counts.mosaics.sum() + 1e-9
+    within = counts.edges[quiet & (counts.edges >= threshold)]
     return float(within[0]) if len(within) else None
 
 
-def roc(tally: Tally) -> list[tuple[float, float]]:
+def roc(counts: ScoreCounts) -> list[tuple[float, float]]:
     """(FPR, TPR) at each corner of the curve; empty unless there are pictures of both kinds."""
-    totals = tally.histogram.sum(axis=1)
+    totals = counts.histogram.sum(axis=1)
     if not totals.all():
         return []
-    points = (tally.alarms / totals[:, None]).T.tolist()
+    points = (counts.alarms / totals[:, None]).T.tolist()
     return sorted({(0.0, 0.0), (1.0, 1.0), *((fpr, tpr) for fpr, tpr in points)})
 
 
@@ -106,11 +108,11 @@ def wilson(rate: float | None, looks: float) -> Interval | None:
     return max(0.0, min(low, rate)), min(1.0, max(high, rate))
 
 
-def _looks(tally: Tally, totals: list[int]) -> list[float]:
+def _effective_sizes(counts: ScoreCounts, totals: list[int]) -> list[float]:
     """How many independent pictures these are worth if a group is right or wrong as one."""
-    if tally.squares is None:
+    if counts.squares is None:
         return [0.0] * len(totals)
-    return [n**2 / max(1, int(s)) for n, s in zip(totals, tally.squares, strict=True)]
+    return [n**2 / max(1, int(s)) for n, s in zip(totals, counts.squares, strict=True)]
 
 
 def _rates(caught: int, events: int, false_alarms: int, neutrals: int) -> Rates:
@@ -125,10 +127,10 @@ def _ratio(part: int, whole: int) -> float | None:
     return part / whole if whole else None
 
 
-def _auc(tally: Tally) -> float | None:
+def _auc(counts: ScoreCounts) -> float | None:
     """A pair of pictures in one bin counts as a tie. One edge is too few to rank by."""
-    neutral, event = tally.histogram.astype(np.float64)
+    neutral, event = counts.histogram.astype(np.float64)
     pairs = neutral.sum() * event.sum()
-    if not pairs or len(tally.edges) == 1:
+    if not pairs or len(counts.edges) == 1:
         return None
     return float((event * (neutral.cumsum() - neutral / 2)).sum() / pairs)

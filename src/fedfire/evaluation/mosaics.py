@@ -4,16 +4,16 @@ from collections.abc import Sequence
 
 from fedfire.data.pictures import Picture, by_site, distinct, in_split
 
-MOST_PER_SITE = 256
+MAX_PER_SITE = 256
 
 
-def mosaic_fours(pictures: Sequence[Picture]) -> list[list[Picture]]:
+def mosaic_groups(pictures: Sequence[Picture]) -> list[list[Picture]]:
     """A mosaic for each picture, with the three that follow it at its site in order of hash."""
     neutrals = [picture for picture in in_split(pictures, "val") if picture.label == "neutral"]
-    fours = []
+    groups = []
     for held in map(distinct, by_site(neutrals).values()):
         # At a large site the mosaics move further apart, to take in more of its pictures.
-        mosaics = min(len(held), MOST_PER_SITE)
+        mosaics = min(len(held), MAX_PER_SITE)
         starts = [number * len(held) // mosaics for number in range(mosaics)]
-        fours += [[held[(start + at) % len(held)] for at in range(4)] for start in starts]
-    return fours
+        groups += [[held[(start + at) % len(held)] for at in range(4)] for start in starts]
+    return groups

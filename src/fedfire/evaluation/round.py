@@ -8,18 +8,18 @@ import numpy as np
 
 from fedfire.data.labels import CLASSES, Label, Split
 from fedfire.data.pictures import Picture, in_split
-from fedfire.evaluation.counts import GRID, Tally
-from fedfire.evaluation.scoring import RidgeScoring, Scoring
+from fedfire.evaluation.counts import GRID, ScoreCounts
+from fedfire.evaluation.scoring import CachedScoring, Scoring
 from fedfire.model.model_file import LIKELIEST
 from fedfire.model.prediction import Floats
-from fedfire.privacy.encoding import Slot
+from fedfire.privacy.encoding import ArraySpec
 from fedfire.privacy.noise import Noise
 from fedfire.recipes.plan import PICTURE_BITS
 from fedfire.storage.tensor_file import Arrays
 
 MIN_NEUTRALS = 200
 """Fewer cannot place a threshold that passes one in a hundred."""
-MIN_EVENTS = 20
+MIN_POSITIVES = 20
 """With fewer, nothing shows what leaving a base's threshold would cost in missed fires."""
 _MOSAICS = "val/mosaics"
 _FRACTION_BITS = 16
@@ -28,7 +28,7 @@ _SPLITS: tuple[Split, ...] = ("val", "test")
 
 
 @dataclass(frozen=True)
-class Evaluation:
+class EvaluationRound:
     noisy: bool
     standing_threshold: float | None
     """A base's threshold, to be kept when validation cannot set one."""
@@ -42,19 +42,19 @@ class Evaluation:
         """Noise would drown a fine histogram, so a noisy one only counts alarms."""
         return np.array([self._fallback]) if self.noisy else np.union1d(GRID, [self._fallback])
 
-    def slots(self) -> list[Slot]:
+    def slots(self) -> list[ArraySpec]:
         slots = []
         bound_bits = PICTURE_BITS + (_FRACTION_BITS + 1) * self.noisy
         for split in _SPLITS:
             bins = (2, len(self.edges) + 1)
             slots += [
-                Slot(f"{split}/histogram", bins, "int", bound_bits, 64 if self.noisy else 32),
-                Slot(f"{split}/confusion", (len(CLASSES),) * 2, "int", bound_bits, 64),
+                ArraySpec(f"{split}/histogram", bins, "int", bound_bits, 64 if self.noisy else 32),
+                ArraySpec(f"{split}/confusion", (len(CLASSES),) * 2, "int", bound_bits, 64),
             ]
             if not self.noisy:
-                slots.append(Slot(f"{split}/squares", (3,), "int", 2 * PICTURE_BITS, 64))
+                slots.append(ArraySpec(f"{split}/squares", (3,), "int", 2 * PICTURE_BITS, 64))
         if not self.noisy:
-            slots.append(Slot(_MOSAICS, (len(self.edges) + 1,), "int", PICTURE_BITS, 32))
+            slots.append(ArraySpec(_MOSAICS, (len(self.edges) + 1,), "int", PICTURE_BITS, 32))
         return slots
 
     def contribute(
@@ -67,34 +67,34 @@ class Evaluation:
         arrays = {}
         for split in _SPLITS:
             held_out = in_split(pictures, split)
-            tally = Tally.of(held_out, scoring.logits(held_out), classes, self.edges)
+            counts = ScoreCounts.of(held_out, scoring.logits(held_out), classes, self.edges)
             for part in ("histogram", "confusion"):
-                counts = getattr(tally, part)
+                array = getattr(counts, part)
                 if noise:  # A picture adds 1 to one bin and 1 to one cell.
-                    counts = noise.add(counts << _FRACTION_BITS, math.sqrt(2) * 2**_FRACTION_BITS)
-                arrays[f"{split}/{part}"] = counts
+                    array = noise.add(array << _FRACTION_BITS, math.sqrt(2) * 2**_FRACTION_BITS)
+                arrays[f"{split}/{part}"] = array
             if not self.noisy:
-                arrays[f"{split}/squares"] = tally.squares
+                arrays[f"{split}/squares"] = counts.squares
         if not self.noisy:  # A picture lies in several mosaics, which the noise does not allow for.
             scores: Floats = np.empty(0)
-            if isinstance(scoring, RidgeScoring):
+            if isinstance(scoring, CachedScoring):
                 scores = scoring.mosaic_scores(pictures)
             bins = np.searchsorted(self.edges, scores, "right")
             arrays[_MOSAICS] = np.bincount(bins, minlength=len(self.edges) + 1)
         return arrays
 
-    def tally(self, total: Arrays, split: Split) -> Tally:
+    def counts(self, total: Arrays, split: Split) -> ScoreCounts:
         unit = 2**_FRACTION_BITS if self.noisy else 1
         histogram, confusion = (
             np.maximum((total[f"{split}/{part}"] + unit // 2) // unit, 0)
             for part in ("histogram", "confusion")
         )
-        tally = Tally(self.edges, histogram, confusion, total.get(f"{split}/squares"))
-        if split == "val" and not self._lack(tally):
-            return replace(tally, mosaics=total.get(_MOSAICS))
-        return tally
+        counts = ScoreCounts(self.edges, histogram, confusion, total.get(f"{split}/squares"))
+        if split == "val" and not self._lack(counts):
+            return replace(counts, mosaics=total.get(_MOSAICS))
+        return counts
 
-    def threshold(self, validation: Tally, target_fpr: float) -> tuple[float, str]:
+    def threshold(self, validation: ScoreCounts, target_fpr: float) -> tuple[float, str]:
         """The lowest threshold that passes at most that share of neutrals, and how it was set."""
         neutrals = int(validation.histogram[0].sum())
         kept = (
@@ -115,15 +115,15 @@ class Evaluation:
             " pictures alarm. On new pictures, expect more."
         )
 
-    def _lack(self, validation: Tally) -> str | None:
+    def _lack(self, validation: ScoreCounts) -> str | None:
         """Why these counts cannot set a threshold."""
         neutrals, events = validation.histogram.sum(axis=1).tolist()
         if self.noisy:
             return "Noisy counts cannot place a threshold"
         if neutrals < MIN_NEUTRALS:
             short = f"{neutrals} of the {MIN_NEUTRALS} neutral"
-        elif self.standing_threshold and events < MIN_EVENTS:
-            short = f"{events} of the {MIN_EVENTS} fire or smoke"
+        elif self.standing_threshold and events < MIN_POSITIVES:
+            short = f"{events} of the {MIN_POSITIVES} fire or smoke"
         else:
             return None
         return f"Validation has {short} pictures that it takes to set a threshold"

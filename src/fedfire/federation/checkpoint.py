@@ -11,7 +11,7 @@ from fedfire.storage.records import Record
 from fedfire.storage.tensor_file import Arrays, TensorFormat
 
 
-class Point(Record):
+class ValidationPoint(Record):
     """A model's showing on the validation pictures, at the likeliest class."""
 
     loss: float
@@ -34,10 +34,10 @@ class RoundRecord(Record):
     bytes_up: int
     pictures: int | None = None
     clipped: int = 0
-    validation: Point | None = None
+    validation: ValidationPoint | None = None
 
 
-class Verdict(Record):
+class EvaluationResult(Record):
     """What the evaluation round found."""
 
     round: RoundRecord
@@ -56,7 +56,7 @@ class History(Record):
     rounds: tuple[RoundRecord, ...] = ()
     """Those that are over. A round that must still be finished is `stalled` instead."""
     stalled: RoundRecord | None = None
-    verdict: Verdict | None = None
+    verdict: EvaluationResult | None = None
     base_epsilons: tuple[float | None, ...] = ()
     """The ε of each earlier run whose sum is in the state."""
     has_starter: bool = False
@@ -73,7 +73,7 @@ class History(Record):
 
 
 _FORMAT = TensorFormat(
-    "checkpoint", 1, History, "Restore the run folder, or train again.", most_header_bytes=2**25
+    "checkpoint", 1, History, "Restore the run folder, or train again.", max_header_bytes=2**25
 )
 
 
@@ -89,5 +89,5 @@ class Checkpoint:
     def load(cls, path: Path) -> Self:
         return cls(*_FORMAT.load(path))
 
-    def noting(self, **changes: Any) -> Self:
+    def with_history(self, **changes: Any) -> Self:
         return replace(self, history=self.history.model_copy(update=changes))

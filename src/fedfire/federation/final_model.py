@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from fedfire.federation.coordinator.exchange import Exchange
-from fedfire.federation.task import RESULT, Invitation, unwrap, wrap
+from fedfire.federation.task import RESULT, ReadyRequest, unwrap, wrap
 from fedfire.privacy.messages import Message
 from fedfire.privacy.roster import Party
 from fedfire.privacy.wire import Buffer, enc_large, split
@@ -12,17 +12,17 @@ from fedfire.recipes.plan import Plan
 
 
 @dataclass(frozen=True)
-class Result:
+class FinalModel:
     plan: Plan
     model_file: Buffer
     """Empty if the run ended for want of ready sites."""
 
     def deliver(self, exchange: Exchange) -> None:
         roster = exchange.party.roster
-        content = enc_large(Invitation(plan=self.plan).model_dump_json(), self.model_file)
+        content = enc_large(ReadyRequest(plan=self.plan).model_dump_json(), self.model_file)
         exchange.ask(wrap(roster, exchange.round, RESULT, content, list(roster.names), {}))
 
     @classmethod
     def open(cls, party: Party, message: Message) -> Self:
         invitation, model_file = split(unwrap(party, message)[0], 2)
-        return cls(Invitation.from_bytes(invitation).plan, model_file)
+        return cls(ReadyRequest.from_bytes(invitation).plan, model_file)

@@ -17,8 +17,8 @@ class Requests:
 
     sites: Sequence[str]
     make: Callable[[str], Buffer]
-    most_reply_bytes: int
-    excuses: dict[str, str] = field(default_factory=dict)
+    max_reply_bytes: int
+    absence_reasons: dict[str, str] = field(default_factory=dict)
     """The link notes here what it knows of why a site gave no reply."""
 
     def __iter__(self) -> Iterator[Addressed]:

@@ -8,16 +8,16 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import Field, ValidationError
 
-from fedfire.evaluation.round import Evaluation
+from fedfire.evaluation.round import EvaluationRound
 from fedfire.model.model_file import Classes
-from fedfire.privacy.encoding import Layout
+from fedfire.privacy.encoding import Encoding
 from fedfire.privacy.messages import Message, Preamble
 from fedfire.privacy.noise import Noise
 from fedfire.privacy.primitives import KEY_BYTES, decrypt, encrypt, fresh_key, seal, unseal
 from fedfire.privacy.quorum import MAX_SITES
 from fedfire.privacy.refusals import Malformed
 from fedfire.privacy.roster import Party, Roster, SchemeName
-from fedfire.privacy.schemes.interface import Ask
+from fedfire.privacy.schemes.interface import PhaseRequest
 from fedfire.privacy.wire import (
     Buffer,
     as_integers,
@@ -30,7 +30,7 @@ from fedfire.privacy.wire import (
 )
 from fedfire.recipes.interface import Recipe
 from fedfire.recipes.plan import Count, Plan
-from fedfire.storage.records import Record, first_fault
+from fedfire.storage.records import Record, first_error
 from fedfire.storage.tensor_file import Arrays
 
 READY, TASK, RESULT, REFUSED = "ready", "task", "result", "refused"
@@ -42,7 +42,7 @@ _MAX_DIMENSIONS = 8
 _DTYPES = ("<f4", "<f8", "<i8")
 
 
-class Invitation(Record):
+class ReadyRequest(Record):
     """Asks whether a site would train under this plan."""
 
     plan: Plan
@@ -54,10 +54,10 @@ class Invitation(Record):
         try:
             return cls.model_validate_json(as_text(content, _MAX_SETTINGS_BYTES))
         except ValidationError as error:
-            raise Malformed(f"the settings cannot be used: {first_fault(error)}") from error
+            raise Malformed(f"the settings cannot be used: {first_error(error)}") from error
 
 
-class Brief(Invitation):
+class TaskConfig(ReadyRequest):
     """A task's settings."""
 
     job: Literal["train", "evaluate"]
@@ -70,12 +70,12 @@ class Brief(Invitation):
     standing_threshold: float | None = Field(default=None, gt=0, lt=1)
 
     @property
-    def evaluation(self) -> Evaluation:
-        return Evaluation(self.plan.epsilon is not None, self.standing_threshold)
+    def evaluation(self) -> EvaluationRound:
+        return EvaluationRound(self.plan.epsilon is not None, self.standing_threshold)
 
-    def layout(self, recipe: Recipe) -> Layout:
+    def encoding(self, recipe: Recipe) -> Encoding:
         slots = recipe.slots() if self.job == "train" else self.evaluation.slots()
-        return Layout(slots, len(self.cohort))
+        return Encoding(slots, len(self.cohort))
 
     def noise(self, roster: Roster) -> Noise | None:
         """Only `masked` hides single uploads, so only there can the sites share out the noise."""
@@ -87,7 +87,7 @@ class Brief(Invitation):
 
 @dataclass(frozen=True)
 class Task:
-    brief: Brief
+    config: TaskConfig
     arrays: Arrays
 
     def to_bytes(self) -> Buffer:
@@ -95,12 +95,12 @@ class Task:
             (name, array.dtype.str, array.shape, array.reshape(-1).view(np.uint8).data)
             for name, array in sorted(self.arrays.items())
         ]
-        return enc_large(self.brief.model_dump_json(), arrays)
+        return enc_large(self.config.model_dump_json(), arrays)
 
     @classmethod
     def from_bytes(cls, content: Buffer) -> Self:
         """The arrays are views into `content`."""
-        brief, listed = split(content, 2)
+        config, listed = split(content, 2)
         arrays = {}
         for entry in split_list(listed, _MAX_ARRAYS):
             name, dtype_field, shape_field, data = split(entry, 4)
@@ -111,7 +111,7 @@ class Task:
             ):
                 raise Malformed("an array's type, shape and size do not agree")
             arrays[as_text(name)] = np.frombuffer(data, dtype).reshape(shape)
-        return cls(Brief.from_bytes(brief), arrays)
+        return cls(TaskConfig.from_bytes(config), arrays)
 
 
 def task_label(roster: Roster, round: int, kind: str = TASK) -> bytes:
@@ -134,10 +134,10 @@ def wrap(
     content: Buffer,
     sites: Sequence[int],
     attachments: Mapping[int, bytes],
-) -> Ask:
+) -> PhaseRequest:
     """The content is encrypted once, and its key sealed to each site."""
     key, label = fresh_key(), task_label(roster, round, kind)
-    return Ask(
+    return PhaseRequest(
         kind,
         sites,
         lambda site: [seal(roster.keys_of(site).sealing, label, key), attachments.get(site, b"")],

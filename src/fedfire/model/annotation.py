@@ -4,13 +4,13 @@ import io
 
 from PIL import Image, ImageDraw, ImageFont
 
-from fedfire.model.predictor import Detection
+from fedfire.model.predictor import DetectionResult
 
 # Neither is a colour of flame or smoke, so a box stands out from what it marks.
 _COLOURS = {"fire": (255, 0, 200), "smoke": (0, 220, 255), "neutral": (225, 225, 225)}
 
 
-def annotate(image: Image.Image, found: Detection) -> Image.Image:
+def annotate(image: Image.Image, found: DetectionResult) -> Image.Image:
     marked = image.copy()
     pen, (width, height) = ImageDraw.Draw(marked), image.size
     line_px = max(2, round(min(image.size) / 200))

@@ -9,7 +9,7 @@ from PIL import Image
 
 from fedfire.data.labels import Label
 from fedfire.model.prediction import Floats
-from fedfire.model.tiles import Window
+from fedfire.model.tiles import Region
 
 _CELLS = 80
 """The side of the grid on which a frame's and its tiles' maps meet. Both fit it in whole cells."""
@@ -17,11 +17,11 @@ _EDGE = 0.55
 """A place ends where the heat falls below this share of the hottest."""
 _CORE = 0.75
 """A place counts only if it reaches this share of the hottest."""
-MOST_PLACES = 8
+MAX_BOXES = 8
 
 
 @dataclass(frozen=True)
-class Place:
+class ScoredBox:
     """Where fire or smoke is, in fractions of the upright picture from its top left corner."""
 
     label: Label
@@ -32,14 +32,14 @@ class Place:
     score: float
     """The heat at its hottest point, from 0 to 1. It is not on the scale of the alarm score."""
 
-    def holds(self, other: "Place") -> bool:
+    def holds(self, other: "ScoredBox") -> bool:
         across = self.x0 <= other.x0 and other.x1 <= self.x1
         return self.label == other.label and across and self.y0 <= other.y0 and other.y1 <= self.y1
 
 
-def find_places(
-    maps: Sequence[tuple[Window, Floats]], labels: Sequence[Label]
-) -> tuple[Place, ...]:
+def find_boxes(
+    maps: Sequence[tuple[Region, Floats]], labels: Sequence[Label]
+) -> tuple[ScoredBox, ...]:
     """Hottest first. A map is rows by columns by `labels`, and shows its window of the picture."""
     heat = np.zeros((_CELLS, _CELLS, len(labels)), np.float32)
     for window, each in maps:
@@ -52,16 +52,16 @@ def find_places(
     total = heat.sum(axis=2)
     hottest = total.max()
     places = []
-    for rows, columns in _islands(total > _EDGE * hottest):
+    for rows, columns in _connected_components(total > _EDGE * hottest):
         peak = float(total[rows, columns].max())
         if peak >= _CORE * hottest:
             label = labels[heat[rows, columns].max(axis=0).argmax()]
             cells = (columns.min(), rows.min(), columns.max() + 1, rows.max() + 1)
             x, y, right, bottom = (int(cell) / _CELLS for cell in cells)
-            places.append((peak, Place(label, x, y, right, bottom, round(min(peak, 1.0), 3))))
-    kept: list[Place] = []
+            places.append((peak, ScoredBox(label, x, y, right, bottom, round(min(peak, 1.0), 3))))
+    kept: list[ScoredBox] = []
     for _, place in sorted(places, key=lambda pair: -pair[0]):
-        if len(kept) < MOST_PLACES and not any(hotter.holds(place) for hotter in kept):
+        if len(kept) < MAX_BOXES and not any(hotter.holds(place) for hotter in kept):
             kept.append(place)
     return tuple(kept)
 
@@ -71,7 +71,7 @@ def _resized(layer: Floats, width: int, height: int) -> NDArray[np.float32]:
     return np.asarray(image.resize((width, height), Image.Resampling.BILINEAR))
 
 
-def _islands(land: NDArray[np.bool_]) -> Iterator[NDArray[np.intp]]:
+def _connected_components(land: NDArray[np.bool_]) -> Iterator[NDArray[np.intp]]:
     """The rows and the columns of each set of cells that touch."""
     unseen = {(row, column) for row, column in np.argwhere(land).tolist()}
     while unseen:

@@ -14,7 +14,7 @@ from fedfire.storage.records import Record
 from fedfire.storage.tensor_file import Arrays, TensorFormat
 
 FILE_NAME = "model.safetensors"
-MOST_BYTES = 10**9
+MAX_BYTES = 10**9
 """Of a model in any format."""
 LIKELIEST = 0.5
 """The threshold at which a picture alarms just when fire or smoke is its likeliest class."""
@@ -33,7 +33,7 @@ def _check_classes(classes: tuple[Label, ...]) -> tuple[Label, ...]:
 Classes = Annotated[tuple[Label, ...], Field(min_length=2), AfterValidator(_check_classes)]
 
 
-class Backbone(Record):
+class BackboneId(Record):
     name: str
     sha256: str | None
     """Of the published weights; None for a network that was not pretrained."""
@@ -49,7 +49,7 @@ class Card(Record):
     classes: Classes
     """In the order of the model's outputs."""
     preprocessing: Preprocessing
-    backbone: Backbone
+    backbone: BackboneId
     feature_id: str | None = None
     threshold: float = Field(default=LIKELIEST, gt=0, lt=1)
     tile_threshold: float | None = Field(default=None, gt=0, lt=1)
@@ -59,10 +59,10 @@ class Card(Record):
     def warnings(self) -> list[str]:
         """What whoever uses the model must be told."""
         untrained = self.training.get("rounds_summed") == 0
-        return list(filter(None, [blind_spot(self.classes), UNTRAINED * untrained]))
+        return list(filter(None, [missing_class_warning(self.classes), UNTRAINED * untrained]))
 
 
-def blind_spot(classes: tuple[Label, ...]) -> str | None:
+def missing_class_warning(classes: tuple[Label, ...]) -> str | None:
     """A sentence for a model that lacks a class."""
     for label in CLASSES:
         if label not in classes:
@@ -74,9 +74,9 @@ _FORMAT = TensorFormat("model", 1, Card, "Copy it again from the run folder, or 
 
 
 def check_model_size(file: Path) -> None:
-    if (size := file.stat().st_size) > MOST_BYTES:
+    if (size := file.stat().st_size) > MAX_BYTES:
         raise ModelError(
-            f"{file} has {size:,} bytes, and a model has at most {MOST_BYTES:,}. Name another file."
+            f"{file} has {size:,} bytes, and a model has at most {MAX_BYTES:,}. Name another file."
         )
 
 

@@ -13,7 +13,7 @@ Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
-class Look:
+class Prediction:
     """What a model makes of one picture, in one pass."""
 
     logits: Floats

@@ -9,7 +9,7 @@ from PIL import Image
 from fedfire.errors import ModelError
 
 KNOWN_ANSWER = "known_answer"
-MOST_ERROR = 0.3
+MAX_ERROR = 0.3
 """As a share of the answer's length. Sound int8 is about a tenth off."""
 
 
@@ -26,8 +26,8 @@ def check_answer(given: NDArray[Any], known: NDArray[Any]) -> None:
     if given.shape != known.shape:
         raise ModelError("The model's self-check does not fit it. Train or export it again.")
     error = np.linalg.norm(given.astype(np.float64) - known) / np.linalg.norm(known)
-    if not error <= MOST_ERROR:
+    if not error <= MAX_ERROR:
         raise ModelError(
             f"This machine computes wrong features: its answer to the self-check is {error:.0%}"
-            f" off, not under {MOST_ERROR:.0%}. Reinstall onnxruntime, or use another machine."
+            f" off, not under {MAX_ERROR:.0%}. Reinstall onnxruntime, or use another machine."
         )

@@ -7,14 +7,14 @@ from PIL import Image
 
 from fedfire.model.prediction import Floats, logit
 
-LEAST_SIDE_PX = 360
+MIN_SIDE_PX = 360
 """Below this a tile has fewer pixels than the backbone takes, and so shows it nothing new."""
 MOSAIC_PX = (640, 480)
 _SHARE = 0.6
 
 
 @dataclass(frozen=True)
-class Window:
+class Region:
     """In fractions of the picture, from its top left corner."""
 
     x0: float
@@ -30,15 +30,15 @@ class Window:
         return image if self == WHOLE else image.crop(self.pixels(*image.size))
 
 
-WHOLE = Window(0, 0, 1, 1)
+WHOLE = Region(0, 0, 1, 1)
 TILES = tuple(
-    Window(x, y, x + _SHARE, y + _SHARE) for y in (0, 1 - _SHARE) for x in (0, 1 - _SHARE)
+    Region(x, y, x + _SHARE, y + _SHARE) for y in (0, 1 - _SHARE) for x in (0, 1 - _SHARE)
 )
 """They overlap by a fifth of the picture, so anything smaller lies whole in one of them."""
 
 
-def tiles_for(image: Image.Image) -> tuple[Window, ...]:
-    return TILES if min(image.size) >= LEAST_SIDE_PX else ()
+def tiles_for(image: Image.Image) -> tuple[Region, ...]:
+    return TILES if min(image.size) >= MIN_SIDE_PX else ()
 
 
 def on_frame_scale(logits: Floats, threshold: float, tile_threshold: float) -> Floats:

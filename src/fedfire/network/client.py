@@ -11,7 +11,7 @@ import httpx
 
 from fedfire.errors import RunError
 from fedfire.network import connection_errors, credentials
-from fedfire.network.credentials import TurnedAway
+from fedfire.network.credentials import Rejection
 from fedfire.network.flower import CHUNK_BYTES, PULL, Fleet, Undeliverable
 from fedfire.privacy.messages import MAX_MESSAGE_BYTES
 from fedfire.privacy.roster import Party
@@ -34,7 +34,7 @@ _PASSING = (
 )
 
 
-class Restarted(Exception):
+class CoordinatorRestarted(Exception):
     """The coordinator has started anew, and the site must greet it again."""
 
 
@@ -42,7 +42,7 @@ class _Unreachable(Exception):
     """For now."""
 
 
-class Line:
+class Client:
     def __init__(
         self,
         party: Party,
@@ -84,7 +84,7 @@ class Line:
         def call() -> None:
             while not done.wait(_PRESENCE_S):
                 if not self._is_idle and time.monotonic() - self._answered_s > _PRESENCE_S:
-                    with suppress(_Unreachable, RunError, Restarted, Undeliverable):
+                    with suppress(_Unreachable, RunError, CoordinatorRestarted, Undeliverable):
                         self._once(credentials.HELLO, b"", {})
                         self._stay_online()
 
@@ -98,7 +98,7 @@ class Line:
     def try_once(self) -> None:
         """Tell at once of a wrong address or key, before the site turns to slow work."""
         try:
-            with suppress(Undeliverable, Restarted):
+            with suppress(Undeliverable, CoordinatorRestarted):
                 self._once(credentials.HELLO, b"", {})
         except _Unreachable as error:
             self._tell(error)
@@ -109,18 +109,18 @@ class Line:
             node_id = int(headers[credentials.NODE])
             if not 0 < node_id < 2**64:
                 raise ValueError
-        except (Undeliverable, Restarted, KeyError, ValueError) as error:
+        except (Undeliverable, CoordinatorRestarted, KeyError, ValueError) as error:
             raise RunError(f"What answers at {self._address} is no fedfire coordinator.") from error
         self._fleet.node_id, self._online_s = node_id, float("-inf")
 
     def serve_one(self, reply_to: Callable[[Buffer], Buffer | None]) -> None:
-        """Wait a few seconds for a request, and answer it. Raises `Restarted`."""
+        """Wait a few seconds for a request, and answer it. Raises `CoordinatorRestarted`."""
         try:
             self._stay_online()
-            if parcel := self._fleet.next_parcel():
-                request = self._fleet.fetch(parcel, MAX_MESSAGE_BYTES)
-                self._fleet.discard(parcel)
-                self._fleet.reply(parcel, reply_to(request) or b"")
+            if stored := self._fleet.next_message():
+                request = self._fleet.fetch(stored, MAX_MESSAGE_BYTES)
+                self._fleet.discard(stored)
+                self._fleet.reply(stored, reply_to(request) or b"")
         except Undeliverable as error:
             log.warning("A message was dropped: %s. It will come again if it is needed.", error)
             time.sleep(1)
@@ -177,7 +177,7 @@ class Line:
                     if len(content) > _MAX_RESPONSE_BYTES:
                         raise Undeliverable("the coordinator's response is too large")
         except httpx.TransportError as error:
-            raise _Unreachable(connection_errors.passing_cause(self._address, error)) from error
+            raise _Unreachable(connection_errors.transient_cause(self._address, error)) from error
         self._answered_s, self._told = time.monotonic(), ""
         return got.headers, bytes(content)
 
@@ -187,14 +187,14 @@ class Line:
             return
         if response.status_code in _PASSING:
             raise _Unreachable("it is busy, or starting")
-        reason = {r.value: r for r in TurnedAway}.get(response.headers.get(credentials.REASON))
-        if reason == TurnedAway.RESTARTED:
-            raise Restarted
-        if reason == TurnedAway.CLOCK:
+        reason = {r.value: r for r in Rejection}.get(response.headers.get(credentials.REASON))
+        if reason == Rejection.RESTARTED:
+            raise CoordinatorRestarted
+        if reason == Rejection.CLOCK:
             with suppress(ValueError):
                 self._follow_clock(parsedate_to_datetime(response.headers.get("date")).timestamp())
         if reason:
-            raise connection_errors.turned_away(self._address, reason)
+            raise connection_errors.rejection_error(self._address, reason)
         raise Undeliverable(f"the coordinator answered with status {response.status_code}")
 
     def _follow_clock(self, theirs_s: float) -> None:

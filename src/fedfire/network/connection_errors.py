@@ -7,35 +7,35 @@ from collections.abc import Iterator
 import httpx
 
 from fedfire.errors import RunError
-from fedfire.network.credentials import TurnedAway
+from fedfire.network.credentials import Rejection
 from fedfire.web.address import Address
 
 _NOT_YET_VALID, _EXPIRED = 9, 10
 _FOR_ANOTHER_HOST = (62, 64)
 _ADVICE = {
-    TurnedAway.STRANGER: "does not have this site's key in its roster. Send it this site's request"
+    Rejection.STRANGER: "does not have this site's key in its roster. Send it this site's request"
     " file, and accept the new roster",
-    TurnedAway.CLOCK: "refuses the time that this site signs. Set this machine's clock",
-    TurnedAway.OLDER: "runs a later fedfire. This site must upgrade",
-    TurnedAway.NEWER: "runs an earlier fedfire. The coordinator must upgrade",
-    TurnedAway.ROSTER: "uses another roster than this site accepted. Get its roster.json, compare"
+    Rejection.CLOCK: "refuses the time that this site signs. Set this machine's clock",
+    Rejection.OLDER: "runs a later fedfire. This site must upgrade",
+    Rejection.NEWER: "runs an earlier fedfire. The coordinator must upgrade",
+    Rejection.ROSTER: "uses another roster than this site accepted. Get its roster.json, compare"
     " the fingerprint with the other sites, and accept it with fedfire consortium roster",
 }
 
 
-class Refused(RunError):
+class ConnectionRejected(RunError):
     """Trying again cannot help until someone changes something."""
 
 
-def turned_away(address: Address, reason: TurnedAway) -> Refused:
-    return Refused(f"The coordinator at {address} {_ADVICE[reason]}.")
+def rejection_error(address: Address, reason: Rejection) -> ConnectionRejected:
+    return ConnectionRejected(f"The coordinator at {address} {_ADVICE[reason]}.")
 
 
-def passing_cause(address: Address, error: httpx.TransportError) -> str:
+def transient_cause(address: Address, error: httpx.TransportError) -> str:
     """For a fault that may pass. Raises for one that will not."""
     for cause in _chain(error):
         if isinstance(cause, ssl.SSLCertVerificationError):
-            raise Refused(_about_certificate(address, cause.verify_code)) from error
+            raise ConnectionRejected(_about_certificate(address, cause.verify_code)) from error
         if isinstance(cause, socket.gaierror):
             return "its name is not found. Check the address in site.toml, and any proxy"
         if isinstance(cause, ConnectionRefusedError):

@@ -28,7 +28,7 @@ AHEAD_S, BEHIND_S = 5, 305
 _ECDSA = ec.ECDSA(hashes.SHA256())
 
 
-class TurnedAway(StrEnum):
+class Rejection(StrEnum):
     STRANGER = "not enrolled"
     CLOCK = "its clock is wrong"
     OLDER = "it must upgrade fedfire"

@@ -61,7 +61,7 @@ class Undeliverable(Exception):
 
 
 @dataclass(frozen=True)
-class Parcel:
+class StoredMessage:
     """A message that the SuperLink holds, without its bytes."""
 
     metadata: Any
@@ -73,7 +73,7 @@ class Parcel:
 
 
 @dataclass
-class _Client:
+class _FlowerCalls:
     """What the fleet and the runtime routes have in common."""
 
     post: Post
@@ -81,31 +81,31 @@ class _Client:
     node_id: int
     headers: dict[str, str] = field(default_factory=dict)
 
-    def fetch(self, parcel: Parcel, most_bytes: int) -> Buffer:
-        if len(parcel.chunks) > most_bytes // CHUNK_BYTES + 1:
+    def fetch(self, stored: StoredMessage, max_bytes: int) -> Buffer:
+        if len(stored.chunks) > max_bytes // CHUNK_BYTES + 1:
             raise Undeliverable("it is too large")
         content = bytearray()
-        for chunk in parcel.chunks:
-            if (data := self._pull(parcel, chunk)) is None or len(data) > CHUNK_BYTES:
+        for chunk in stored.chunks:
+            if (data := self._pull(stored, chunk)) is None or len(data) > CHUNK_BYTES:
                 raise Undeliverable("a part of it is missing or too large")
             content += data
         return memoryview(content)
 
-    def discard(self, parcel: Parcel) -> None:
+    def discard(self, stored: StoredMessage) -> None:
         request = message_pb2.ConfirmMessageReceivedRequest(
-            **self._place(parcel.metadata), message_object_id=parcel.id
+            **self._place(stored.metadata), message_object_id=stored.id
         )
         self._call("confirm-message-received", request, message_pb2.ConfirmMessageReceivedResponse)
 
-    def _pull(self, parcel: Parcel, object_id: str) -> Buffer | None:
-        request = message_pb2.PullObjectRequest(**self._place(parcel.metadata), object_id=object_id)
+    def _pull(self, stored: StoredMessage, object_id: str) -> Buffer | None:
+        request = message_pb2.PullObjectRequest(**self._place(stored.metadata), object_id=object_id)
         found = self._call("pull-object", request, message_pb2.PullObjectResponse)
         try:
             return ArrayChunk.inflate(found.object_content).data if found.object_available else None
         except ValueError as error:
             raise Undeliverable("a part of it is damaged") from error
 
-    def _send(self, metadata: Any, content: Buffer, announce: Callable[..., Any]) -> Parcel:
+    def _send(self, metadata: Any, content: Buffer, announce: Callable[..., Any]) -> StoredMessage:
         """Chunks that the SuperLink has already are not sent again. The root goes last."""
         view = memoryview(content)
         parts = [view[at : at + CHUNK_BYTES] for at in range(0, len(view), CHUNK_BYTES)]
@@ -127,7 +127,7 @@ class _Client:
                 )
                 if not self._call("push-object", request, message_pb2.PushObjectResponse).stored:
                     raise Undeliverable("the SuperLink no longer wants it")
-        return Parcel(metadata, chunks)
+        return StoredMessage(metadata, chunks)
 
     def _place(self, metadata: Any) -> dict[str, Any]:
         return {"node": Node(node_id=self.node_id), "run_id": metadata.run_id}
@@ -141,7 +141,7 @@ class _Client:
             raise Undeliverable("the response is damaged") from error
 
 
-class Fleet(_Client):
+class Fleet(_FlowerCalls):
     """A site's side. It never asks for a run's app, so it has none to unpack or run."""
 
     def __init__(self, post: Post, node_id: int) -> None:
@@ -154,12 +154,14 @@ class Fleet(_Client):
         )
         self._call("send-node-heartbeat", request, heartbeat_pb2.SendNodeHeartbeatResponse)
 
-    def next_parcel(self) -> Parcel | None:
+    def next_message(self) -> StoredMessage | None:
         request = fleet_pb2.PullMessagesRequest(node=Node(node_id=self.node_id))
-        return next(_parcels(self._call(PULL, request, fleet_pb2.PullMessagesResponse)), None)
+        return next(
+            _stored_messages(self._call(PULL, request, fleet_pb2.PullMessagesResponse)), None
+        )
 
-    def reply(self, parcel: Parcel, content: Buffer) -> None:
-        asked = parcel.metadata
+    def reply(self, stored: StoredMessage, content: Buffer) -> None:
+        asked = stored.metadata
         # With the request's own times, the site's clock plays no part.
         metadata = message_pb2.Metadata(
             run_id=asked.run_id,
@@ -178,7 +180,7 @@ class Fleet(_Client):
         self._send(metadata, content, announce)
 
 
-class Runtime(_Client):
+class Runtime(_FlowerCalls):
     """The coordinator's side. It takes the run's server task itself, so no app is ever started."""
 
     def __init__(self, post: Post) -> None:
@@ -207,7 +209,7 @@ class Runtime(_Client):
         request = runtime_pb2.SendTaskHeartbeatRequest()
         self._call("send-task-heartbeat", request, runtime_pb2.SendTaskHeartbeatResponse)
 
-    def send(self, node_id: int, content: Buffer, ttl_s: float) -> Parcel:
+    def send(self, node_id: int, content: Buffer, ttl_s: float) -> StoredMessage:
         metadata = message_pb2.Metadata(
             run_id=self._run_id,
             src_node_id=SUPERLINK_NODE_ID,
@@ -223,14 +225,16 @@ class Runtime(_Client):
 
         return self._send(metadata, content, announce)
 
-    def reply_to(self, parcel: Parcel) -> Parcel | None:
+    def reply_to(self, stored: StoredMessage) -> StoredMessage | None:
         """The SuperLink names a reply once, and perhaps before its chunks have come."""
-        request = runtime_pb2.PullAppMessagesRequest(message_ids=[parcel.id])
+        request = runtime_pb2.PullAppMessagesRequest(message_ids=[stored.id])
         answer = self._call("pull-messages", request, runtime_pb2.PullAppMessagesResponse)
-        replies = (p for p in _parcels(answer) if p.metadata.reply_to_message_id == parcel.id)
+        replies = (
+            p for p in _stored_messages(answer) if p.metadata.reply_to_message_id == stored.id
+        )
         return next(replies, None)
 
-    def is_whole(self, reply: Parcel) -> bool:
+    def is_whole(self, reply: StoredMessage) -> bool:
         return self._pull(reply, reply.id) is not None
 
 
@@ -245,6 +249,6 @@ def _packed(part: memoryview) -> bytes:
     return ArrayChunk(part).deflate()
 
 
-def _parcels(answer: Any) -> Iterator[Parcel]:
+def _stored_messages(answer: Any) -> Iterator[StoredMessage]:
     for message, tree in zip(answer.messages_list, answer.message_object_trees, strict=False):
-        yield Parcel(message.metadata, [child.object_id for child in tree.children])
+        yield StoredMessage(message.metadata, [child.object_id for child in tree.children])

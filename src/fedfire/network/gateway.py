@@ -14,8 +14,8 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from fedfire.network import credentials, flower
-from fedfire.network.credentials import TurnedAway
-from fedfire.network.site_connection import Desk
+from fedfire.network.credentials import Rejection
+from fedfire.network.site_connection import SiteConnection
 from fedfire.network.superlink import SuperLink
 
 SITE_REQUESTS_PER_S = 200
@@ -29,7 +29,7 @@ _PASSED_ON = (credentials.KEY, credentials.TIME, credentials.SIGNATURE)
 
 
 @dataclass
-class _Rate:
+class _RequestRate:
     per_s: int
     second: int = 0
     used: int = 0
@@ -44,13 +44,19 @@ class _Rate:
 class Gateway:
     """An ASGI application. It knows the site from the headers, before it reads any body."""
 
-    def __init__(self, desks: Iterable[Desk], roster_digest: bytes, superlink: SuperLink) -> None:
-        self._desks = {credentials.as_header(desk.key): desk for desk in desks}
-        self._hold_s = min(max(len(self._desks) / 20, _SHORTEST_HOLD_S), _LONGEST_HOLD_S)
+    def __init__(
+        self, connections: Iterable[SiteConnection], roster_digest: bytes, superlink: SuperLink
+    ) -> None:
+        self._connections = {
+            credentials.as_header(connection.key): connection for connection in connections
+        }
+        self._hold_s = min(max(len(self._connections) / 20, _SHORTEST_HOLD_S), _LONGEST_HOLD_S)
         self._roster = roster_digest.hex()
         self._superlink = superlink
-        self._rates: dict[str, _Rate] = defaultdict(lambda: _Rate(SITE_REQUESTS_PER_S))
-        self._strangers = _Rate(STRANGER_REQUESTS_PER_S)
+        self._rates: dict[str, _RequestRate] = defaultdict(
+            lambda: _RequestRate(SITE_REQUESTS_PER_S)
+        )
+        self._strangers = _RequestRate(STRANGER_REQUESTS_PER_S)
         self._busy: dict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(4))
         self._upstream = httpx.AsyncClient(
             verify=superlink.tls, timeout=_UPSTREAM_S, trust_env=False
@@ -63,51 +69,51 @@ class Gateway:
 
     async def _answer(self, request: Request) -> Response:
         headers, route = request.headers, request.scope["path"]
-        desk = self._desks.get(headers.get(credentials.KEY, ""))
-        signed_s = credentials.signed_time_s(desk.key, headers) if desk else None
-        if desk is None or signed_s is None:
+        connection = self._connections.get(headers.get(credentials.KEY, ""))
+        signed_s = credentials.signed_time_s(connection.key, headers) if connection else None
+        if connection is None or signed_s is None:
             if not self._strangers.allows():
                 return _refusal(HTTPStatus.TOO_MANY_REQUESTS)
-            return _refusal(HTTPStatus.UNAUTHORIZED, TurnedAway.STRANGER)
-        if not self._rates[desk.name].allows():
+            return _refusal(HTTPStatus.UNAUTHORIZED, Rejection.STRANGER)
+        if not self._rates[connection.name].allows():
             return _refusal(HTTPStatus.TOO_MANY_REQUESTS)
-        desk.turned_away = self._objection(headers, time() - signed_s)
-        if desk.turned_away:
-            return _refusal(HTTPStatus.FORBIDDEN, desk.turned_away)
-        desk.heard_s = monotonic()
+        connection.rejection = self._objection(headers, time() - signed_s)
+        if connection.rejection:
+            return _refusal(HTTPStatus.FORBIDDEN, connection.rejection)
+        connection.heard_s = monotonic()
         if route == credentials.HELLO:
-            return Response(headers={credentials.NODE: str(desk.node_id)})
+            return Response(headers={credentials.NODE: str(connection.node_id)})
         if request.method != "POST" or route not in flower.FLEET_ROUTES:
             return _refusal(HTTPStatus.NOT_FOUND)
-        if headers.get(credentials.NODE) != str(desk.node_id):
-            return _refusal(HTTPStatus.GONE, TurnedAway.RESTARTED)
-        if self._busy[desk.name].locked():
+        if headers.get(credentials.NODE) != str(connection.node_id):
+            return _refusal(HTTPStatus.GONE, Rejection.RESTARTED)
+        if self._busy[connection.name].locked():
             return _refusal(HTTPStatus.TOO_MANY_REQUESTS)
-        async with self._busy[desk.name]:
-            return await self._pass_on(desk, route, request)
+        async with self._busy[connection.name]:
+            return await self._pass_on(connection, route, request)
 
-    def _objection(self, headers: Mapping[str, str], age_s: float) -> TurnedAway | None:
+    def _objection(self, headers: Mapping[str, str], age_s: float) -> Rejection | None:
         if not -credentials.AHEAD_S < age_s < credentials.BEHIND_S:
-            return TurnedAway.CLOCK
+            return Rejection.CLOCK
         speaks = headers.get(credentials.SPEAKS, "")
         if speaks != str(credentials.PROTOCOL):
             newer = speaks.isdecimal() and int(speaks[:9]) > credentials.PROTOCOL
-            return TurnedAway.NEWER if newer else TurnedAway.OLDER
-        return TurnedAway.ROSTER if headers.get(credentials.ROSTER) != self._roster else None
+            return Rejection.NEWER if newer else Rejection.OLDER
+        return Rejection.ROSTER if headers.get(credentials.ROSTER) != self._roster else None
 
-    async def _pass_on(self, desk: Desk, route: str, request: Request) -> Response:
+    async def _pass_on(self, connection: SiteConnection, route: str, request: Request) -> Response:
         uploads = route in (flower.PUSH, flower.PUSH_OBJECT)
-        most_bytes = flower.FLEET_ROUTES[route]
+        max_bytes = flower.FLEET_ROUTES[route]
         length = request.headers.get("content-length")
         if length is None or "transfer-encoding" in request.headers:
             return _refusal(HTTPStatus.LENGTH_REQUIRED)
-        if int(length) > (min(most_bytes, desk.allowance_bytes) if uploads else most_bytes):
+        if int(length) > (min(max_bytes, connection.allowance_bytes) if uploads else max_bytes):
             return _refusal(HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
         try:
             body = await asyncio.wait_for(request.body(), _BODY_S)
         except TimeoutError:
             return _refusal(HTTPStatus.REQUEST_TIMEOUT)
-        if route == flower.PULL and not await _mail_for(desk, self._hold_s):
+        if route == flower.PULL and not await _await_request(connection, self._hold_s):
             return Response(media_type=flower.MEDIA_TYPE)
         headers = {name: request.headers[name] for name in _PASSED_ON}
         headers |= {"content-type": flower.MEDIA_TYPE, "accept": flower.MEDIA_TYPE}
@@ -120,28 +126,28 @@ class Gateway:
         if answer.is_error:
             return _refusal(answer.status_code)
         if uploads:
-            desk.allowance_bytes -= len(body)
-            desk.pushes += 1
+            connection.allowance_bytes -= len(body)
+            connection.pushes += 1
         # An empty answer means that the SuperLink dropped a withdrawn request ahead of this one.
         if route == flower.PULL and answer.content:
-            desk.has_mail, desk.wake = False, None
+            connection.has_request, connection.wake = False, None
         return Response(answer.content, media_type=flower.MEDIA_TYPE)
 
 
-async def _mail_for(desk: Desk, hold_s: float) -> bool:
+async def _await_request(connection: SiteConnection, hold_s: float) -> bool:
     """Holding the call delivers mail at once, and spares the SuperLink the idle sites' polling."""
-    if not desk.has_mail:
+    if not connection.has_request:
         arrived, loop = asyncio.Event(), asyncio.get_running_loop()
-        desk.wake = wake = lambda: loop.call_soon_threadsafe(arrived.set)
+        connection.wake = wake = lambda: loop.call_soon_threadsafe(arrived.set)
         with suppress(TimeoutError):
             await asyncio.wait_for(arrived.wait(), hold_s)
-        desk.heard_s = monotonic()
-        if desk.wake is wake:
-            desk.wake = None
-    return desk.has_mail
+        connection.heard_s = monotonic()
+        if connection.wake is wake:
+            connection.wake = None
+    return connection.has_request
 
 
-def _refusal(status: int, reason: TurnedAway | None = None) -> Response:
+def _refusal(status: int, reason: Rejection | None = None) -> Response:
     """Closing the connection leaves an unwanted body unread."""
     headers = {credentials.REASON: reason.value} if reason else {}
     return Response(status_code=status, headers={"connection": "close", **headers})

@@ -5,21 +5,21 @@ from dataclasses import dataclass
 
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from fedfire.network.credentials import TurnedAway
+from fedfire.network.credentials import Rejection
 
 
 @dataclass
-class Desk:
+class SiteConnection:
     name: str
     key: ec.EllipticCurvePublicKey
     node_id: int = 0
     """The SuperLink's number for the site. It changes when the SuperLink restarts."""
     heard_s: float | None = None
     """When the gateway last let the site in, on the monotonic clock."""
-    turned_away: TurnedAway | None = None
+    rejection: Rejection | None = None
     wake: Callable[[], object] | None = None
     """Set while the site is idle and the gateway holds its call for mail. It ends the wait."""
-    has_mail: bool = False
+    has_request: bool = False
     allowance_bytes: int = 0
     """What the site may still upload. It is nothing unless a request awaits its reply."""
     pushes: int = 0

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedfire.errors import FedfireError, UsageError
-from fedfire.privacy.refusals import Spoilt
+from fedfire.privacy.refusals import CorruptSum
 from fedfire.privacy.wire import Buffer, hash_of
 
 BLOCK_BYTES = 256 * 1024
@@ -28,7 +28,7 @@ class Unencodable(FedfireError):
 
 
 @dataclass(frozen=True)
-class Slot:
+class ArraySpec:
     """One array. No value from one site exceeds 2**`bound_bits` in size."""
 
     name: str
@@ -54,10 +54,10 @@ class Span:
         return encoded[self.start : self.stop].view(f"<u{self.word_bytes}")
 
 
-class Layout:
+class Encoding:
     """The encoding of `slots` for a sum over at most `sites` sites."""
 
-    def __init__(self, slots: Sequence[Slot], sites: int) -> None:
+    def __init__(self, slots: Sequence[ArraySpec], sites: int) -> None:
         self.slots = {slot.name: slot for slot in slots}
         self.site_bits = (sites - 1).bit_length()
         self.digest = hash_of("layout", [astuple(slot) for slot in slots])
@@ -73,26 +73,26 @@ class Layout:
             at += slot.size_bytes
         self.size_bytes = at + _CHECK_BYTES
 
-    def scale_bits(self, slot: Slot) -> int:
+    def scale_bits(self, slot: ArraySpec) -> int:
         return self._spare_bits(slot) if slot.kind == "real" else 0
 
-    def _spare_bits(self, slot: Slot) -> int:
+    def _spare_bits(self, slot: ArraySpec) -> int:
         return slot.width_bits - 2 - self.site_bits - slot.bound_bits
 
-    def spans(self, most_bytes: int = BLOCK_BYTES) -> Iterator[Span]:
+    def spans(self, max_bytes: int = BLOCK_BYTES) -> Iterator[Span]:
         """The whole encoding in order, the check word included."""
         sizes = [(s.width_bits // 8, s.size_bytes) for s in self.slots.values()]
         at = 0
         for word, run in groupby([*sizes, (8, _CHECK_BYTES)], key=lambda size: size[0]):
             end = at + sum(size for _, size in run)
-            step = most_bytes - most_bytes % word
+            step = max_bytes - max_bytes % word
             yield from (Span(start, min(start + step, end), word) for start in range(at, end, step))
             at = end
 
     def zeros(self) -> Encoded:
         return np.zeros(self.size_bytes, np.uint8)
 
-    def values(self, encoded: Encoded, slot: Slot) -> NDArray[Any]:
+    def values(self, encoded: Encoded, slot: ArraySpec) -> NDArray[Any]:
         start = self._starts[slot.name]
         return encoded[start : start + slot.size_bytes].view(f"<i{slot.width_bits // 8}")
 
@@ -125,28 +125,28 @@ class Layout:
             words = span.words(total)
             words += span.words(addend)
 
-    def decode(self, total: Encoded) -> "Total":
+    def decode(self, total: Encoded) -> "DecodedSum":
         if total[-_CHECK_BYTES:].any():
-            raise Spoilt("the sum's check word is not zero, so a mask or an upload is faulty")
-        return Total(self, total)
+            raise CorruptSum("the sum's check word is not zero, so a mask or an upload is faulty")
+        return DecodedSum(self, total)
 
 
-class Total(Mapping[str, NDArray[Any]]):
+class DecodedSum(Mapping[str, NDArray[Any]]):
     """A sum's arrays, decoded one at a time: as float64 they would take twice the room."""
 
-    def __init__(self, layout: Layout, encoded: Encoded) -> None:
-        self._layout = layout
+    def __init__(self, encoding: Encoding, encoded: Encoded) -> None:
+        self._encoding = encoding
         self._encoded = encoded
 
     def __getitem__(self, name: str) -> NDArray[Any]:
-        slot = self._layout.slots[name]
-        values = self._layout.values(self._encoded, slot)
+        slot = self._encoding.slots[name]
+        values = self._encoding.values(self._encoded, slot)
         if slot.kind == "int":
             return values.astype(np.int64).reshape(slot.shape)
-        return np.asarray(values * 2.0 ** -self._layout.scale_bits(slot)).reshape(slot.shape)
+        return np.asarray(values * 2.0 ** -self._encoding.scale_bits(slot)).reshape(slot.shape)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._layout.slots)
+        return iter(self._encoding.slots)
 
     def __len__(self) -> int:
-        return len(self._layout.slots)
+        return len(self._encoding.slots)

@@ -80,10 +80,10 @@ def parse(content: Buffer) -> Message:
 
 
 def verify(
-    recipient: Party, sender: int, content: Buffer, most_bytes: int = MAX_MESSAGE_BYTES
+    recipient: Party, sender: int, content: Buffer, max_bytes: int = MAX_MESSAGE_BYTES
 ) -> Message:
-    if len(content) > most_bytes:
-        raise refusals.Oversize(f"{len(content):,} bytes came where {most_bytes:,} are the most")
+    if len(content) > max_bytes:
+        raise refusals.Oversize(f"{len(content):,} bytes came where {max_bytes:,} are the most")
     message = parse(content)
     if message.roster != recipient.roster.digest:
         raise refusals.WrongRoster("the message was signed under another roster")

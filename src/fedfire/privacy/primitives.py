@@ -77,13 +77,13 @@ def seal(recipient: rsa.RSAPublicKey, label: bytes, plaintext: Buffer) -> bytes:
 
 def unseal(own: rsa.RSAPrivateKey, label: bytes, sealed: Buffer) -> memoryview:
     wrapped, box = split(sealed, 2)
-    fault = Undecryptable("a sealed box was altered, or made for another party or round")
+    problem = Undecryptable("a sealed box was altered, or made for another party or round")
     try:
         key = own.decrypt(bytes(wrapped), _oaep(label))
     except ValueError as error:
-        raise fault from error
+        raise problem from error
     if len(key) != KEY_BYTES:
-        raise fault
+        raise problem
     return decrypt(key, label, box)
 
 

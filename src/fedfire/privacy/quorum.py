@@ -20,7 +20,7 @@ def default_quorum(sites: int, colluders: int) -> int:
     return max(3, colluders + 2, majority(sites, colluders))
 
 
-def masking_fault(sites: int, quorum: int, colluders: int) -> str | None:
+def masking_problem(sites: int, quorum: int, colluders: int) -> str | None:
     """Why `masked` would not keep its guarantee in such a round, if it would not."""
     if sites > MAX_MASKED_SITES:
         return f"masked takes at most {MAX_MASKED_SITES} sites, not {sites}"

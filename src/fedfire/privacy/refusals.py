@@ -94,5 +94,5 @@ class BelowQuorum(RoundFailed):
         super().__init__(f"only {got} of the {quorum} {what} needed came in")
 
 
-class Spoilt(RoundFailed):
+class CorruptSum(RoundFailed):
     """A site sent wrong bytes under its own signature, so waiting or asking again cannot help."""

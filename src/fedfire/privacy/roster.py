@@ -28,7 +28,7 @@ class _Strict(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
-class Terms(_Strict):
+class RosterTerms(_Strict):
     scheme: SchemeName
     quorum: int = Field(ge=1)
     colluders: int = Field(ge=0)
@@ -45,10 +45,10 @@ class Member(_Strict):
     link_key: LinkKey | None = None
 
 
-class _File(_Strict):
+class _RosterFile(_Strict):
     version: Literal[1]
     id: str
-    terms: Terms
+    terms: RosterTerms
     coordinator: PublicKeys
     dealer: PublicKeys | None
     sites: tuple[Member, ...] = Field(min_length=1, max_length=MAX_SITES)
@@ -59,7 +59,7 @@ class _File(_Strict):
         everyone = [self.coordinator, *(site.keys for site in sites), *filter(None, [self.dealer])]
         shortest = min(terms.rsa_bits, 4 * len(terms.paillier_modulus or "") or terms.rsa_bits)
         links = [site.link_key for site in sites if site.link_key]
-        faults = {
+        problems = {
             "sites are not numbered from 1": [s.index for s in sites]
             != list(range(1, len(sites) + 1)),
             "two sites have one name": len({site.name for site in sites}) < len(sites),
@@ -76,16 +76,16 @@ class _File(_Strict):
             "1024-bit keys need insecure_paper_parameters": shortest < SECURE_MODULUS_BITS
             and not terms.insecure_paper_parameters,
         }
-        for fault, present in faults.items():
+        for problem, present in problems.items():
             if present:
-                raise ValueError(fault)
+                raise ValueError(problem)
         return self
 
 
 class Roster:
     def __init__(self, content: bytes) -> None:
         try:
-            file = _File.model_validate_json(content)
+            file = _RosterFile.model_validate_json(content)
         except ValidationError as error:
             raise WrongRoster(f"The roster cannot be used: {error.errors()[0]['msg']}.") from error
         self.content = content
@@ -101,7 +101,7 @@ class Roster:
     @classmethod
     def draw_up(
         cls,
-        terms: Terms,
+        terms: RosterTerms,
         coordinator: PublicKeys,
         sites: Mapping[str, PublicKeys],
         dealer: PublicKeys | None = None,
@@ -111,7 +111,7 @@ class Roster:
             Member(name=name, index=index, keys=sites[name], link_key=(link_keys or {}).get(name))
             for index, name in enumerate(sorted(sites), 1)
         ]
-        unchecked = _File.model_construct(
+        unchecked = _RosterFile.model_construct(
             version=1,
             id=secrets.token_hex(16),
             terms=terms,

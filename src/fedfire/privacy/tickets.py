@@ -7,7 +7,7 @@ from fedfire.privacy.asmuth_bloom import Sharing
 from fedfire.privacy.primitives import derive, seal, unseal
 from fedfire.privacy.refusals import ForgedTicket, Malformed
 from fedfire.privacy.roster import COORDINATOR, DEALER, Party, Roster
-from fedfire.privacy.schemes.interface import Track, untracked
+from fedfire.privacy.schemes.interface import ProgressTracker, untracked
 from fedfire.privacy.wire import Buffer, as_integer, as_text, enc, labelled, split, split_list
 
 Tickets = dict[int, dict[int, bytes]]
@@ -47,7 +47,7 @@ class Dealer:
         self.next_round = next_round
         self._sharing = sharing_of(party.roster)
 
-    def deal(self, planned_rounds: int, track: Track = untracked) -> Tickets:
+    def deal(self, planned_rounds: int, track: ProgressTracker = untracked) -> Tickets:
         """Tickets for the next rounds, and for a quarter more to spare."""
         first = self.next_round
         self.next_round += planned_rounds + (planned_rounds + 3) // 4

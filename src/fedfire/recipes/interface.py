@@ -8,14 +8,14 @@ from typing import ClassVar
 from fedfire.data.pictures import Picture, Skipped
 from fedfire.evaluation.scoring import Scoring
 from fedfire.model.model_file import Card, Model
-from fedfire.privacy.encoding import Slot
+from fedfire.privacy.encoding import ArraySpec
 from fedfire.privacy.noise import Noise
 from fedfire.recipes.plan import Plan
 from fedfire.storage.tensor_file import Arrays
 
 
 @dataclass(frozen=True)
-class Work:
+class LocalWork:
     """One site's part in one round."""
 
     step: int
@@ -26,7 +26,7 @@ class Work:
 
 
 @dataclass(frozen=True)
-class Sum:
+class Aggregate:
     arrays: Arrays
     id: str
     """Names this sum among all that were ever opened."""
@@ -35,7 +35,7 @@ class Sum:
 
 
 @dataclass(frozen=True)
-class Update:
+class ServerUpdate:
     state: Arrays
     pictures: int | None
     """How many went into the sum; None when noise hides it."""
@@ -46,13 +46,13 @@ class Recipe(ABC):
     plan: Plan
     card: Card
     """Of the model to come."""
-    repeats_exactly: ClassVar[bool]
+    one_shot: ClassVar[bool]
     """Whether the same pictures always give the same sum. Then two sums that differ by a site or
     a picture reveal it. So a picture may enter only one, and a round must be finished, not
     skipped."""
 
     @abstractmethod
-    def slots(self) -> list[Slot]: ...
+    def slots(self) -> list[ArraySpec]: ...
 
     # At a site.
 
@@ -64,7 +64,7 @@ class Recipe(ABC):
         """Do what can be done before a round, and return the pictures that cannot be read."""
 
     @abstractmethod
-    def contribute(self, work: Work) -> Arrays: ...
+    def contribute(self, work: LocalWork) -> Arrays: ...
 
     @abstractmethod
     def scoring(self, model: Model) -> Scoring: ...
@@ -79,7 +79,7 @@ class Recipe(ABC):
         """What the sites need of the state."""
 
     @abstractmethod
-    def update(self, state: Arrays, total: Sum) -> Update: ...
+    def update(self, state: Arrays, total: Aggregate) -> ServerUpdate: ...
 
     @abstractmethod
     def model(self, state: Arrays) -> Model: ...

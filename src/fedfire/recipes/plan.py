@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from fedfire.model.model_file import Backbone, Classes
+from fedfire.model.model_file import BackboneId, Classes
 from fedfire.privacy.noise import MAX_EPSILON, MIN_EPSILON
 from fedfire.storage.records import Record
 
@@ -25,7 +25,7 @@ SizePx = Annotated[int, Field(ge=32, le=1024)]
 class SolvePlan(Record):
     recipe: Literal["solve"] = "solve"
     classes: Classes
-    backbone: Backbone
+    backbone: BackboneId
     feature_id: str
     epsilon: Epsilon | None = None
     rounds: Literal[1] = 1
@@ -34,7 +34,7 @@ class SolvePlan(Record):
 class FedavgPlan(Record):
     recipe: Literal["fedavg"] = "fedavg"
     classes: Classes
-    backbone: Backbone
+    backbone: BackboneId
     feature_id: None = None
     epsilon: None = None
     rounds: Count

@@ -19,7 +19,7 @@ from fedfire.runs.folder import RunFolder
 
 
 @dataclass(frozen=True)
-class Base:
+class BaseSums:
     folder: RunFolder
     checkpoint: Checkpoint
     plan: SolvePlan
@@ -79,7 +79,7 @@ class Base:
     def continued(self, history: History) -> Checkpoint:
         """The first checkpoint of a run that adds to this one."""
         earlier = self.checkpoint.history
-        return Checkpoint(history, self.checkpoint.state).noting(
+        return Checkpoint(history, self.checkpoint.state).with_history(
             standing_threshold=self.threshold,
             standing_tile_threshold=earlier.tile_threshold,
             base_epsilons=(*earlier.base_epsilons, self.plan.epsilon) if self.is_run else (),

@@ -10,20 +10,20 @@ from fedfire.data.pictures import Picture, distinct, in_split
 from fedfire.detector.evaluate import curve_point, scores_by_site
 from fedfire.errors import RunError
 from fedfire.evaluation.metrics import Scores
-from fedfire.federation.checkpoint import Checkpoint, History, RoundRecord, Verdict
+from fedfire.federation.checkpoint import Checkpoint, EvaluationResult, History, RoundRecord
 from fedfire.federation.coordinator.coordinator import Coordinator
 from fedfire.federation.site.ledger import Ledger
 from fedfire.federation.site.policy import Policy
 from fedfire.model.model_file import Model, RecipeName
-from fedfire.privacy.encoding import Layout
-from fedfire.privacy.roster import Roster, SchemeName, Terms
+from fedfire.privacy.encoding import Encoding
+from fedfire.privacy.roster import Roster, RosterTerms, SchemeName
 from fedfire.progress import count, duration, log
 from fedfire.recipes.interface import Recipe
 from fedfire.runs.folder import RunFolder
 from fedfire.runs.report.record import RunRecord
-from fedfire.runs.report.wording import cautions, summary_of
+from fedfire.runs.report.wording import summary_of, warnings_of
 from fedfire.runs.settings import Settings
-from fedfire.simulation.parties import Dropout, LocalConsortium, link_to
+from fedfire.simulation.parties import Dropout, SimulatedParties, link_to
 from fedfire.storage.atomic import write_atomically
 from fedfire.storage.records import Record, store_record
 
@@ -40,7 +40,7 @@ class TrainResult(Record):
 
 
 def carry_on(folder: RunFolder, settings: Settings, recipe: Recipe, sites: Sites) -> TrainResult:
-    consortium, checkpoint = LocalConsortium(folder.parties), Checkpoint.load(folder.checkpoint)
+    consortium, checkpoint = SimulatedParties(folder.parties), Checkpoint.load(folder.checkpoint)
     terms = consortium.roster.terms
     record = RunRecord(
         terms=terms,
@@ -48,7 +48,7 @@ def carry_on(folder: RunFolder, settings: Settings, recipe: Recipe, sites: Sites
         history=checkpoint.history,
     )
     log.info(summary_of(record))
-    for caution in cautions(record):
+    for caution in warnings_of(record):
         log.warning(caution)
     if terms.scheme == "paillier":
         _estimate_paillier(consortium.roster, recipe, checkpoint.history)
@@ -65,7 +65,7 @@ def carry_on(folder: RunFolder, settings: Settings, recipe: Recipe, sites: Sites
         tests = {name: in_split(held, "test") for name, held in sites.items()}
         return scores_by_site(recipe.scoring(model), model.card, tests)
 
-    return finish(folder, settings, recipe, checkpoint, record, test, cautions(record))
+    return finish(folder, settings, recipe, checkpoint, record, test, warnings_of(record))
 
 
 def finish(
@@ -85,7 +85,7 @@ def finish(
     scores = test(model) if test else verdict.test
     found = {"history": history, "classes": model.card.classes, "test": scores}
     save_record(folder, record := record.model_copy(update=found))
-    for caution in cautions(record):
+    for caution in warnings_of(record):
         if caution not in warned:
             log.warning(caution)
     log.info(verdict.threshold_note)
@@ -104,7 +104,7 @@ def _coordinator(
     settings: Settings,
     recipe: Recipe,
     sites: Sites,
-    consortium: LocalConsortium,
+    consortium: SimulatedParties,
     checkpoint: Checkpoint,
 ) -> Coordinator:
     plan = recipe.plan
@@ -138,7 +138,7 @@ def _estimate_paillier(roster: Roster, recipe: Recipe, history: History) -> None
     from fedfire.privacy.schemes.paillier import encrypt_zero, encryptions
 
     rounds, sites = recipe.plan.rounds - len(history.rounds), history.sites_per_round
-    if total := rounds * sites * encryptions(roster, Layout(recipe.slots(), sites)):
+    if total := rounds * sites * encryptions(roster, Encoding(recipe.slots(), sites)):
         each_s = min(timeit.repeat(lambda: encrypt_zero(roster), number=1, repeat=5))
         log.info(
             "Scheme paillier makes %s, which takes at least %s on this machine.",
@@ -155,7 +155,11 @@ def _counts(pictures: Sequence[Picture]) -> dict[str, int]:
 
 
 def with_card(
-    model: Model, history: History, verdict: Verdict, terms: Terms, settings: Settings
+    model: Model,
+    history: History,
+    verdict: EvaluationResult,
+    terms: RosterTerms,
+    settings: Settings,
 ) -> Model:
     """The card holds nothing but public settings and what came out of protected sums."""
     training = {

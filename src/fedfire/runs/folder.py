@@ -13,14 +13,14 @@ from fedfire.federation.site import ledger
 from fedfire.model import model_file
 from fedfire.runs.settings import Settings
 from fedfire.storage.atomic import PARTIAL_SUFFIX
-from fedfire.storage.lock import LOCK, alone_in
-from fedfire.storage.records import Record, first_fault, store_record
+from fedfire.storage.lock import LOCK, lock_folder
+from fedfire.storage.records import Record, first_error, store_record
 
 _UNFINISHED, _FINISHED = ".replacement", ".replacement-finished"
 """A run that is to replace another is made in the first, which one rename turns into the second."""
 
 
-class Setup(Record):
+class RunSetup(Record):
     """How the run was started."""
 
     format: Literal["run"] = "run"
@@ -57,7 +57,7 @@ class RunFolder:
             raise RunError(f"{self.path} is a file. Give --out a folder.")
         created = not self.path.exists()
         self.path.mkdir(parents=True, exist_ok=True)
-        held = alone_in(self.path)
+        held = lock_folder(self.path)
         try:
             with held:
                 self._move_in()
@@ -69,7 +69,7 @@ class RunFolder:
                     if created:
                         self.path.rmdir()
 
-    def setup(self) -> Setup | None:
+    def setup(self) -> RunSetup | None:
         """None if there is no run here, and so nothing that a run would replace."""
         if not self.settings.exists():
             if taken := next((file for file in self._outputs if file.exists()), None):
@@ -78,11 +78,11 @@ class RunFolder:
                 )
             return None
         try:
-            return Setup.model_validate_json(self.settings.read_bytes())
+            return RunSetup.model_validate_json(self.settings.read_bytes())
         except ValidationError as error:
             raise RunError(
                 f"{self.settings} is damaged, or not from this version of fedfire"
-                f" ({first_fault(error)}). Choose another folder."
+                f" ({first_error(error)}). Choose another folder."
             ) from error
 
     @property
@@ -120,7 +120,7 @@ class RunFolder:
                 path.replace(self.path / path.name)
         shutil.rmtree(new.path)
 
-    def start(self, setup: Setup) -> None:
+    def start(self, setup: RunSetup) -> None:
         self.path.mkdir(exist_ok=True)
         self._clear_outputs()
         store_record(self.settings, setup)

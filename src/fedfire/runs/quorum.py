@@ -6,14 +6,14 @@ from fedfire.privacy.quorum import (
     MAX_SITES,
     default_colluders,
     default_quorum,
-    masking_fault,
+    masking_problem,
 )
-from fedfire.privacy.roster import Terms
+from fedfire.privacy.roster import RosterTerms
 from fedfire.progress import count, some
 from fedfire.runs.settings import Settings
 
 
-def choose_terms(settings: Settings, sites: int, idle: list[str]) -> tuple[Terms, int]:
+def choose_terms(settings: Settings, sites: int, idle: list[str]) -> tuple[RosterTerms, int]:
     """The terms, and the sites in a round. The `idle` sites have nothing new to train on."""
     training = sites - len(idle)
     asked = settings.sites_per_round if settings.recipe == "fedavg" else None
@@ -44,11 +44,11 @@ def choose_terms(settings: Settings, sites: int, idle: list[str]) -> tuple[Terms
             f"A sum that one site can make up hides nothing, so {scheme} is refused.{short}"
             " Use more sites in a round and a higher --quorum, or --scheme plain."
         )
-    if scheme == "masked" and (fault := masking_fault(cohort, quorum, colluders)):
+    if scheme == "masked" and (problem := masking_problem(cohort, quorum, colluders)):
         raise UsageError(
-            f"Unsafe: {fault}. Change --quorum or --colluders, or use --scheme threshold."
+            f"Unsafe: {problem}. Change --quorum or --colluders, or use --scheme threshold."
         )
-    terms = Terms(
+    terms = RosterTerms(
         scheme=scheme,
         quorum=quorum,
         colluders=colluders,

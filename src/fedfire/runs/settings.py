@@ -157,7 +157,7 @@ def _check(settings: Settings, given: set[str]) -> None:
         raise UsageError(
             f"{flag(only_fedavg[0])} belongs to --recipe fedavg. Add that, or leave it out."
         )
-    faults = {
+    problems = {
         "--epsilon needs --recipe solve. Under fedavg a picture sways every weight in every round,"
         " and noise that hid it would leave no model.": fedavg and s.epsilon,
         "--base adds to the sums of a solve, and fedavg has none. Use --recipe solve.": fedavg
@@ -176,6 +176,6 @@ def _check(settings: Settings, given: set[str]) -> None:
             s.insecure and not s.insecure_paper_parameters
         ),
     }
-    for message, present in faults.items():
+    for message, present in problems.items():
         if present:
             raise UsageError(message)

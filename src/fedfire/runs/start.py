@@ -8,7 +8,7 @@ from fedfire.data.pictures import Picture, in_split
 from fedfire.errors import DataError, ModelError
 from fedfire.model.backbones.dinov2 import DINOV2_SMALL, Dinov2
 from fedfire.model.backbones.weights import find_weights
-from fedfire.model.model_file import Backbone
+from fedfire.model.model_file import BackboneId
 from fedfire.recipes.interface import Recipe
 from fedfire.recipes.plan import PICTURE_BITS, FedavgPlan, Plan, SolvePlan
 from fedfire.recipes.solve.features import Features
@@ -41,13 +41,13 @@ def new_recipe(
     return recipe_of(settings, classes, max(len(in_split(p, "train")) for p in sites.values()))
 
 
-def recipe_of(settings: Settings, classes: tuple[Label, ...], most_trained: int) -> Recipe:
-    """No site may train on more than `most_trained` pictures."""
+def recipe_of(settings: Settings, classes: tuple[Label, ...], max_trained: int) -> Recipe:
+    """No site may train on more than `max_trained` pictures."""
     if settings.recipe == "solve":
         dinov2 = Dinov2(settings.backbone)
         plan = SolvePlan(
             classes=classes,
-            backbone=Backbone(name=DINOV2_SMALL.repository, sha256=dinov2.weights.sha256),
+            backbone=BackboneId(name=DINOV2_SMALL.repository, sha256=dinov2.weights.sha256),
             feature_id=dinov2.feature_id,
             epsilon=settings.epsilon,
         )
@@ -76,11 +76,11 @@ def recipe_of(settings: Settings, classes: tuple[Label, ...], most_trained: int)
     averaging = FedavgPlan(
         **settings.model_dump(include=same),
         classes=classes,
-        backbone=Backbone(name=settings.network, sha256=weights.sha256 if weights else None),
+        backbone=BackboneId(name=settings.network, sha256=weights.sha256 if weights else None),
         size_px=settings.size,
         final_lr=settings.final_lr or settings.lr / (1 if settings.schedule == "constant" else 10),
         decay_rounds=settings.decay_rounds or settings.rounds,
-        picture_bits=(most_trained - 1).bit_length(),
+        picture_bits=(max_trained - 1).bit_length(),
     )
     return Fedavg(
         averaging, weights.path if weights else None, settings.device, settings.threads or 1

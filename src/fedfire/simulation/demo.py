@@ -8,7 +8,7 @@ from typing import Any
 from fedfire.data.dataset import Dataset
 from fedfire.data.drawn_scenes import SITES, write_scenes
 from fedfire.data.labels import CLASSES, Split
-from fedfire.data.loading import load
+from fedfire.data.loading import load_and_warn
 from fedfire.data.pictures import Picture, in_split
 from fedfire.errors import RunError
 from fedfire.model import starter
@@ -56,7 +56,7 @@ def demo(data: Path | None, out: Path | None, **given: Any) -> Demo:
                 "No DATA was given: drawing scenes for %s into %s.", count(len(SITES), "site"), data
             )
             write_scenes(data, _SCENES_PER_CLASS[settings.recipe])
-        dataset = _sample(load([data], settings.class_map), _MOST[settings.recipe])
+        dataset = _sample(load_and_warn([data], settings.class_map), _MOST[settings.recipe])
         if len({picture.site for picture in dataset.pictures}) == 1 and not settings.sites:
             log.info("The data has one site, so the demo deals it out to %d.", len(SITES))
             settings = settings.model_copy(update={"sites": len(SITES)})

@@ -9,7 +9,7 @@ import numpy as np
 from fedfire.data.pictures import Picture
 from fedfire.errors import ModelError
 from fedfire.federation.link import LocalLink
-from fedfire.federation.site.data import Holdings
+from fedfire.federation.site.data import SiteData
 from fedfire.federation.site.journal import Journal
 from fedfire.federation.site.ledger import Ledger
 from fedfire.federation.site.policy import Policy
@@ -19,7 +19,7 @@ from fedfire.parallel import parallel_map
 from fedfire.privacy.keys import Keys
 from fedfire.privacy.messages import parse
 from fedfire.privacy.refusals import OutsidePolicy, Refusal
-from fedfire.privacy.roster import COORDINATOR, DEALER, Party, Roster, Terms
+from fedfire.privacy.roster import COORDINATOR, DEALER, Party, Roster, RosterTerms
 from fedfire.privacy.tickets import Dealer, Tickets, tickets_from_bytes, tickets_to_bytes
 from fedfire.privacy.wire import Buffer
 from fedfire.progress import track
@@ -45,15 +45,15 @@ class Dropout:
         return bool(rng.random() < self.chance)
 
 
-class LocalConsortium:
+class SimulatedParties:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self.roster = Roster(_read(folder / "roster.json"))
         self.coordinator = self._party(COORDINATOR)
-        self.spool_folder = _home(folder, COORDINATOR) / "spool"
+        self.spool_folder = _folder_of(folder, COORDINATOR) / "spool"
         self.tickets: Tickets = {}
         if self.roster.terms.scheme == "threshold":
-            self.tickets = tickets_from_bytes(_read(_home(folder, COORDINATOR) / "tickets"))
+            self.tickets = tickets_from_bytes(_read(_folder_of(folder, COORDINATOR) / "tickets"))
 
     def sites(
         self,
@@ -70,15 +70,15 @@ class LocalConsortium:
         return {
             name: Site(
                 self._party(index),
-                Holdings(pictures[name], policy, ledger),
-                Journal(_home(self._folder, index), self.roster.digest),
+                SiteData(pictures[name], policy, ledger),
+                Journal(_folder_of(self._folder, index), self.roster.digest),
                 recipe_for,
             )
             for index, name in self.roster.names.items()
         }
 
     def _party(self, index: int) -> Party:
-        file = _home(self._folder, index) / "keys"
+        file = _folder_of(self._folder, index) / "keys"
         try:
             return Party(self.roster, index, Keys.from_bytes(_read(file)))
         except Refusal as error:
@@ -94,8 +94,8 @@ def link_to(sites: Mapping[str, Site], dropout: Dropout | None = None) -> LocalL
     return LocalLink({name: line(site) for name, site in sites.items()})
 
 
-def found_consortium(
-    folder: Path, terms: Terms, names: Collection[str], rounds: int, paillier_bits: int = 2048
+def create_parties(
+    folder: Path, terms: RosterTerms, names: Collection[str], rounds: int, paillier_bits: int = 2048
 ) -> None:
     """Make every party's keys and the roster. A dealer deals `rounds`, and its keys are dropped."""
     shared = b""
@@ -116,15 +116,17 @@ def found_consortium(
     )
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     for index, own in keys.items():
-        _home(folder, index).mkdir(mode=0o700, exist_ok=True)
-        write_atomically(_home(folder, index) / "keys", own.to_bytes(), PRIVATE)
+        _folder_of(folder, index).mkdir(mode=0o700, exist_ok=True)
+        write_atomically(_folder_of(folder, index) / "keys", own.to_bytes(), PRIVATE)
     if dealer:
         tickets = Dealer(Party(roster, DEALER, dealer)).deal(rounds, track)
-        write_atomically(_home(folder, COORDINATOR) / "tickets", tickets_to_bytes(tickets), PRIVATE)
+        write_atomically(
+            _folder_of(folder, COORDINATOR) / "tickets", tickets_to_bytes(tickets), PRIVATE
+        )
     write_atomically(folder / "roster.json", roster.content)
 
 
-def _home(folder: Path, index: int) -> Path:
+def _folder_of(folder: Path, index: int) -> Path:
     """By number, since a site's name comes from the data and could be any text."""
     return folder / ("coordinator" if index == COORDINATOR else f"site-{index}")
 

@@ -11,16 +11,16 @@ from fedfire.data.pictures import Picture, by_site, distinct, in_split
 from fedfire.errors import DataError
 from fedfire.federation.checkpoint import Checkpoint, History
 from fedfire.federation.site.policy import Policy
-from fedfire.privacy.encoding import Layout
-from fedfire.privacy.roster import Terms
+from fedfire.privacy.encoding import Encoding
+from fedfire.privacy.roster import RosterTerms
 from fedfire.progress import count, log, some
 from fedfire.recipes.interface import Recipe
-from fedfire.runs.base import Base
+from fedfire.runs.base import BaseSums
 from fedfire.runs.folder import RunFolder
 from fedfire.runs.quorum import choose_terms
 from fedfire.runs.settings import Settings
 from fedfire.runs.start import check_backbone, classes_in, new_recipe
-from fedfire.simulation.parties import found_consortium
+from fedfire.simulation.parties import create_parties
 from fedfire.storage.atomic import PRIVATE, write_atomically
 
 _SCARCE = 200
@@ -35,21 +35,21 @@ def sites_of(pictures: Sequence[Picture], settings: Settings) -> dict[str, list[
 
 
 @dataclass(frozen=True)
-class Founding:
+class SimulationSetup:
     """Everything about a new run that can be checked before a key is made."""
 
     settings: Settings
-    base: Base | None
+    base: BaseSums | None
     pictures: Sequence[Picture]
     fresh: Mapping[str, Sequence[Picture]]
     """Each site's training pictures that are in no sum yet."""
-    terms: Terms
+    terms: RosterTerms
     sites_per_round: int
     recipe: Recipe
 
     @classmethod
     def check(cls, settings: Settings, pictures: Sequence[Picture]) -> Self:
-        base = Base.open(settings.base) if settings.base else None
+        base = BaseSums.open(settings.base) if settings.base else None
         classes = classes_in(pictures, base.plan.classes if base else ())
         sites = sites_of(pictures, settings)
         summed = base.summed(pictures) if base else {}
@@ -75,7 +75,7 @@ class Founding:
         if terms.scheme == "paillier":
             from fedfire.privacy.schemes.paillier import check_size
 
-            check_size(Layout(recipe.slots(), len(sites)))
+            check_size(Encoding(recipe.slots(), len(sites)))
         return cls(settings, base, pictures, fresh, terms, sites_per_round, recipe)
 
     def found(self, folder: RunFolder) -> None:
@@ -83,7 +83,7 @@ class Founding:
         self._warn_of_copies()
         self._warn_of_floors()
         self._suggest_starter()
-        found_consortium(
+        create_parties(
             folder.parties,
             self.terms,
             self.fresh.keys(),

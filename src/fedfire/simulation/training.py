@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from fedfire.data.dataset import Dataset, fingerprint
-from fedfire.data.loading import Data, PathArgument, as_paths, load, without
+from fedfire.data.loading import Data, PathArgument, as_paths, load_and_warn, without_skipped
 from fedfire.data.pictures import Picture
 from fedfire.errors import FedfireError, RunError, UsageError
 from fedfire.federation.checkpoint import Checkpoint
@@ -13,10 +13,10 @@ from fedfire.parallel import cores
 from fedfire.progress import log
 from fedfire.recipes.interface import Recipe
 from fedfire.runs.execution import TrainResult, carry_on
-from fedfire.runs.folder import RunFolder, Setup
+from fedfire.runs.folder import RunFolder, RunSetup
 from fedfire.runs.settings import Settings, for_resuming, read_config, resolve
 from fedfire.runs.start import check_backbone, new_recipe
-from fedfire.simulation.setup import Founding, sites_of
+from fedfire.simulation.setup import SimulationSetup, sites_of
 
 Read = Callable[[Sequence[Path], str | None], Dataset]
 Wrap = Callable[[Recipe], Recipe]
@@ -47,8 +47,10 @@ def train(
         if setup and resume:
             sources = as_paths(data)
             if begun := folder.replacement.setup():
-                return _replace(folder, lambda new: _resume(new, begun, sources, given, load))
-            return _resume(folder, setup, sources, given, load)
+                return _replace(
+                    folder, lambda new: _resume(new, begun, sources, given, load_and_warn)
+                )
+            return _resume(folder, setup, sources, given, load_and_warn)
         if setup and not overwrite:
             raise RunError(
                 f"{folder.path} holds a run already. Add --resume to go on with it or --overwrite"
@@ -56,7 +58,7 @@ def train(
             )
         if resume and not data:
             raise RunError(f"There is no run to resume in {folder.path}. Check --out.")
-        return begin(folder, as_paths(data), resolve(given), load)
+        return begin(folder, as_paths(data), resolve(given), load_and_warn)
 
 
 def train_on(
@@ -84,29 +86,31 @@ def begin(
         raise UsageError("--base and --out are one folder. Give the new run a folder of its own.")
     settings = settings.model_copy(update={"threads": settings.threads or cores()})
     pictures = read(sources, settings.class_map).pictures
-    founding = Founding.check(settings, pictures)
+    simulation = SimulationSetup.check(settings, pictures)
     data = tuple(source.resolve() for source in sources)
-    setup = Setup(data=data, data_fingerprint=fingerprint(pictures), settings=settings)
+    setup = RunSetup(data=data, data_fingerprint=fingerprint(pictures), settings=settings)
     folder.drop_replacement()
     if folder.has_results:
-        return _replace(folder, lambda new: _run(new, setup, founding, wrap))
-    return _run(folder, setup, founding, wrap)
+        return _replace(folder, lambda new: _run(new, setup, simulation, wrap))
+    return _run(folder, setup, simulation, wrap)
 
 
-def _run(folder: RunFolder, setup: Setup, founding: Founding, wrap: Wrap) -> TrainResult:
+def _run(
+    folder: RunFolder, setup: RunSetup, simulation: SimulationSetup, wrap: Wrap
+) -> TrainResult:
     """The settings are stored before the slow part, so that --resume finds them after a kill."""
-    settings, pictures = setup.settings, founding.pictures
+    settings, pictures = setup.settings, simulation.pictures
     folder.start(setup)
     try:
-        founding.recipe.self_check()
-        readable = _readable(founding.recipe, pictures, settings)
+        simulation.recipe.self_check()
+        readable = _readable(simulation.recipe, pictures, settings)
         if len(readable) < len(pictures):
-            founding = Founding.check(settings, readable)
-        founding.found(folder)
+            simulation = SimulationSetup.check(settings, readable)
+        simulation.found(folder)
     except FedfireError:
         folder.abandon()
         raise
-    return carry_on(folder, settings, wrap(founding.recipe), sites_of(readable, settings))
+    return carry_on(folder, settings, wrap(simulation.recipe), sites_of(readable, settings))
 
 
 def _replace(folder: RunFolder, run: Callable[[RunFolder], TrainResult]) -> TrainResult:
@@ -130,12 +134,12 @@ def _replace(folder: RunFolder, run: Callable[[RunFolder], TrainResult]) -> Trai
 def _readable(recipe: Recipe, pictures: Sequence[Picture], settings: Settings) -> list[Picture]:
     """They are prepared as they will be dealt out, since a mosaic is of one site's pictures."""
     dealt = [picture for held in sites_of(pictures, settings).values() for picture in held]
-    return without(pictures, recipe.prepare(dealt))
+    return without_skipped(pictures, recipe.prepare(dealt))
 
 
 def _resume(
     folder: RunFolder,
-    setup: Setup,
+    setup: RunSetup,
     sources: Sequence[Path],
     given: Mapping[str, Any],
     read: Read,

@@ -10,7 +10,7 @@ from fedfire.errors import RunError
 LOCK = ".lock"
 
 
-def alone_in(folder: Path, standing_for: Path | None = None) -> AbstractContextManager[object]:
+def lock_folder(folder: Path, standing_for: Path | None = None) -> AbstractContextManager[object]:
     """Takes the lock at once. Leaving the context, on any thread, gives it back."""
     try:
         return FileLock(folder / LOCK, timeout=0, thread_local=False).acquire()

@@ -21,11 +21,11 @@ class Record(BaseModel):
 R = TypeVar("R", bound=Record)
 
 
-def first_fault(error: ValidationError) -> str:
+def first_error(error: ValidationError) -> str:
     """One line on the first thing that was wrong."""
-    fault = error.errors()[0]
-    where = ".".join(str(part) for part in fault["loc"])
-    return f"{where}: {fault['msg']}" if where else fault["msg"]
+    problem = error.errors()[0]
+    where = ".".join(str(part) for part in problem["loc"])
+    return f"{where}: {problem['msg']}" if where else problem["msg"]
 
 
 def did_you_mean(name: str, known: Iterable[str], otherwise: str) -> str:
@@ -35,10 +35,10 @@ def did_you_mean(name: str, known: Iterable[str], otherwise: str) -> str:
 
 def what_is_wanted(error: ValidationError) -> tuple[str, str]:
     """The first setting that is wrong, and why. The value is left out, since it may be a secret."""
-    fault = error.errors()[0]
-    wanted = re.sub("^(Value error, |Input |Value |String )", "", fault["msg"])
-    wanted = "it is missing" if fault["type"] == "missing" else wanted
-    return str(fault["loc"][0]), f"it {wanted}" if wanted.startswith("should") else wanted
+    problem = error.errors()[0]
+    wanted = re.sub("^(Value error, |Input |Value |String )", "", problem["msg"])
+    wanted = "it is missing" if problem["type"] == "missing" else wanted
+    return str(problem["loc"][0]), f"it {wanted}" if wanted.startswith("should") else wanted
 
 
 def load_record(form: type[R], file: Path, advice: str) -> R:
@@ -46,7 +46,7 @@ def load_record(form: type[R], file: Path, advice: str) -> R:
         return form.model_validate_json(file.read_bytes())
     except ValidationError as error:
         raise ModelError(
-            f"{file} is damaged, or from a later fedfire ({first_fault(error)}). {advice}"
+            f"{file} is damaged, or from a later fedfire ({first_error(error)}). {advice}"
         ) from error
 
 

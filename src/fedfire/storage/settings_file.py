@@ -7,10 +7,10 @@ from typing import Any
 from fedfire.errors import UsageError
 
 
-def read_toml(file: Path, most_bytes: int) -> dict[str, Any]:
-    if not file.is_file() or file.stat().st_size > most_bytes:
+def read_toml(file: Path, max_bytes: int) -> dict[str, Any]:
+    if not file.is_file() or file.stat().st_size > max_bytes:
         raise UsageError(
-            f"Settings are a TOML file of at most {most_bytes >> 10} KiB, and {file} is none."
+            f"Settings are a TOML file of at most {max_bytes >> 10} KiB, and {file} is none."
         )
     try:
         return tomllib.loads(file.read_text(encoding="utf-8-sig"))

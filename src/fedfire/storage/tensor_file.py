@@ -16,12 +16,12 @@ from safetensors.numpy import load, save
 
 from fedfire.errors import ModelError
 from fedfire.storage.atomic import write_atomically
-from fedfire.storage.records import Record, first_fault
+from fedfire.storage.records import Record, first_error
 
 Arrays = Mapping[str, NDArray[Any]]
 R = TypeVar("R", bound=Record)
 
-MOST_HEADER_BYTES = 2**22
+MAX_HEADER_BYTES = 2**22
 """Parsed, JSON can take thirty times its size."""
 
 # safetensors writes metadata keys in random order. With one key, equal content gives equal bytes.
@@ -36,7 +36,7 @@ class TensorFormat(Generic[R]):
     record: type[R]
     advice: str
     """What to do when a file is damaged."""
-    most_header_bytes: int = MOST_HEADER_BYTES
+    max_header_bytes: int = MAX_HEADER_BYTES
     durable: bool = True
 
     def save(self, path: Path, record: R, arrays: Arrays, mode: int = 0o666) -> None:
@@ -61,14 +61,14 @@ class TensorFormat(Generic[R]):
             del header["format"], header["version"]
             return self.record.model_validate(header), arrays
         except (SafetensorError, ValueError, TypeError, LookupError, RecursionError) as error:
-            why = first_fault(error) if isinstance(error, ValidationError) else error
+            why = first_error(error) if isinstance(error, ValidationError) else error
             raise ModelError(f"{path} is damaged ({why}). {self.advice}") from error
 
     def _listing(self, file: BinaryIO) -> dict[str, Any]:
         """The JSON with which a safetensors file begins."""
         size = int.from_bytes(file.read(_LENGTH_BYTES), "little")
-        if size > self.most_header_bytes:
-            raise ValueError(f"its header is longer than {self.most_header_bytes >> 20} MiB")
+        if size > self.max_header_bytes:
+            raise ValueError(f"its header is longer than {self.max_header_bytes >> 20} MiB")
         return dict(json.loads(file.read(size)))
 
     def _header(self, path: Path, text: str) -> dict[str, Any]:

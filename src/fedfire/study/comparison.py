@@ -8,7 +8,7 @@ from typing import Literal, Self
 import numpy as np
 
 from fedfire.data.pictures import Picture
-from fedfire.evaluation.counts import Tally
+from fedfire.evaluation.counts import ScoreCounts
 from fedfire.evaluation.metrics import Scores, score
 from fedfire.model.prediction import Floats, sigmoid
 from fedfire.study.findings import Cell, Verdict, verdict
@@ -35,7 +35,7 @@ def best_threshold(pictures: Sequence[Picture], scores: Floats) -> tuple[float, 
 
 
 @dataclass(frozen=True)
-class Showing:
+class MethodScores:
     pictures: Sequence[Picture]
     margins: Floats
     """Seeds by pictures. A picture alarms at 0 and above."""
@@ -48,7 +48,7 @@ class Showing:
     def scores(self) -> list[Scores]:
         """For each seed. Every score is an edge of the tally, so the AUC is exact."""
         tallies = (
-            Tally.of(
+            ScoreCounts.of(
                 self.pictures,
                 np.column_stack([margins, np.zeros_like(margins)]),
                 ("fire", "neutral"),
@@ -56,7 +56,7 @@ class Showing:
             )
             for margins in self.margins
         )
-        return [score(tally, 0.5) for tally in tallies]
+        return [score(counts, 0.5) for counts in tallies]
 
     def percent(self, rate: str) -> float:
         return round(100 * float(np.mean([getattr(each, rate) for each in self.scores])), 1)
@@ -79,7 +79,7 @@ class Showing:
 
 
 @dataclass(frozen=True)
-class Lead:
+class Difference:
     """Points by which one method is better than another, with a 95% interval."""
 
     points: float
@@ -89,7 +89,7 @@ class Lead:
     """The other method does no better than always saying the same, so it is no yardstick."""
 
     @classmethod
-    def of(cls, one: Showing, other: Showing, rate: Rate = "acc") -> Self:
+    def of(cls, one: MethodScores, other: MethodScores, rate: Rate = "acc") -> Self:
         """Whole groups are resampled, the same for both methods, and so are the seeds."""
         if rate != "acc":
             one, other = (

@@ -19,7 +19,7 @@ from fedfire.errors import RunError
 from fedfire.evaluation.scoring import open_scoring
 from fedfire.federation.checkpoint import Checkpoint, RoundRecord
 from fedfire.model.backbones.dinov2 import DINOV2_SMALL
-from fedfire.model.backbones.weights import Weights, find_weights
+from fedfire.model.backbones.weights import WeightsFile, find_weights
 from fedfire.model.model_file import Model
 from fedfire.model.prediction import Floats
 from fedfire.progress import log
@@ -27,28 +27,28 @@ from fedfire.recipes.interface import Recipe
 from fedfire.runs.folder import RunFolder
 from fedfire.simulation.training import train_on
 from fedfire.storage.records import R, Record, load_record, store_record
-from fedfire.study.comparison import Showing
+from fedfire.study.comparison import MethodScores
 from fedfire.study.scales import Scale
-from fedfire.study.timing import Cost, Metered, costs_in
-from fedfire.watch.clip_evaluation import Clip
+from fedfire.study.timing import RoundCost, TimedRecipe, costs_in
+from fedfire.watch.clip_evaluation import LabelledClip
 
 
 class Trial(Record):
     """What is kept of one run."""
 
     rounds: tuple[RoundRecord, ...]
-    costs: list[Cost]
+    costs: list[RoundCost]
     margins: list[float] | None = None
     """How far fire or smoke leads neutral in each test picture; None if there is no model."""
     tensors_sha256: str | None = None
 
 
 @dataclass(frozen=True)
-class Lab:
+class Study:
     folder: Path
     scale: Scale
     everything: Sequence[Picture]
-    clips: Sequence[Clip]
+    clips: Sequence[LabelledClip]
     seeds: range
     device: str
     backbone: Path | None
@@ -56,12 +56,12 @@ class Lab:
 
     @cached_property
     def pictures(self) -> list[Picture]:
-        return thinned(self.everything, self.scale.most)
+        return subsample(self.everything, self.scale.most)
 
     @cached_property
     def few(self) -> list[Picture]:
         """The training and validation pictures of the parts that train many times over."""
-        return [p for p in thinned(self.pictures, self.scale.most_for_curves) if p.split != "test"]
+        return [p for p in subsample(self.pictures, self.scale.max_for_curves) if p.split != "test"]
 
     @cached_property
     def test(self) -> list[Picture]:
@@ -84,7 +84,7 @@ class Lab:
         """The product's default, with the paper's keys, which are quicker to make."""
         return {"recipe": "solve", "rsa_bits": 1024, "insecure_paper_parameters": True} | changes
 
-    def weights(self, given: dict[str, Any]) -> Weights | None:
+    def weights(self, given: dict[str, Any]) -> WeightsFile | None:
         """The published weights that a run with these settings starts from."""
         if given["recipe"] == "solve":
             return find_weights(DINOV2_SMALL, self.backbone)
@@ -135,7 +135,9 @@ class Lab:
         self, pictures: Sequence[Picture], folder: RunFolder, given: dict[str, Any]
     ) -> tuple[RoundRecord, ...]:
         def metered(recipe: Recipe) -> Recipe:
-            return cast(Recipe, Metered(recipe, folder.path.with_name("costs.json"), self.device))
+            return cast(
+                Recipe, TimedRecipe(recipe, folder.path.with_name("costs.json"), self.device)
+            )
 
         here: dict[str, Any] = {"backbone": self.backbone}
         if given["recipe"] == "fedavg":
@@ -150,10 +152,10 @@ class Lab:
         leads: Floats = logits[:, :-1].max(axis=1) - logits[:, -1]
         return leads
 
-    def showing(self, trials: Sequence[Trial]) -> Showing:
+    def method_scores(self, trials: Sequence[Trial]) -> MethodScores:
         """At the likeliest class, of those in which a round succeeded."""
         trained = [trial for trial in trials if any(record.ok for record in trial.rounds)]
-        return Showing(self.test, np.array([trial.margins for trial in trained]))
+        return MethodScores(self.test, np.array([trial.margins for trial in trained]))
 
     def place_for(self, inputs: object) -> Path:
         return self.folder / hashlib.sha256(ascii(inputs).encode()).hexdigest()[:16]
@@ -170,7 +172,7 @@ class Lab:
         return load_record(form, file, "Delete it, and run the study again.")
 
 
-def thinned(pictures: Sequence[Picture], most: Mapping[str, int]) -> list[Picture]:
+def subsample(pictures: Sequence[Picture], most: Mapping[str, int]) -> list[Picture]:
     """Evenly through each split in order of class and then of hash, so the classes keep their
     shares and no choice of ours picks the pictures."""
     kept = []

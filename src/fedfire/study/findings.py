@@ -18,7 +18,7 @@ class Table(Record):
     """A long table is left to its file."""
 
 
-class Line(Record):
+class Series(Record):
     label: str
     points: list[tuple[float, float]]
     spans: list[tuple[float, float]] | None = None
@@ -29,7 +29,7 @@ class Chart(Record):
     title: str
     x_label: str
     y_label: str
-    lines: list[Line]
+    lines: list[Series]
     log_x: bool = False
     log_y: bool = False
 

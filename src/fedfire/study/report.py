@@ -97,7 +97,7 @@ def _changes(scale: Scale) -> list[str]:
     own, papers = (
         {
             "the most pictures used": each.most or "all",
-            "the most for curves": each.most_for_curves or each.most or "all",
+            "the most for curves": each.max_for_curves or each.most or "all",
             **{name.replace("_", " "): value for name, value in each.settings.items()},
             "figure 7": f"{each.short_rounds} rounds of {each.short_epochs} epochs",
             "table 4's fedavg": each.table_4 or "as the others",

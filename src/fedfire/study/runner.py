@@ -9,22 +9,22 @@ from typing import Literal
 from fedfire.data.dataset import fingerprint
 from fedfire.data.decoding import unreadable
 from fedfire.data.labels import SPLITS
-from fedfire.data.loading import load, without
+from fedfire.data.loading import load_and_warn, without_skipped
 from fedfire.errors import DataError, RunError, UsageError, needs_extra
 from fedfire.progress import log
-from fedfire.storage.lock import alone_in
+from fedfire.storage.lock import lock_folder
 from fedfire.storage.records import Record, did_you_mean, load_record, store_record
-from fedfire.study.context import Lab
+from fedfire.study.context import Study
 from fedfire.study.findings import Findings
 from fedfire.study.report import write_report
 from fedfire.study.scales import SCALES
-from fedfire.watch.clip_evaluation import Clip, clips_in, lists_clips
+from fedfire.watch.clip_evaluation import LabelledClip, clips_in, lists_clips
 
 PARTS = ("data", "convergence", "sites", "overhead", "rivals", "dropouts")
 _CLIPS = "videos.csv"
 
 
-class Setup(Record):
+class StudySetup(Record):
     format: Literal["study"] = "study"
     version: Literal[1] = 1
     scale: str
@@ -33,7 +33,7 @@ class Setup(Record):
 
 
 @dataclass(frozen=True)
-class Request:
+class StudyRequest:
     data: Sequence[Path]
     out: Path
     parts: Sequence[str] = ()
@@ -46,12 +46,14 @@ class Request:
     network_weights: Path | None = None
 
 
-def conduct(request: Request) -> tuple[Path, dict[str, Findings]]:
+def run_study(request: StudyRequest) -> tuple[Path, dict[str, Findings]]:
     """Returns the report, and the findings of every part that is done in the folder."""
     out, parts = request.out, [_choice(p, PARTS, "part") for p in request.parts] or list(PARTS)
     setup_file, work = out / "study.json", out / "work"
     before = (
-        load_record(Setup, setup_file, "Choose another --out.") if setup_file.exists() else None
+        load_record(StudySetup, setup_file, "Choose another --out.")
+        if setup_file.exists()
+        else None
     )
     if not before and out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise RunError(f"{out} holds something that is no study. Give --out a new or empty folder.")
@@ -61,20 +63,22 @@ def conduct(request: Request) -> tuple[Path, dict[str, Findings]]:
         modules = {part: import_module(f"fedfire.study.parts.{part}") for part in parts}
         if "overhead" in parts:
             import_module("phe")
-    lab = _open_lab(request, scale, work / "kept")
-    setup = Setup(scale=scale, data_fingerprint=fingerprint(lab.everything), device=lab.device)
+    study = _open_study(request, scale, work / "kept")
+    setup = StudySetup(
+        scale=scale, data_fingerprint=fingerprint(study.everything), device=study.device
+    )
     if before and before != setup:
         other = "other pictures or labels"
-        if (before.scale, before.device) != (scale, lab.device):
+        if (before.scale, before.device) != (scale, study.device):
             other = f"--scale {before.scale} and --device {before.device}"
         raise RunError(f"The study in {out} was begun with {other}. Choose another --out.")
     out.mkdir(parents=True, exist_ok=True)
     store_record(setup_file, setup)
     for part, module in modules.items():
         (work / part).mkdir(parents=True, exist_ok=True)
-        with alone_in(work / part):  # Different parts may run side by side.
+        with lock_folder(work / part):  # Different parts may run side by side.
             log.info("Part %s, at the %s scale.", part, scale)
-            found: Findings = module.run(lab)
+            found: Findings = module.run(study)
             store_record(
                 work / part / "findings.json", found.model_copy(update={"seeds": request.seeds})
             )
@@ -83,9 +87,9 @@ def conduct(request: Request) -> tuple[Path, dict[str, Findings]]:
             for name in PARTS
             if (file := work / name / "findings.json").exists()
         }
-        report = write_report(out, lab.scale, done, [name for name in PARTS if name not in done])
-    if lab.scale.caution:
-        log.warning("%s", lab.scale.caution)
+        report = write_report(out, study.scale, done, [name for name in PARTS if name not in done])
+    if study.scale.caution:
+        log.warning("%s", study.scale.caution)
     return report, done
 
 
@@ -96,20 +100,20 @@ def _choice(word: str, known: Sequence[str], what: str) -> str:
     return chosen
 
 
-def _open_lab(request: Request, scale: str, folder: Path) -> Lab:
+def _open_study(request: StudyRequest, scale: str, folder: Path) -> Study:
     from fedfire.recipes.fedavg.timm_network import pick_device
 
     device = pick_device(_choice(request.device, ("auto", "cpu", "cuda"), "device")).type
     clips = _clips(request)
     if not SCALES[scale].all_clips:
         clips = list({clip.onset_s is None: clip for clip in clips}.values())
-    read = load(request.data, request.class_map).pictures
+    read = load_and_warn(request.data, request.class_map).pictures
     # The box of a marked false alarm is nothing for a rival to find.
     pictures = [replace(p, boxes=()) if p.label == "neutral" else p for p in read]
-    lab = Lab(
+    study = Study(
         folder,
         SCALES[scale],
-        without(pictures, unreadable(pictures)),
+        without_skipped(pictures, unreadable(pictures)),
         clips,
         range(request.seeds),
         device,
@@ -117,17 +121,19 @@ def _open_lab(request: Request, scale: str, folder: Path) -> Lab:
         request.network_weights,
     )
     for split in SPLITS:
-        if len({p.label == "neutral" for p in lab.pictures if p.split == split}) < 2:
+        if len({p.label == "neutral" for p in study.pictures if p.split == split}) < 2:
             raise DataError(
                 f"The {split} split needs both neutral pictures and fire or smoke. Add some;"
                 " fedfire inspect shows the counts."
             )
-    if (trained := sum(p.split == "train" for p in lab.few)) < (least := 4 * lab.fedavg()["sites"]):
+    if (trained := sum(p.split == "train" for p in study.few)) < (
+        least := 4 * study.fedavg()["sites"]
+    ):
         raise DataError(f"The {scale} scale needs {least} training pictures, not {trained}.")
-    return lab
+    return study
 
 
-def _clips(request: Request) -> list[Clip]:
+def _clips(request: StudyRequest) -> list[LabelledClip]:
     first = request.data[0]
     beside = (first.parent if first.is_file() else first) / _CLIPS
     if request.clips and not lists_clips(request.clips):

@@ -21,7 +21,7 @@ class Scale:
     name: str
     most: dict[str, int]
     """Pictures of each split that the study uses at all. A split that is not named is whole."""
-    most_for_curves: dict[str, int]
+    max_for_curves: dict[str, int]
     """The same, for the parts that train many times over."""
     system: dict[str, Any]
     """Where the settings of `fedfire train --preset paper` are scaled down."""
@@ -52,7 +52,7 @@ class Scale:
 _PAPER = Scale(
     name="paper",
     most={},
-    most_for_curves={},
+    max_for_curves={},
     system={"size": 224},
     fewer_per_round=3,
     federations=(1, 2, 4, 6, 8, 10),
@@ -77,7 +77,7 @@ _CPU = replace(
     _PAPER,
     name="cpu",
     most={"train": 6000, "val": 1000, "test": 1000},
-    most_for_curves={"train": 1000, "val": 300},
+    max_for_curves={"train": 1000, "val": 300},
     # A site takes 12 steps a round here and 357 in the paper, so each must go further.
     system={"size": 64, "lr": 0.01},
     federations=(1, 3, 10),
@@ -99,7 +99,7 @@ _CPU = replace(
 _SMOKE = Scale(
     name="smoke",
     most={"train": 24, "val": 9, "test": 9},
-    most_for_curves={},
+    max_for_curves={},
     system={
         "network": "test_resnet",
         "pretrained": False,

@@ -4,12 +4,12 @@ import time
 from pathlib import Path
 from typing import Any
 
-from fedfire.recipes.interface import Recipe, Sum, Update, Work
+from fedfire.recipes.interface import Aggregate, LocalWork, Recipe, ServerUpdate
 from fedfire.storage.records import Record, load_record, store_record
 from fedfire.storage.tensor_file import Arrays
 
 
-class Cost(Record):
+class RoundCost(Record):
     """Of a round that succeeded."""
 
     sites_s: list[float]
@@ -18,15 +18,15 @@ class Cost(Record):
     """All else, from making the task to the new model."""
 
 
-class Costs(Record):
-    rounds: dict[int, Cost]
+class RoundCosts(Record):
+    rounds: dict[int, RoundCost]
 
 
-def costs_in(file: Path) -> dict[int, Cost]:
-    return load_record(Costs, file, "Delete it.").rounds if file.exists() else {}
+def costs_in(file: Path) -> dict[int, RoundCost]:
+    return load_record(RoundCosts, file, "Delete it.").rounds if file.exists() else {}
 
 
-class Metered:
+class TimedRecipe:
     """Stands in for a recipe. A round begins with `broadcast` and ends with `update`.
 
     On a CPU it counts the main thread's time, which is what would pass on an idle machine however
@@ -46,17 +46,17 @@ class Metered:
         self._began_s, self._sites_s = self._clock(), []
         return self._recipe.broadcast(state)
 
-    def contribute(self, work: Work) -> Arrays:
+    def contribute(self, work: LocalWork) -> Arrays:
         began_s = self._clock()
         arrays = self._recipe.contribute(work)
         self._step = work.step
         self._sites_s.append(self._clock() - began_s)
         return arrays
 
-    def update(self, state: Arrays, total: Sum) -> Update:
+    def update(self, state: Arrays, total: Aggregate) -> ServerUpdate:
         update = self._recipe.update(state, total)
         rest_s = self._clock() - self._began_s - sum(self._sites_s)
-        cost = Cost(sites_s=self._sites_s, rest_s=rest_s)
+        cost = RoundCost(sites_s=self._sites_s, rest_s=rest_s)
         if self._sites_s:  # A resumed round may have all its uploads already.
-            store_record(self._file, Costs(rounds=costs_in(self._file) | {self._step: cost}))
+            store_record(self._file, RoundCosts(rounds=costs_in(self._file) | {self._step: cost}))
         return update

@@ -11,25 +11,27 @@ from PIL import Image, ImageDraw
 from fedfire.data.video import upright
 from fedfire.model.annotation import annotate
 from fedfire.model.prediction import logit, sigmoid
-from fedfire.model.predictor import Detection
-from fedfire.watch.capture.clip_buffer import Timed, fitted, write_mp4
-from fedfire.watch.config.masks import Mask
-from fedfire.watch.config.settings import Camera
+from fedfire.model.predictor import DetectionResult
+from fedfire.watch.capture.clip_buffer import TimedFrame, fitted, write_mp4
+from fedfire.watch.config.masks import CameraMask
+from fedfire.watch.config.settings import CameraConfig
 from fedfire.watch.pipeline.alarm_rule import boxes_of
-from fedfire.watch.replay import Replayed, frames_of
+from fedfire.watch.replay import ReplayResult, frames_of
 
 _LONG_SIDE_PX = 1280
 _TIMELINE_PX = 64
 
 
-def write_annotated(target: Path, camera: Camera, replayed: Replayed, threshold: float) -> None:
+def write_annotated(
+    target: Path, camera: CameraConfig, replayed: ReplayResult, threshold: float
+) -> None:
     level = float(sigmoid(np.array(logit(threshold) - (camera.sensitivity or 0))))
     with target.open("wb") as file:
         write_mp4(file, _drawn(camera, replayed, level))
 
 
-def _drawn(camera: Camera, replayed: Replayed, threshold: float) -> Iterator[Timed]:
-    times, mask = [seen.time_s for seen, _ in replayed.looks], Mask(camera.masks)
+def _drawn(camera: CameraConfig, replayed: ReplayResult, threshold: float) -> Iterator[TimedFrame]:
+    times, mask = [seen.time_s for seen, _ in replayed.looks], CameraMask(camera.masks)
     canvas = timeline = None
     for time_s, frame in frames_of(Path(camera.source.target), camera.fps):
         image = upright(frame)
@@ -38,7 +40,7 @@ def _drawn(camera: Camera, replayed: Replayed, threshold: float) -> Iterator[Tim
             canvas = Image.new("RGB", (width, height + _TIMELINE_PX))
             timeline = _timeline(width, replayed, threshold)
         seen, state = replayed.looks[max(0, bisect_right(times, time_s) - 1)]
-        found = Detection(
+        found = DetectionResult(
             state.label or "neutral", bool(state.label), seen.score, boxes_of(state, seen.score)
         )
         image = image.resize((width, height))
@@ -49,7 +51,7 @@ def _drawn(camera: Camera, replayed: Replayed, threshold: float) -> Iterator[Tim
         yield time_s, VideoFrame.from_ndarray(np.asarray(canvas), format="rgb24")
 
 
-def _timeline(width: int, replayed: Replayed, threshold: float) -> Image.Image:
+def _timeline(width: int, replayed: ReplayResult, threshold: float) -> Image.Image:
     image = Image.new("RGB", (width, _TIMELINE_PX), (25, 25, 25))
     pen, length_s = ImageDraw.Draw(image), replayed.length_s or 1
 

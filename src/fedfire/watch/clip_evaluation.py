@@ -10,20 +10,20 @@ from fedfire.data.labels import Label
 from fedfire.data.layouts.documents import number
 from fedfire.data.layouts.manifest import COLUMNS
 from fedfire.data.layouts.tables import read_table
-from fedfire.data.layouts.written_paths import Paths
+from fedfire.data.layouts.written_paths import PathResolver
 from fedfire.errors import DataError
-from fedfire.model.predictor import Scanner
+from fedfire.model.predictor import Predictor
 from fedfire.progress import log, track
 from fedfire.storage.records import Record
 
 
-class Clip(Record):
+class LabelledClip(Record):
     path: str
     label: Label
     onset_s: float | None
 
 
-class ClipScore(Clip):
+class ClipScore(LabelledClip):
     seconds: float
     alarms_s: tuple[float, ...]
     """When each alarm began."""
@@ -74,11 +74,11 @@ def lists_clips(data: Path) -> bool:
 
 
 def evaluate_clips(
-    manifest: Path, scanner: Scanner, class_map: str | None, fps: float | None = None
+    manifest: Path, predictor: Predictor, class_map: str | None, fps: float | None = None
 ) -> ClipScores:
     listed = clips_in(manifest, class_map)
     watched = track(listed, "Watching", len(listed))
-    scores = summed_up([watch_clip(clip, scanner, fps) for clip in watched])
+    scores = summed_up([watch_clip(clip, predictor, fps) for clip in watched])
     if scores.quiet_hours < 24:
         quiet_s = 3600 * scores.quiet_hours
         log.warning("%.0f s of quiet footage cannot tell the false alarms of a day.", quiet_s)
@@ -114,8 +114,8 @@ def _rows(manifest: Path) -> Iterator[tuple[int, dict[str, str]]]:
     return table.rows(table.columns(wanted))
 
 
-def clips_in(manifest: Path, class_map: str | None) -> list[Clip]:
-    paths, sense, clips = Paths(manifest), ClassMap(class_map), []
+def clips_in(manifest: Path, class_map: str | None) -> list[LabelledClip]:
+    paths, sense, clips = PathResolver(manifest), ClassMap(class_map), []
     for line, cells in _rows(manifest):
         where, label = f"{manifest}, line {line}", sense(cells["label"])
         if label is None or not cells["path"]:
@@ -124,7 +124,7 @@ def clips_in(manifest: Path, class_map: str | None) -> list[Clip]:
             raise DataError(f"{where}: there is no file at {path}. Check the path.")
         if label != "skip":
             onset_s = None if label == "neutral" else _onset(where, cells.get("onset_s"))
-            clips.append(Clip(path=str(path), label=label, onset_s=onset_s))
+            clips.append(LabelledClip(path=str(path), label=label, onset_s=onset_s))
     return clips
 
 
@@ -135,17 +135,19 @@ def _onset(where: str, text: str | None) -> float:
         raise DataError(f"{where}: the onset {text!r} is no number of seconds.") from error
 
 
-def watch_clip(clip: Clip, scanner: Scanner, fps: float | None = None) -> ClipScore:
-    from fedfire.watch.config.settings import Camera, checked
-    from fedfire.watch.config.source import Source
-    from fedfire.watch.pipeline.camera_pipeline import Report
+def watch_clip(clip: LabelledClip, predictor: Predictor, fps: float | None = None) -> ClipScore:
+    from fedfire.watch.config.settings import CameraConfig, checked
+    from fedfire.watch.config.source import CameraSource
+    from fedfire.watch.pipeline.camera_pipeline import PendingEvent
     from fedfire.watch.replay import replay
 
-    reports: list[Report] = []
-    source = Source("file", clip.path, clip.path, "clip")
-    camera = checked(Camera, {"name": "clip", "source": source, "fps": fps}, "The command line")
-    replayed = replay(camera, scanner, reports.append)
-    said = [report.happening for report in reports]
+    reports: list[PendingEvent] = []
+    source = CameraSource("file", clip.path, clip.path, "clip")
+    camera = checked(
+        CameraConfig, {"name": "clip", "source": source, "fps": fps}, "The command line"
+    )
+    replayed = replay(camera, predictor, reports.append)
+    said = [report.transition for report in reports]
     return ClipScore(
         **clip.model_dump(),
         seconds=replayed.length_s,

@@ -7,15 +7,15 @@ from datetime import timedelta
 
 from fedfire.errors import ModelError
 from fedfire.watch.events.event import utc_text
-from fedfire.watch.events.transition import Happening
-from fedfire.watch.pipeline.camera_pipeline import Report
-from fedfire.watch.status import Board
+from fedfire.watch.events.transition import Transition
+from fedfire.watch.pipeline.camera_pipeline import PendingEvent
+from fedfire.watch.status import StatusFiles
 
 DOWNTIME = "down"
 PAUSE_S = 10
 """A watch that stands still for longer was down."""
 
-Dispatch = Callable[[Report, float], None]
+Dispatch = Callable[[PendingEvent, float], None]
 
 
 def running_s() -> float:
@@ -30,13 +30,16 @@ class DowntimeLog:
         self._dispatch, self._clock = dispatch, clock
         self._began_s = self._ticked_s = clock()
 
-    def note_last_watch(self, board: Board) -> None:
+    def note_last_watch(self, status_files: StatusFiles) -> None:
         """Its last status says when it stopped. Call this before a new status is written."""
-        if not board.is_used:
+        if not status_files.is_used:
             return
-        since_s, how = board.status_file.stat().st_mtime, "it was killed, or the machine went off"
+        since_s, how = (
+            status_files.status_file.stat().st_mtime,
+            "it was killed, or the machine went off",
+        )
         with suppress(ModelError):  # A power cut can leave the file empty, but its time stays.
-            if status := board.status():
+            if status := status_files.status():
                 since_s, how = status.utc_s, how if status.running else "it was stopped"
         self._note(since_s, how)
 
@@ -53,5 +56,7 @@ class DowntimeLog:
         if since_s > until_s:
             period, since_s = "for an unknown time, as the clock has been set back", until_s
         reason = f"nothing was watched {period}, since {how}"
-        self._dispatch(Report(None, Happening("fault_start", DOWNTIME, time_s, reason)), since_s)
-        self._dispatch(Report(None, Happening("fault_end", DOWNTIME, time_s)), until_s)
+        self._dispatch(
+            PendingEvent(None, Transition("fault_start", DOWNTIME, time_s, reason)), since_s
+        )
+        self._dispatch(PendingEvent(None, Transition("fault_end", DOWNTIME, time_s)), until_s)

@@ -6,13 +6,13 @@ from contextlib import contextmanager
 
 from av import VideoFrame
 
-from fedfire.model.predictor import Scanner
+from fedfire.model.predictor import Predictor
 from fedfire.progress import log
-from fedfire.watch.capture.capture_thread import Feed
-from fedfire.watch.config.settings import Camera
-from fedfire.watch.events.transition import Fault
-from fedfire.watch.pipeline.alarm_rule import Observation
-from fedfire.watch.pipeline.camera_pipeline import Job, Report, Sentry
+from fedfire.watch.capture.capture_thread import CaptureThread
+from fedfire.watch.config.settings import CameraConfig
+from fedfire.watch.events.transition import FaultTimer
+from fedfire.watch.pipeline.alarm_rule import FrameDetections
+from fedfire.watch.pipeline.camera_pipeline import CameraPipeline, DetectionJob, PendingEvent
 
 HUNG_S = 10
 _BRIEF_S = 0.05
@@ -25,26 +25,29 @@ _SOUND_S = 5
 class LiveCamera:
     def __init__(
         self,
-        camera: Camera,
-        scanner: Scanner,
-        report: Callable[[Report], None],
+        camera: CameraConfig,
+        predictor: Predictor,
+        report: Callable[[PendingEvent], None],
         now_s: Callable[[], float],
     ) -> None:
-        self.sentry, self.feed = Sentry(camera, scanner), Feed(camera, self._see)
+        self.pipeline, self.feed = (
+            CameraPipeline(camera, predictor),
+            CaptureThread(camera, self._see),
+        )
         self.lag_s = 0.0
         self._report, self._now_s = report, now_s
         self._lock = threading.Lock()
         self._locked_s: float | None = None
         self._looking_s: float | None = None
-        self._failed = Fault("failed")
+        self._failed = FaultTimer("failed")
         self._failure: tuple[float, str] | None = None
-        self._wanted = self._tuned = (camera, scanner)
+        self._wanted = self._tuned = (camera, predictor)
         self._is_stopped = False
 
     @property
     def fault(self) -> str | None:
         failed = self._failed.label if self._failed.is_open else None
-        return self.sentry.health.fault or failed or self.sentry.fault
+        return self.pipeline.health.fault or failed or self.pipeline.fault
 
     @property
     def holds_a_worker(self) -> bool:
@@ -53,11 +56,11 @@ class LiveCamera:
     def urgency(self, time_s: float) -> float:
         """The last frame of a broken connection can begin no alarm, so it waits for all others."""
         is_free = self._looking_s is None and self._since(self._locked_s) < _SLOW_S
-        urgency = self.sentry.urgency(time_s) if is_free else 0
-        return min(urgency, 1) if self.feed.cause and not self.sentry.state.tracks else urgency
+        urgency = self.pipeline.urgency(time_s) if is_free else 0
+        return min(urgency, 1) if self.feed.cause and not self.pipeline.state.tracks else urgency
 
-    def retune(self, camera: Camera, scanner: Scanner) -> None:
-        self._wanted = (camera, scanner)
+    def reconfigure(self, camera: CameraConfig, predictor: Predictor) -> None:
+        self._wanted = (camera, predictor)
 
     def tick(self) -> None:
         if (locked_s := self._since(self._locked_s)) > HUNG_S or self.holds_a_worker:
@@ -66,28 +69,30 @@ class LiveCamera:
             with self._turn(_BRIEF_S) as has_turn:
                 if has_turn:
                     self._take_up_settings()
-                    self._tell(self.sentry.tick(self._now_s(), self.feed.cause, self.feed.refused))
+                    self._tell(
+                        self.pipeline.tick(self._now_s(), self.feed.cause, self.feed.refused)
+                    )
         failure = self._failure
         said = self._failed.note(bool(failure), self._now_s(), failure[1] if failure else None)
-        self._tell(Report(self.sentry.camera.name, happening) for happening in said)
+        self._tell(PendingEvent(self.pipeline.camera.name, transition) for transition in said)
 
-    def begin(self, spare_tiles: int) -> Job | None:
+    def begin(self, spare_tiles: int) -> DetectionJob | None:
         job = None
         with self._turn(_BRIEF_S) as has_turn:
             if has_turn:
                 self._take_up_settings()
-                job = self.sentry.begin(now_s := self._now_s(), spare_tiles)
+                job = self.pipeline.begin(now_s := self._now_s(), spare_tiles)
                 self._looking_s = now_s
         return job
 
-    def look(self, job: Job) -> tuple[Observation, int] | None:
+    def look(self, job: DetectionJob) -> tuple[FrameDetections, int] | None:
         """What was seen and in how many passes of the backbone, unless it failed."""
         found = None
         with self._guard():
-            seen, image, passes = self.sentry.look(job)
+            seen, image, passes = self.pipeline.look(job)
             with self._turn():
                 if not self._is_stopped:
-                    self._tell(self.sentry.conclude(seen, image))
+                    self._tell(self.pipeline.conclude(seen, image))
                 found = seen, passes
         if found and self._failure and job.time_s - self._failure[0] >= _SOUND_S:
             self._failure = None
@@ -97,23 +102,23 @@ class LiveCamera:
     def stop(self) -> None:
         self._is_stopped = True
         with self._turn(_SLOW_S), self._guard():  # Its alarm must end even if it has hung.
-            self._tell(self.sentry.stop(self._now_s(), "watch stopped"))
+            self._tell(self.pipeline.stop(self._now_s(), "watch stopped"))
 
     def _see(self, frame: VideoFrame, lag_s: float) -> None:
         with self._turn():
             if not self._is_stopped:
                 self.lag_s = lag_s
-                self._tell(self.sentry.see(frame, self._now_s()))
+                self._tell(self.pipeline.see(frame, self._now_s()))
 
     def _take_up_settings(self) -> None:
         if (wanted := self._wanted) is not self._tuned:
-            self.sentry.retune(*wanted)
+            self.pipeline.reconfigure(*wanted)
             self._tuned = wanted
 
     @contextmanager
-    def _turn(self, patience_s: float = -1) -> Iterator[bool]:
-        """The sentry's methods take turns. Gives False if the turn did not come in time."""
-        if not self._lock.acquire(timeout=patience_s):
+    def _turn(self, timeout_s: float = -1) -> Iterator[bool]:
+        """The pipeline's methods take turns. Gives False if the turn did not come in time."""
+        if not self._lock.acquire(timeout=timeout_s):
             yield False
             return
         self._locked_s = self._now_s()
@@ -131,13 +136,13 @@ class LiveCamera:
         except Exception as error:
             why = f"its frames cannot be processed ({type(error).__name__}); try another codec"
             if not self._failure:
-                log.warning("%s: %s.", self.sentry.camera.name, why)
+                log.warning("%s: %s.", self.pipeline.camera.name, why)
                 log.debug("%r", error)
             self._failure = (self._now_s(), why)
 
     def _since(self, time_s: float | None) -> float:
         return 0 if time_s is None else self._now_s() - time_s
 
-    def _tell(self, reports: Iterable[Report]) -> None:
+    def _tell(self, reports: Iterable[PendingEvent]) -> None:
         for report in reports:
             self._report(report)

@@ -7,18 +7,18 @@ from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING
 
 from fedfire.errors import RunError
-from fedfire.model.predictor import Scanner
+from fedfire.model.predictor import Predictor
 from fedfire.threads import join_within, start_thread
-from fedfire.watch.config.settings import Camera, Config
+from fedfire.watch.config.settings import CameraConfig, WatchConfig
 from fedfire.watch.downtime import PAUSE_S, DowntimeLog
 from fedfire.watch.events.recorder import Recorder
 from fedfire.watch.notify.dispatcher import EventDispatcher
-from fedfire.watch.notify.heartbeat import beat
-from fedfire.watch.notify.interface import Status
-from fedfire.watch.pipeline.camera_pipeline import Report
-from fedfire.watch.reloader import Outfit
-from fedfire.watch.scheduler import Live
-from fedfire.watch.status import Poster
+from fedfire.watch.notify.heartbeat import send_heartbeats
+from fedfire.watch.notify.interface import CameraState
+from fedfire.watch.pipeline.camera_pipeline import PendingEvent
+from fedfire.watch.reloader import ConfigReloader
+from fedfire.watch.scheduler import Scheduler
+from fedfire.watch.status import StatusWriter
 
 if TYPE_CHECKING:
     from fedfire.watch.metrics import Metrics
@@ -28,38 +28,40 @@ _SETTINGS_S = 20
 """The longest that the cameras wait for the state folder's masks and model."""
 
 
-class LiveWatch:
+class MainLoop:
     def __init__(
         self,
-        config: Config,
-        outfit: Outfit,
+        config: WatchConfig,
+        reloader: ConfigReloader,
         dispatcher: EventDispatcher,
         recorder: Recorder | None,
         metrics: "Metrics | None",
     ) -> None:
-        self._config, self._outfit, self._dispatcher = config, outfit, dispatcher
+        self._config, self._reloader, self._dispatcher = config, reloader, dispatcher
         self._recorder, self._metrics = recorder, metrics
         on_look = metrics.looked if metrics else lambda looked: None
-        self._live = Live(outfit.cameras, outfit.scanner, dispatcher.report, on_look)
-        self._statuses: dict[str, Status] = {}
+        self._live = Scheduler(reloader.cameras, reloader.predictor, dispatcher.report, on_look)
+        self._statuses: dict[str, CameraState] = {}
         self._shown_s = time.monotonic()
 
     def run(self, stopped: threading.Event) -> None:
-        config, live, poster = self._config, self._live, None
+        config, live, status_writer = self._config, self._live, None
         with ExitStack() as stack:
-            follower = start_thread(self._outfit.follow, stopped, self._take_up)
+            follower = start_thread(self._reloader.follow, stopped, self._take_up)
             stack.callback(join_within, [follower], 1)
             stack.callback(stopped.set)
-            self._outfit.is_current.wait(_SETTINGS_S)
+            self._reloader.is_current.wait(_SETTINGS_S)
             downtime = DowntimeLog(self._dispatcher.dispatch)
             if self._recorder:
-                poster = Poster(self._recorder, config.cameras, downtime.note_last_watch)
-                stack.enter_context(closing(poster))
+                status_writer = StatusWriter(
+                    self._recorder, config.cameras, downtime.note_last_watch
+                )
+                stack.enter_context(closing(status_writer))
             stack.callback(live.stop)
             live.start()
             if config.heartbeat:
                 url = config.heartbeat.get_secret_value()
-                start_thread(beat, url, config.heartbeat_s, self._why_not_well, stopped)
+                start_thread(send_heartbeats, url, config.heartbeat_s, self._why_not_well, stopped)
             while not stopped.is_set():
                 downtime.tick()
                 live.tick()
@@ -67,22 +69,24 @@ class LiveWatch:
                     raise RunError("Events can no longer be stored or delivered. Start it again.")
                 if not (follower.is_alive() or stopped.is_set()):
                     raise RunError("New masks and models are no longer taken up. Start it again.")
-                for happening in self._outfit.happenings(live.now_s()):
-                    self._dispatcher.report(Report(None, happening))
-                self._show(poster)
+                for transition in self._reloader.transitions(live.now_s()):
+                    self._dispatcher.report(PendingEvent(None, transition))
+                self._show(status_writer)
                 time.sleep(_TICK_S)
 
-    def _take_up(self, cameras: Sequence[Camera], scanner: Scanner) -> None:
-        self._live.retune(cameras, scanner)
+    def _take_up(self, cameras: Sequence[CameraConfig], predictor: Predictor) -> None:
+        self._live.reconfigure(cameras, predictor)
         if self._recorder:
-            self._recorder.write_aside(self._outfit.shelve)
+            self._recorder.write_in_background(self._reloader.keep_for_rollback)
 
-    def _show(self, poster: Poster | None) -> None:
+    def _show(self, status_writer: StatusWriter | None) -> None:
         cameras, dispatcher = self._live.cameras, self._dispatcher
-        statuses = {c.sentry.camera.name: Status(c.sentry.state.label, c.fault) for c in cameras}
+        statuses = {
+            c.pipeline.camera.name: CameraState(c.pipeline.state.label, c.fault) for c in cameras
+        }
         self._statuses, self._shown_s = statuses, time.monotonic()
-        if poster:
-            poster.show(cameras, dispatcher.faults, self._live.now_s())
+        if status_writer:
+            status_writer.show(cameras, dispatcher.faults, self._live.now_s())
         for worker in dispatcher.workers:
             worker.destination.show(statuses)
         if self._metrics:

@@ -12,9 +12,9 @@ from prometheus_client import (
 )
 
 from fedfire.errors import RunError, UsageError
-from fedfire.watch.notify.interface import Status
+from fedfire.watch.notify.interface import CameraState
 from fedfire.watch.notify.worker import DeliveryWorker
-from fedfire.watch.scheduler import Looked
+from fedfire.watch.scheduler import InferenceStats
 
 _SECONDS = (0.1, 0.25, 0.5, 0.75, 1, 1.25, 1.5, 2, 3, 4, 5, 10, 30)
 
@@ -54,7 +54,7 @@ class Metrics:
         except OSError as error:
             raise RunError(f"Cannot serve metrics on {address}: {error.strerror}.") from error
 
-    def looked(self, look: Looked) -> None:
+    def looked(self, look: InferenceStats) -> None:
         self._age.labels(look.camera).observe(look.age_s)
         if look.gap_s is not None:
             self._gap.labels(look.camera).observe(look.gap_s)
@@ -63,7 +63,7 @@ class Metrics:
 
     def show(
         self,
-        cameras: Mapping[str, Status],
+        cameras: Mapping[str, CameraState],
         faults: Collection[str],
         workers: Sequence[DeliveryWorker],
     ) -> None:

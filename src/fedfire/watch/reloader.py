@@ -6,27 +6,27 @@ from contextlib import suppress
 from pathlib import Path
 
 from fedfire.errors import ModelError
-from fedfire.model.predictor import Scanner
+from fedfire.model.predictor import Predictor
 from fedfire.progress import log
 from fedfire.watch.config import calibration, drawn_masks
-from fedfire.watch.config.model_store import Shelf, file_of, name_of_file, open_checked
-from fedfire.watch.config.settings import Camera, Config
-from fedfire.watch.events.transition import Fault, Happening
+from fedfire.watch.config.model_store import ModelStore, file_of, name_of_file, open_checked
+from fedfire.watch.config.settings import CameraConfig, WatchConfig
+from fedfire.watch.events.transition import FaultTimer, Transition
 
 _POLL_S = 0.5
 
 
-class Outfit:
+class ConfigReloader:
     """What cannot be taken up leaves things as they were, and is a fault."""
 
-    def __init__(self, config: Config, scanner: Scanner) -> None:
-        """`scanner` is of the configured model."""
+    def __init__(self, config: WatchConfig, predictor: Predictor) -> None:
+        """`predictor` is of the configured model."""
         self._config, self._file = config, file_of(config.model)
-        self._shelf = Shelf(config.state) if config.state else None
-        self.scanner, self.model = scanner, name_of_file(self._file)
+        self._model_store = ModelStore(config.state) if config.state else None
+        self.predictor, self.model = predictor, name_of_file(self._file)
         self._configured = self.model
         self.cameras = list(config.cameras)
-        self._faults = {label: Fault(label) for label in ("model", "settings")}
+        self._faults = {label: FaultTimer(label) for label in ("model", "settings")}
         self._troubles: dict[str, str] = {}
         self._may_pass = False
         """Whether a trouble came from the disk, and can end with no file having changed."""
@@ -45,7 +45,7 @@ class Outfit:
             else:
                 self._troubles.pop(label, None)
 
-    def happenings(self, time_s: float) -> list[Happening]:
+    def transitions(self, time_s: float) -> list[Transition]:
         troubles = dict(self._troubles)
         return [
             said
@@ -54,7 +54,7 @@ class Outfit:
         ]
 
     def follow(
-        self, stopped: threading.Event, on_change: Callable[[list[Camera], Scanner], None]
+        self, stopped: threading.Event, on_change: Callable[[list[CameraConfig], Predictor], None]
     ) -> None:
         """A file counts once it has stopped changing, since a copy takes a while."""
         taken, seen = None, self._stamped()
@@ -63,34 +63,36 @@ class Outfit:
             if seen == before and (seen != taken or self._may_pass):
                 taken = seen
                 self.refresh()
-                on_change(self.cameras, self.scanner)
+                on_change(self.cameras, self.predictor)
                 self.is_current.set()
             stopped.wait(_POLL_S)
 
     def _stamped(self) -> list[tuple[int, ...] | None]:
         files = [self._file]
-        if self._shelf and (state := self._config.state):
-            files += [self._shelf.choice_file, state / drawn_masks.FILE_NAME]
+        if self._model_store and (state := self._config.state):
+            files += [self._model_store.choice_file, state / drawn_masks.FILE_NAME]
             files.append(state / calibration.FILE_NAME)
         return list(map(_stamp, files))
 
-    def shelve(self) -> None:
+    def keep_for_rollback(self) -> None:
         """Keep what a rollback needs. Only the holder of the state folder's lock may."""
-        if shelf := self._shelf:
+        if model_store := self._model_store:
             with suppress(OSError, ModelError):  # A full disk is a fault of its own.
-                if not shelf.holds(self._configured):
-                    shelf.put_file(self._file)
-                shelf.note(self.model, self._configured, self._config.backbone)
+                if not model_store.holds(self._configured):
+                    model_store.put_file(self._file)
+                model_store.note(self.model, self._configured, self._config.backbone)
 
     def _take_model(self) -> None:
-        shelf = self._shelf
+        model_store = self._model_store
         self._configured = configured = name_of_file(self._file)
-        wanted = shelf.wanted(configured) if shelf else configured
+        wanted = model_store.wanted(configured) if model_store else configured
         if wanted != self.model:
-            file = shelf.folder / wanted if shelf and wanted != configured else self._file
-            self.scanner, self.model = open_checked(file, self._config.backbone), wanted
+            file = (
+                model_store.folder / wanted if model_store and wanted != configured else self._file
+            )
+            self.predictor, self.model = open_checked(file, self._config.backbone), wanted
             log.info("Now watching with the model in %s.", file)
-            for warning in self.scanner.card.warnings():
+            for warning in self.predictor.card.warnings():
                 log.warning(warning)
 
     def _take_settings(self) -> None:

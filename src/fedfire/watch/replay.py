@@ -9,22 +9,22 @@ from av import VideoFrame
 
 from fedfire.data.video import GUESSED_FPS, is_rate_guessed, is_raw, opened, stated_length_s, timed
 from fedfire.errors import DataError, PictureError
-from fedfire.model.predictor import Scanner
+from fedfire.model.predictor import Predictor
 from fedfire.model.tiles import TILES
 from fedfire.parallel import parallel_map
 from fedfire.progress import log
-from fedfire.watch.config.settings import Camera
-from fedfire.watch.pipeline.alarm_rule import Observation, State
-from fedfire.watch.pipeline.camera_pipeline import Report, Sentry
+from fedfire.watch.config.settings import CameraConfig
+from fedfire.watch.pipeline.alarm_rule import AlarmState, FrameDetections
+from fedfire.watch.pipeline.camera_pipeline import CameraPipeline, PendingEvent
 
-_MOST_HELD_BACK = 4
+_MAX_HELD_BACK = 4
 
 
 @dataclass
-class Replayed:
+class ReplayResult:
     length_s: float = 0
     is_rate_guessed: bool = False
-    looks: list[tuple[Observation, State]] = field(default_factory=list)
+    looks: list[tuple[FrameDetections, AlarmState]] = field(default_factory=list)
 
 
 def frames_of(file: Path, fps: float | None = None) -> Iterator[tuple[float, VideoFrame]]:
@@ -46,26 +46,28 @@ def frames_of(file: Path, fps: float | None = None) -> Iterator[tuple[float, Vid
         log.warning("%s is damaged after %.1f s. The rest is not watched.", file, time_s)
     if time_s is None:
         raise DataError(f"Cannot watch {file}: it has no video frame that can be decoded.")
-    if undecoded > _MOST_HELD_BACK:
+    if undecoded > _MAX_HELD_BACK:
         log.warning("%s cannot be decoded after %.1f s. The rest is not watched.", file, time_s)
     elif stated_s and time_s < 0.9 * stated_s - 1:
         log.warning("%s is cut short: its video ends at %.1f s of %.1f.", file, time_s, stated_s)
 
 
-def replay(camera: Camera, scanner: Scanner, report: Callable[[Report], None]) -> Replayed:
-    file, sentry = Path(camera.source.target), Sentry(camera, scanner)
-    replayed = Replayed(is_rate_guessed=_is_rate_guessed(file, camera.fps))
+def replay(
+    camera: CameraConfig, predictor: Predictor, report: Callable[[PendingEvent], None]
+) -> ReplayResult:
+    file, pipeline = Path(camera.source.target), CameraPipeline(camera, predictor)
+    replayed = ReplayResult(is_rate_guessed=_is_rate_guessed(file, camera.fps))
     try:
         for time_s, frame in frames_of(file, camera.fps):
-            reports, replayed.length_s = sentry.see(frame, time_s), time_s
-            if sentry.urgency(time_s) >= 1:
-                seen, image, _ = sentry.look(sentry.begin(time_s, len(TILES)), parallel_map)
-                reports += sentry.conclude(seen, image)
-                replayed.looks.append((seen, sentry.state))
+            reports, replayed.length_s = pipeline.see(frame, time_s), time_s
+            if pipeline.urgency(time_s) >= 1:
+                seen, image, _ = pipeline.look(pipeline.begin(time_s, len(TILES)), parallel_map)
+                reports += pipeline.conclude(seen, image)
+                replayed.looks.append((seen, pipeline.state))
             for each in reports:
                 report(each)
     finally:
-        for each in sentry.stop(replayed.length_s, "end of file"):
+        for each in pipeline.stop(replayed.length_s, "end of file"):
             report(each)
     states = [state for _, state in replayed.looks]
     is_near_miss = any(s.is_suspicious for s in states) and not any(s.label for s in states)

@@ -7,15 +7,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from fedfire.model.predictor import Scanner
+from fedfire.model.predictor import Predictor
 from fedfire.model.tiles import TILES
 from fedfire.parallel import cores
 from fedfire.threads import join_within, start_thread
-from fedfire.watch.config.settings import Camera
-from fedfire.watch.events.transition import Fault
+from fedfire.watch.config.settings import CameraConfig
+from fedfire.watch.events.transition import FaultTimer
 from fedfire.watch.live_camera import LiveCamera
-from fedfire.watch.pipeline.alarm_rule import Observation
-from fedfire.watch.pipeline.camera_pipeline import Job, Report
+from fedfire.watch.pipeline.alarm_rule import FrameDetections
+from fedfire.watch.pipeline.camera_pipeline import DetectionJob, PendingEvent
 
 _NAP_S = 0.04
 _LOAD_S = 4
@@ -28,33 +28,33 @@ _STOPPING_S = 2
 
 
 @dataclass(frozen=True)
-class Looked:
+class InferenceStats:
     camera: str
     age_s: float
     """Of the frame, when its verdict was in."""
     gap_s: float | None
     """Since this camera's last look."""
     passes: int
-    seen: Observation
+    seen: FrameDetections
 
 
-class Live:
+class Scheduler:
     def __init__(
         self,
-        cameras: Sequence[Camera],
-        scanner: Scanner,
-        report: Callable[[Report], None],
-        on_look: Callable[[Looked], None] = lambda looked: None,
+        cameras: Sequence[CameraConfig],
+        predictor: Predictor,
+        report: Callable[[PendingEvent], None],
+        on_look: Callable[[InferenceStats], None] = lambda looked: None,
     ) -> None:
         self._began_s = time.monotonic()
         self._report, self._on_look = report, on_look
-        self.cameras = [LiveCamera(camera, scanner, report, self.now_s) for camera in cameras]
+        self.cameras = [LiveCamera(camera, predictor, report, self.now_s) for camera in cameras]
         self._usual_workers, self._workers = min(cores(), len(cameras)), 0
         self._choosing, self._stopped = threading.Lock(), threading.Event()
         self._work: deque[tuple[float, float]] = deque()
         """When recent looks ended, and how long each took."""
         self._lateness = 1.0
-        self._overload = Fault("overload", _OVERLOAD_S, _OVERLOAD_S)
+        self._overload = FaultTimer("overload", _OVERLOAD_S, _OVERLOAD_S)
         self._crash: BaseException | None = None
         self._threads: list[threading.Thread] = []
 
@@ -78,12 +78,12 @@ class Live:
             f"every camera is scored {self._lateness:.0f} times less often than it should be; use"
             " fewer cameras, a lower rate or smaller streams"
         )
-        for happening in self._overload.note(self._lateness > _LATE, self.now_s(), reason):
-            self._report(Report(None, happening))
+        for transition in self._overload.note(self._lateness > _LATE, self.now_s(), reason):
+            self._report(PendingEvent(None, transition))
 
-    def retune(self, cameras: Sequence[Camera], scanner: Scanner) -> None:
+    def reconfigure(self, cameras: Sequence[CameraConfig], predictor: Predictor) -> None:
         for live, camera in zip(self.cameras, cameras, strict=True):
-            live.retune(camera, scanner)
+            live.reconfigure(camera, predictor)
 
     def stop(self) -> None:
         self._stopped.set()
@@ -125,16 +125,16 @@ class Live:
             else:
                 self._stopped.wait(_NAP_S)
 
-    def _look(self, camera: LiveCamera, job: Job, gap_s: float | None) -> None:
+    def _look(self, camera: LiveCamera, job: DetectionJob, gap_s: float | None) -> None:
         began_s, lag_s = self.now_s(), camera.lag_s
         found, now_s = camera.look(job), self.now_s()
         with self._choosing:
             self._work.append((now_s, now_s - began_s))
         if found:
             (seen, passes), age_s = found, now_s - job.time_s + lag_s
-            self._on_look(Looked(camera.sentry.camera.name, age_s, gap_s, passes, seen))
+            self._on_look(InferenceStats(camera.pipeline.camera.name, age_s, gap_s, passes, seen))
 
-    def _choose(self) -> tuple[LiveCamera, Job, float | None] | None:
+    def _choose(self) -> tuple[LiveCamera, DetectionJob, float | None] | None:
         """Going by urgency stretches every camera's interval by one factor under overload."""
         now_s = self.now_s()
         due = [(camera.urgency(now_s), camera) for camera in self.cameras]
@@ -142,7 +142,7 @@ class Live:
         # How overdue the next in line is: a slow camera is late too, but waits for nobody.
         self._lateness += 0.1 * (min(due[1][0] if len(due) > 1 else 1, 100) - self._lateness)
         for _, camera in due:
-            before_s = camera.sentry.looked_s
+            before_s = camera.pipeline.looked_s
             if job := camera.begin(self._spare_tiles(now_s, len(due) - 1)):
                 return camera, job, None if before_s is None else now_s - before_s
         return None

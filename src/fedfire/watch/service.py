@@ -8,21 +8,27 @@ from pathlib import Path
 from typing import Any, Self
 
 from fedfire.errors import DataError, RunError, UsageError, needs_extra
-from fedfire.model.predictor import Scanner
+from fedfire.model.predictor import Predictor
 from fedfire.progress import count, log, some
 from fedfire.watch.annotated_video import write_annotated
-from fedfire.watch.config.settings import Camera, Config, camera_of, checked, read_config
-from fedfire.watch.config.source import Source
+from fedfire.watch.config.settings import (
+    CameraConfig,
+    WatchConfig,
+    camera_of,
+    checked,
+    read_watch_config,
+)
+from fedfire.watch.config.source import CameraSource
 from fedfire.watch.events.event import Event
 from fedfire.watch.events.recorder import Recorder
 from fedfire.watch.events.snapshots import Snapshots
-from fedfire.watch.main_loop import LiveWatch
+from fedfire.watch.main_loop import MainLoop
 from fedfire.watch.notify.destinations import open_destination
 from fedfire.watch.notify.dispatcher import EventDispatcher
-from fedfire.watch.pipeline.camera_pipeline import Report
-from fedfire.watch.reloader import Outfit
+from fedfire.watch.pipeline.camera_pipeline import PendingEvent
+from fedfire.watch.reloader import ConfigReloader
 from fedfire.watch.replay import replay
-from fedfire.watch.status import Board
+from fedfire.watch.status import StatusFiles
 
 PASSWORD = "FEDFIRE_CAMERA_PASSWORD"
 _LAST_DELIVERIES_S = {True: 3, False: 30}
@@ -31,9 +37,9 @@ _LAST_DELIVERIES_S = {True: 3, False: 30}
 
 def configure(
     file: Path | None, sources: Sequence[str], each: Mapping[str, Any], whole: Mapping[str, Any]
-) -> Config:
+) -> WatchConfig:
     """Sources on the command line replace the file's cameras. `each` overrides every camera's."""
-    config = read_config(file) if file else Config()
+    config = read_watch_config(file) if file else WatchConfig()
     known = {camera.name: camera for camera in config.cameras}
     if "name" in each and len(sources) > 1:
         raise UsageError("--name names one source. Give just one, or list cameras in --config.")
@@ -43,7 +49,7 @@ def configure(
         )
     # With --name, a recording is watched under that camera's masks and settings.
     named = known.get(each.get("name", ""))
-    parsed = [Source.parse(text, password=os.environ.get(PASSWORD)) for text in sources]
+    parsed = [CameraSource.parse(text, password=os.environ.get(PASSWORD)) for text in sources]
     if any(source.has_password for source in parsed):
         log.warning("Other users can read a command line. Put the password in %s.", PASSWORD)
     chosen = [(source, named) for source in parsed] or [
@@ -52,18 +58,18 @@ def configure(
     if config.destinations and parsed and not any(source.is_live for source in parsed):
         log.info("This is a recording, so nothing is delivered.")
         config = config.model_copy(update={"destinations": ()})
-    cameras: list[Camera] = []
+    cameras: list[CameraConfig] = []
     for source, like in chosen:
         cameras.append(camera_of(source, {**dict(like or {}), **each}, cameras, "The command line"))
-    return checked(Config, {**dict(config), **whole, "cameras": cameras}, "The command line")
+    return checked(WatchConfig, {**dict(config), **whole, "cameras": cameras}, "The command line")
 
 
-class Watcher:
-    def __init__(self, config: Config, scanner: Scanner) -> None:
-        self.config, self.outfit = config, Outfit(config, scanner)
+class WatchService:
+    def __init__(self, config: WatchConfig, predictor: Predictor) -> None:
+        self.config, self.reloader = config, ConfigReloader(config, predictor)
 
     @classmethod
-    def open(cls, config: Config) -> Self:
+    def open(cls, config: WatchConfig) -> Self:
         kinds = {camera.source.is_live for camera in config.cameras}
         if not kinds:
             raise UsageError(
@@ -71,32 +77,32 @@ class Watcher:
             )
         if len(kinds) > 1:
             raise UsageError("Files and live cameras run on different clocks. Watch them apart.")
-        scanner = Scanner.open(config.model, config.backbone)
-        for warning in scanner.card.warnings():
+        predictor = Predictor.open(config.model, config.backbone)
+        for warning in predictor.card.warnings():
             log.warning(warning)
-        return cls(config, scanner)
+        return cls(config, predictor)
 
     @property
     def is_live(self) -> bool:
         return self.config.cameras[0].source.is_live
 
     @property
-    def scanner(self) -> Scanner:
-        return self.outfit.scanner
+    def predictor(self) -> Predictor:
+        return self.reloader.predictor
 
     def watch_files(self, show: Callable[[Event], None], annotate: Path | None) -> bool:
         """Whether every file was read, and every event stored and delivered."""
         failed = False
         with self._dispatching(show) as (dispatcher, recorder):
-            self.outfit.refresh()
+            self.reloader.refresh()
             if recorder:
-                recorder.write_aside(self.outfit.shelve)
+                recorder.write_in_background(self.reloader.keep_for_rollback)
                 recorder.flush(_LAST_DELIVERIES_S[False])  # What the last watch left comes first.
-            for happening in self.outfit.happenings(0):
-                dispatcher.dispatch(Report(None, happening))
-            for camera in self.outfit.cameras:
+            for transition in self.reloader.transitions(0):
+                dispatcher.dispatch(PendingEvent(None, transition))
+            for camera in self.reloader.cameras:
                 try:
-                    replayed = replay(camera, self.scanner, dispatcher.dispatch)
+                    replayed = replay(camera, self.predictor, dispatcher.dispatch)
                 except DataError as error:
                     log.error("%s", error)
                     failed = True
@@ -110,7 +116,7 @@ class Watcher:
                 )
                 if annotate:
                     target = output_file(annotate, camera, ".mp4")
-                    write_annotated(target, camera, replayed, self.scanner.card.threshold)
+                    write_annotated(target, camera, replayed, self.predictor.card.threshold)
                     log.info("Wrote %s.", target)
         return not failed and dispatcher.is_done
 
@@ -132,7 +138,7 @@ class Watcher:
                 count(len(config.cameras), "camera"),
                 kept,
             )
-            LiveWatch(config, self.outfit, dispatcher, recorder, metrics).run(stopped)
+            MainLoop(config, self.reloader, dispatcher, recorder, metrics).run(stopped)
 
     @contextmanager
     def _dispatching(
@@ -147,7 +153,7 @@ class Watcher:
                 open_destination(each, snapshots, self.is_live) for each in config.destinations
             ]
             # What a live watch left is for the next live one, which has its destinations.
-            takes_over = self.is_live or not (recorder and Board(recorder.folder).is_used)
+            takes_over = self.is_live or not (recorder and StatusFiles(recorder.folder).is_used)
             dispatcher = EventDispatcher(show, recorder, destinations, snapshots, takes_over)
             stack.callback(dispatcher.close, _LAST_DELIVERIES_S[self.is_live])
             yield dispatcher, recorder
@@ -164,7 +170,7 @@ class Watcher:
             ) from None
 
 
-def output_file(folder: Path, camera: Camera, suffix: str) -> Path:
+def output_file(folder: Path, camera: CameraConfig, suffix: str) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     stem = "".join(c if c.isalnum() or c in " -_" else "_" for c in camera.name)
     target = folder / f"{stem}{suffix}"

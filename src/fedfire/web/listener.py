@@ -27,7 +27,7 @@ _ADVICE = {
 }
 
 
-class _Impatient(H11Protocol):
+class _FirstRequestTimeout(H11Protocol):
     """Uvicorn would wait for ever for a connection's first request."""
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
@@ -61,7 +61,7 @@ def serving(app: ASGIApp, port: socket.socket, key_and_certificate: Path | None)
         raise UsageError("Other machines could read the password and the pictures. Add --tls FILE.")
     config = uvicorn.Config(
         app,
-        http=_Impatient,
+        http=_FirstRequestTimeout,
         loop="asyncio",
         ws="none",
         lifespan="off",

@@ -36,7 +36,9 @@ def rows(host, monkeypatch):
         put(host.folder / "owner/repo/abc" / source, content)
         facts = hashlib.sha256(content).hexdigest(), str(len(content))
         _, site, label, _ = path.split("/")
-        return sample.Row(path, site, label, "train", "one", "owner/repo", "abc", source, *facts)
+        return sample.SampleRow(
+            path, site, label, "train", "one", "owner/repo", "abc", source, *facts
+        )
 
     listed = [
         row("images/web/fire/a.jpg", "Train/fire #1 (2).bmp", SCENE.rotate(180)),

@@ -30,7 +30,9 @@ def rows(host, monkeypatch):
         content = saved(Image.new("RGB", (8, 8), number), "BMP")
         put(host.folder / f"owner/repo/abc/é {number:02}.bmp", content)
         source = "owner/repo", "abc", f"é {number:02}.bmp", hashlib.sha256(content).hexdigest()
-        return sample.Row(f"{number}.jpg", "web", "fire", "train", "a", *source, str(len(content)))
+        return sample.SampleRow(
+            f"{number}.jpg", "web", "fire", "train", "a", *source, str(len(content))
+        )
 
     listed = [row(number) for number in range(40)]
     monkeypatch.setattr(sample, "listed", lambda: listed)

@@ -9,7 +9,7 @@ from fedfire.errors import DataError
 from tests.support.sets import seen
 
 YOLO = {"a.txt": "0 .5 .5 .2 .2"}
-MOST_CPU_S = 20
+MAX_CPU_S = 20
 
 
 @pytest.fixture(autouse=True)
@@ -18,7 +18,7 @@ def cpu_limit():
     if not hasattr(signal, "setitimer"):
         pytest.skip("This system has no timer of CPU time.")
     before = signal.signal(signal.SIGVTALRM, lambda *_: pytest.fail("It computes without end."))
-    signal.setitimer(signal.ITIMER_VIRTUAL, MOST_CPU_S)
+    signal.setitimer(signal.ITIMER_VIRTUAL, MAX_CPU_S)
     yield
     signal.setitimer(signal.ITIMER_VIRTUAL, 0)
     signal.signal(signal.SIGVTALRM, before)

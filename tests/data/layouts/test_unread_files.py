@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from fedfire.data.loading import load
+from fedfire.data.loading import load_and_warn
 from fedfire.errors import DataError
 from tests.support.forms import saved
 from tests.support.sets import seen
@@ -67,5 +67,5 @@ def test_its_picture_is_not_taken_as_having_no_label_file(read):
 
 def test_training_is_warned_however_much_else_was_skipped(read, tmp_path, caplog):
     read(SORTED, {f"fire/{n}.doc": "" for n in range(30)} | {"truth.xlsx": b"PK"})
-    load([tmp_path])
+    load_and_warn([tmp_path])
     assert "not understood: truth.xlsx" in caplog.text

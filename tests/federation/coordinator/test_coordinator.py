@@ -201,7 +201,7 @@ def test_no_secret_reaches_the_wire_the_coordinators_disk_or_the_log(
 
 
 def test_a_recipe_of_many_rounds_loses_none_while_too_few_are_ready(tmp_path, monkeypatch):
-    monkeypatch.setattr(Adding, "repeats_exactly", False)
+    monkeypatch.setattr(Adding, "one_shot", False)
     consortium = Consortium(tmp_path, "masked")
     losing(consortium, lambda site, kind: site > 2 and kind == READY)
     with pytest.raises(RunError, match="only 2 of the 3 ready sites needed came in"):

@@ -1,7 +1,7 @@
 import pytest
 
-from fedfire.federation.site.data import Holdings
-from fedfire.federation.site.ledger import Ledger, Release
+from fedfire.federation.site.data import SiteData
+from fedfire.federation.site.ledger import Ledger, LedgerEntry
 from fedfire.federation.site.policy import Policy
 from fedfire.privacy.refusals import SecondRequest, TooFewPictures
 from tests.support.consortium import PLAN
@@ -15,7 +15,7 @@ def holding(tmp_path):
     def make(fires, neutrals, **policy):
         pictures = [made_up(f"f{n}") for n in range(fires)]
         pictures += [made_up(f"n{n}", "neutral") for n in range(neutrals)]
-        return Holdings(
+        return SiteData(
             pictures, Policy(backbones=frozenset(), **policy), Ledger(tmp_path / "ledger")
         )
 
@@ -27,22 +27,22 @@ def test_the_default_floors_hold_back_a_small_class_until_it_has_grown(holding):
         holding(9, 99).for_training(PLAN, "first")
     first = holding(9, 100).for_training(PLAN, "first")
     assert [picture.label for picture in first] == ["neutral"] * 100
-    holding(9, 100).spend(first, Release("first", 1, "toy", None))
+    holding(9, 100).spend(first, LedgerEntry("first", 1, "toy", None))
     assert len(holding(10, 190).for_training(PLAN, "second")) == 100
 
 
 def test_a_sum_that_is_tried_again_keeps_its_pictures_and_other_features_are_apart(holding):
-    holdings = holding(50, 50)
-    holdings.spend(holdings.pictures, Release("first", 1, "toy", None))
-    assert len(holdings.for_training(PLAN, "first")) == 100
+    site_data = holding(50, 50)
+    site_data.spend(site_data.pictures, LedgerEntry("first", 1, "toy", None))
+    assert len(site_data.for_training(PLAN, "first")) == 100
     assert (
-        len(holdings.for_training(PLAN.model_copy(update={"feature_id": "new"}), "second")) == 100
+        len(site_data.for_training(PLAN.model_copy(update={"feature_id": "new"}), "second")) == 100
     )
 
 
 def test_copies_count_once(holding):
-    holdings = holding(50, 50)
-    doubled = Holdings([*holdings.pictures] * 2, holdings.policy, holdings.ledger)
+    site_data = holding(50, 50)
+    doubled = SiteData([*site_data.pictures] * 2, site_data.policy, site_data.ledger)
     assert len(doubled.for_training(PLAN, "first")) == 100
 
 
@@ -54,20 +54,20 @@ def test_a_picture_stops_at_the_budget_while_newer_ones_go_on(holding):
     policy = {"epsilon_budget": 6.0, "allow_repeat": True}
     old = holding(5, 0, **policy)
     for sum_id in ("first", "second"):
-        old.spend(old.for_training(NOISY, sum_id), Release(sum_id, 1, "toy", 3.0))
+        old.spend(old.for_training(NOISY, sum_id), LedgerEntry(sum_id, 1, "toy", 3.0))
     assert old.for_training(NOISY, "third") == []
     assert len(holding(7, 0, **policy).for_training(NOISY, "third")) == 2
 
 
 def test_a_release_without_noise_spends_any_budget(holding):
-    holdings = holding(5, 0, epsilon_budget=1e6, allow_repeat=True)
-    holdings.spend(holdings.pictures, Release("first", 1, "toy", None))
-    assert holdings.for_training(NOISY, "second") == []
+    site_data = holding(5, 0, epsilon_budget=1e6, allow_repeat=True)
+    site_data.spend(site_data.pictures, LedgerEntry("first", 1, "toy", None))
+    assert site_data.for_training(NOISY, "second") == []
 
 
 def test_of_two_processes_that_chose_the_same_pictures_one_may_spend_them(holding):
-    holdings = holding(50, 50)
-    first, second = (holdings.for_training(PLAN, sum_id) for sum_id in ("first", "second"))
-    holdings.spend(first, Release("first", 1, "toy", None))
+    site_data = holding(50, 50)
+    first, second = (site_data.for_training(PLAN, sum_id) for sum_id in ("first", "second"))
+    site_data.spend(first, LedgerEntry("first", 1, "toy", None))
     with pytest.raises(SecondRequest):
-        holdings.spend(second, Release("second", 1, "toy", None))
+        site_data.spend(second, LedgerEntry("second", 1, "toy", None))

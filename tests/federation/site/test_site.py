@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from fedfire.errors import ModelError
-from fedfire.federation.task import READY, REFUSED, Invitation
-from fedfire.model.model_file import Backbone
+from fedfire.federation.task import READY, REFUSED, ReadyRequest
+from fedfire.model.model_file import BackboneId
 from fedfire.privacy import messages, refusals
 from fedfire.privacy.schemes.masked import LEFT_OUT, VIEW
 from fedfire.privacy.wire import enc
@@ -41,7 +41,7 @@ def assert_refused(consortium, request, refusal):
         ({"cohort": (1, 2, 3, -4)}, refusals.BadCohort),
         ({"plan": PLAN.model_copy(update={"feature_id": "made up"})}, refusals.OutsidePolicy),
         (
-            {"plan": PLAN.model_copy(update={"backbone": Backbone(name="toy", sha256="1" * 64)})},
+            {"plan": PLAN.model_copy(update={"backbone": BackboneId(name="toy", sha256="1" * 64)})},
             refusals.OutsidePolicy,
         ),
     ],
@@ -71,7 +71,7 @@ def test_a_little_noise_does_not_buy_a_way_past_the_floors(consortium):
 
 def test_a_site_is_not_ready_for_a_round_that_it_has_served(consortium):
     consortium.answer(1, consortium.task(1))
-    ready = consortium.request(1, READY, [Invitation(plan=PLAN).model_dump_json(), []])
+    ready = consortium.request(1, READY, [ReadyRequest(plan=PLAN).model_dump_json(), []])
     assert_refused(consortium, ready, refusals.WrongRound)
 
 
@@ -134,7 +134,7 @@ def test_the_coordinators_word_alone_frees_no_uploaded_picture(tmp_path, scheme)
     consortium = Consortium(tmp_path, scheme)
     consortium.answer(1, consortium.task(1))
     claim = consortium.request(1, LEFT_OUT, [[2, 3, 4], []])
-    invitation = Invitation(plan=PLAN).model_dump_json()
+    invitation = ReadyRequest(plan=PLAN).model_dump_json()
     refusal = refusals.UnconfirmedView if scheme == "masked" else refusals.Malformed
     for request in (claim, consortium.request(1, READY, [invitation, [claim]], round=2)):
         assert_refused(consortium, request, refusal)

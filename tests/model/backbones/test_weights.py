@@ -7,12 +7,12 @@ import pytest
 from huggingface_hub import constants
 
 from fedfire.errors import ModelError
-from fedfire.model.backbones.weights import Published, find_weights
+from fedfire.model.backbones.weights import HubWeights, find_weights
 from tests.support.file_host import file_host, refusing
 from tests.support.layouts import put
 
 WEIGHTS, COMMIT = b"weights", "c" * 40
-PINNED = Published("owner/net", COMMIT, hashlib.sha256(WEIGHTS).hexdigest())
+PINNED = HubWeights("owner/net", COMMIT, hashlib.sha256(WEIGHTS).hexdigest())
 
 
 @pytest.fixture
@@ -29,7 +29,7 @@ def hub(tmp_path, monkeypatch):
         yield server
 
 
-@pytest.mark.parametrize("published", [PINNED, Published("owner/net")])
+@pytest.mark.parametrize("published", [PINNED, HubWeights("owner/net")])
 def test_damaged_weights_in_the_cache_are_fetched_again(hub, published):
     find_weights(published, None).path.write_bytes(WEIGHTS.upper())
     assert find_weights(published, None).path.read_bytes() == WEIGHTS

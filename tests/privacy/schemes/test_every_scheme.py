@@ -39,7 +39,7 @@ def test_all_sites_at_the_bound_do_not_overflow(scheme, sign):
     table = Table(scheme, 8, 5)
     arrays = {slot.name: np.full(slot.shape, sign * 2**slot.bound_bits) for slot in SLOTS}
     opened = table.open({site: table.upload(site, arrays) for site in table.cohort})
-    for name, total in table.layout.decode(opened.total).items():
+    for name, total in table.encoding.decode(opened.total).items():
         assert (total == 8 * arrays[name]).all()
 
 
@@ -53,10 +53,10 @@ def test_one_upload_too_few_opens_nothing(scheme):
 @each_scheme
 def test_a_malformed_upload_is_named_and_left_out(scheme):
     table = Table(scheme, 5, 4)
-    uploads, collector = {site: table.upload(site) for site in table.cohort}, table.collector()
+    uploads, aggregator = {site: table.upload(site) for site in table.cohort}, table.aggregator()
     uploads[2] = uploads[2][:-1]
-    assert table.open(uploads, collector).total.tobytes() == table.plain_sum([1, 3, 4, 5])
-    assert collector.faults == {2: "malformed message"}
+    assert table.open(uploads, aggregator).total.tobytes() == table.plain_sum([1, 3, 4, 5])
+    assert aggregator.problems == {2: "malformed message"}
     del uploads[5]
     with pytest.raises(BelowQuorum):
         table.open(uploads)
@@ -65,7 +65,7 @@ def test_a_malformed_upload_is_named_and_left_out(scheme):
 @each_scheme
 def test_only_plain_shows_the_values(scheme):
     table = Table(scheme, 3, 3)
-    encoded = table.layout.encode(arrays_of(1)).tobytes()
+    encoded = table.encoding.encode(arrays_of(1)).tobytes()
     assert (encoded[:16] in table.upload(1)) == (scheme == "plain")
 
 
@@ -98,4 +98,4 @@ def test_paillier_asks_the_next_site_when_one_will_not_decrypt():
 
 def test_paillier_packs_its_values():
     table = Table("paillier", 3, 3)
-    assert len(table.upload(1)) < 4 * table.layout.size_bytes
+    assert len(table.upload(1)) < 4 * table.encoding.size_bytes

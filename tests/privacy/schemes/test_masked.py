@@ -55,10 +55,10 @@ class Liar(Table):
 
     def strip(self, site, seeds):
         """A single upload, less every one of its masks that `seeds` gives."""
-        encoded = self.layout.zeros()
-        self.layout.add(encoded, split(self.uploads[site], 2)[0])
+        encoded = self.encoding.zeros()
+        self.encoding.add(encoded, split(self.uploads[site], 2)[0])
         known = {j if i == site else i: seed for (i, j), seed in seeds.items() if site in (i, j)}
-        apply_masks(self.layout, encoded, [(seed, peer < site) for peer, seed in known.items()])
+        apply_masks(self.encoding, encoded, [(seed, peer < site) for peer, seed in known.items()])
         return encoded.tobytes()
 
 
@@ -72,7 +72,7 @@ def test_no_single_upload_opens_not_even_a_late_one():
 
 def test_control_two_views_would_expose_a_site(monkeypatch):
     """With the quorum rule lifted, 5 of 10 lets two halves confirm two views."""
-    monkeypatch.setattr(masked, "masking_fault", lambda *terms: None)
+    monkeypatch.setattr(masked, "masking_problem", lambda *terms: None)
     liar = Liar(10, 5)
     seeds = liar.seeds(list(range(1, 11)), [1, 2, 3, 4, 5]) | liar.seeds(
         list(range(2, 11)), [6, 7, 8, 9, 10]
@@ -148,12 +148,12 @@ def test_sites_that_leave_after_uploading_stay_in_the_sum_while_a_quorum_remains
 @pytest.mark.parametrize("phase", [VIEW, UNMASK])
 def test_a_faulty_reply_is_passed_over(phase):
     liar = Liar()
-    collector = liar.collector()
+    aggregator = liar.aggregator()
     opened = liar.open(
-        liar.uploads, collector, lambda p, s, r: enc(bytes(64)) if (p, s) == (phase, 1) else r
+        liar.uploads, aggregator, lambda p, s, r: enc(bytes(64)) if (p, s) == (phase, 1) else r
     )
     assert opened.total.tobytes() == liar.plain_sum(liar.cohort)
-    assert list(collector.faults) == [1]
+    assert list(aggregator.problems) == [1]
 
 
 def test_wrong_shares_fail_the_round_instead_of_spoiling_the_model(monkeypatch):
@@ -161,7 +161,7 @@ def test_wrong_shares_fail_the_round_instead_of_spoiling_the_model(monkeypatch):
     monkeypatch.setattr(shamir, "split_secret", lambda seed, *rest: honest(seed[::-1], *rest))
     liar = Liar()
     with pytest.raises(RoundFailed, match="check word"):
-        liar.layout.decode(liar.open(liar.uploads).total)
+        liar.encoding.decode(liar.open(liar.uploads).total)
 
 
 def test_an_upload_is_void_only_on_a_quorums_word():

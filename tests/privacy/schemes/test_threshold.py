@@ -66,22 +66,22 @@ def test_a_forged_swapped_or_spent_ticket_is_refused(table):
     of_another_roster = Table("threshold", 5, 3).tickets[2][1]
     for wrong in (by_coordinator, of_another_roster, table.tickets[2][2], table.tickets[1][1]):
         with pytest.raises(ForgedTicket):
-            table.sites[1].admit(table.round_with(number=2), table.layout, wrong)
+            table.sites[1].admit(table.round_with(number=2), table.encoding, wrong)
 
 
 def test_a_share_from_another_site_or_round_names_its_sender(table):
-    uploads, collector = {site: table.upload(site) for site in table.cohort}, table.collector()
+    uploads, aggregator = {site: table.upload(site) for site in table.cohort}, table.aggregator()
     uploads[1] = enc(split(uploads[1], 2)[0], ticket_of(table, 2).share)
     uploads[4] = table.upload(4, round=table.round_with(number=2))
-    assert table.open(uploads, collector).total.tobytes() == table.plain_sum([2, 3, 5])
-    assert collector.faults == {1: ForgedTicket.code, 4: ForgedTicket.code}
+    assert table.open(uploads, aggregator).total.tobytes() == table.plain_sum([2, 3, 5])
+    assert aggregator.problems == {1: ForgedTicket.code, 4: ForgedTicket.code}
 
 
 def test_an_upload_that_fails_gcm_leaves_no_trace_in_the_sum(table):
-    uploads, collector = {site: table.upload(site) for site in (1, 2, 3)}, table.collector()
+    uploads, aggregator = {site: table.upload(site) for site in (1, 2, 3)}, table.aggregator()
     uploads[4] = table.upload(4, round=table.round_with(task=b"another model"))
-    assert table.open(uploads, collector).total.tobytes() == table.plain_sum([1, 2, 3])
-    assert collector.faults == {4: Undecryptable.code}
+    assert table.open(uploads, aggregator).total.tobytes() == table.plain_sum([1, 2, 3])
+    assert aggregator.problems == {4: Undecryptable.code}
     del uploads[1]
     with pytest.raises(BelowQuorum):
         table.open(uploads)

@@ -4,10 +4,10 @@ import torch
 
 from fedfire.data.dataset import load_dataset
 from fedfire.data.labels import CLASSES
-from fedfire.recipes.interface import Work
+from fedfire.recipes.interface import LocalWork
 from fedfire.runs.settings import resolve
 from fedfire.runs.start import new_recipe
-from tests.support.runs import TINY_FEDAVG, essence
+from tests.support.runs import TINY_FEDAVG, model_digest
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
 
@@ -21,7 +21,7 @@ def test_cuda_trains_in_mixed_precision_and_stays_near_the_cpu(scenes):
         recipe._network.get_classifier().register_forward_hook(
             lambda layer, inputs, output: types.update({device: output.dtype})
         )
-        arrays = recipe.contribute(Work(1, "a", pictures[::8], recipe.initial_state()))
+        arrays = recipe.contribute(LocalWork(1, "a", pictures[::8], recipe.initial_state()))
         return arrays["classifier.bias"]
 
     on_gpu, on_cpu = change("cuda"), change("cpu")
@@ -32,7 +32,9 @@ def test_cuda_trains_in_mixed_precision_and_stays_near_the_cpu(scenes):
 
 def test_a_run_on_cuda_repeats_itself_under_another_scheme(train, scenes, tmp_path):
     masked, threshold = (
-        essence(train(scenes, tmp_path / name, **TINY_FEDAVG, device="cuda", scheme=name).model)
+        model_digest(
+            train(scenes, tmp_path / name, **TINY_FEDAVG, device="cuda", scheme=name).model
+        )
         for name in ("masked", "threshold")
     )
     assert masked == threshold

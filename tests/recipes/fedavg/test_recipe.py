@@ -5,9 +5,9 @@ from flwr.server.strategy.aggregate import aggregate
 
 from fedfire.data.dataset import load_dataset
 from fedfire.data.labels import CLASSES
-from fedfire.privacy.encoding import Layout
+from fedfire.privacy.encoding import Encoding
 from fedfire.recipes.fedavg import timm_network
-from fedfire.recipes.interface import Sum, Work
+from fedfire.recipes.interface import Aggregate, LocalWork
 from fedfire.runs.settings import resolve
 from fedfire.runs.start import new_recipe
 from tests.support.runs import TINY_FEDAVG
@@ -25,11 +25,11 @@ def recipe_for(pictures, **given):
 
 
 def averaged(recipe, state, contributions):
-    layout = Layout(recipe.slots(), len(contributions))
-    total = layout.zeros()
+    encoding = Encoding(recipe.slots(), len(contributions))
+    total = encoding.zeros()
     for arrays in contributions:
-        layout.add(total, layout.encode(arrays).data)
-    return recipe.update(state, Sum(layout.decode(total), "id")), layout
+        encoding.add(total, encoding.encode(arrays).data)
+    return recipe.update(state, Aggregate(encoding.decode(total), "id")), encoding
 
 
 def test_averaging_resnet18_agrees_with_flower_within_the_stated_error(pictures):
@@ -37,15 +37,17 @@ def test_averaging_resnet18_agrees_with_flower_within_the_stated_error(pictures)
     state, sizes = recipe.initial_state(), [1, 2, 3, 5, 8, 9, 13, 17, 20, 31]
     contributions, trained = [], []
     for site, size in enumerate(sizes):
-        contributions.append(recipe.contribute(Work(1, str(site), pictures[site::4][:size], state)))
+        contributions.append(
+            recipe.contribute(LocalWork(1, str(site), pictures[site::4][:size], state))
+        )
         after = timm_network.arrays_of(recipe._network)
         trained.append(([after[name].astype(np.float64) for name in state], size))
-    update, layout = averaged(recipe, state, contributions)
+    update, encoding = averaged(recipe, state, contributions)
     assert (update.pictures, update.clipped) == (sum(sizes), 0)
     for (name, ours), theirs in zip(update.state.items(), aggregate(trained), strict=True):
         assert (ours.dtype, ours.shape) == (state[name].dtype, state[name].shape)
         assert (ours != state[name]).any()
-        stated = len(sizes) * 2.0 ** (-layout.scale_bits(layout.slots[name]) - 1) / sum(sizes)
+        stated = len(sizes) * 2.0 ** (-encoding.scale_bits(encoding.slots[name]) - 1) / sum(sizes)
         allowed = 0.5 if ours.dtype == np.int64 else stated + np.spacing(np.abs(ours))
         assert (np.abs(ours - theirs) <= allowed).all(), name
 
@@ -65,7 +67,7 @@ def test_work_depends_on_seed_step_and_site_and_on_nothing_before_it(pictures):
     recipe = recipe_for(pictures, augment="full")
 
     def change(step, site):
-        work = Work(step, site, pictures[::8], recipe.initial_state())
+        work = LocalWork(step, site, pictures[::8], recipe.initial_state())
         return recipe.contribute(work)["classifier.weight"].tobytes()
 
     threads, chance = torch.get_num_threads(), torch.get_rng_state()
@@ -89,7 +91,9 @@ def test_work_depends_on_seed_step_and_site_and_on_nothing_before_it(pictures):
 )
 def test_each_setting_changes_the_training(pictures, other):
     recipes = recipe_for(pictures), recipe_for(pictures, **other)
-    usual, changed = (r.contribute(Work(1, "a", pictures[::8], r.initial_state())) for r in recipes)
+    usual, changed = (
+        r.contribute(LocalWork(1, "a", pictures[::8], r.initial_state())) for r in recipes
+    )
     assert (usual["classifier.weight"] != changed["classifier.weight"]).any()
 
 
@@ -97,7 +101,7 @@ def test_each_setting_changes_the_training(pictures, other):
 def test_a_frozen_backbone_sends_the_last_layer_alone(pictures, name):
     recipe = recipe_for(pictures, network=name, freeze_backbone=True)
     state = recipe.initial_state()
-    recipe.contribute(Work(1, "a", pictures[::8], state))
+    recipe.contribute(LocalWork(1, "a", pictures[::8], state))
     before, after = recipe.model(state).tensors, timm_network.arrays_of(recipe._network)
     assert {key for key in before if (before[key] != after[key]).any()} == set(state)
     assert len(state) == 2

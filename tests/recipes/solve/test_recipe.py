@@ -8,16 +8,16 @@ from sklearn.linear_model import Ridge
 from fedfire.data.dataset import load_dataset
 from fedfire.data.labels import CLASSES
 from fedfire.data.pictures import Box, in_split
-from fedfire.evaluation.round import Evaluation
+from fedfire.evaluation.round import EvaluationRound
 from fedfire.model.backbones.dinov2 import Dinov2
 from fedfire.model.model_file import Model
 from fedfire.model.prediction import alarm_scores
 from fedfire.privacy.noise import Noise, gaussian_sigma
-from fedfire.recipes.interface import Sum, Work
+from fedfire.recipes.interface import Aggregate, LocalWork
 from fedfire.recipes.solve.features import Features
 from fedfire.recipes.solve.recipe import HEADS
-from fedfire.recipes.solve.samples import MOST_ROWS, Sample
-from fedfire.recipes.solve.sums import ROW_SCALE, Equations, Part, weights
+from fedfire.recipes.solve.samples import MAX_ROWS, TokenSample
+from fedfire.recipes.solve.sums import ROW_SCALE, NormalEquations, PictureSums, weights
 from fedfire.runs.settings import Settings
 from fedfire.runs.start import new_recipe
 from tests.support.backbone import WIDTH
@@ -36,7 +36,9 @@ def recipe(backbone, pictures):
 
 
 def sums_of(recipe, pictures, name="id"):
-    return recipe.update({}, Sum(recipe.contribute(Work(1, "a", pictures, {})), name)).state
+    return recipe.update(
+        {}, Aggregate(recipe.contribute(LocalWork(1, "a", pictures, {})), name)
+    ).state
 
 
 def rows_of(backbone, pictures, head):
@@ -65,14 +67,14 @@ def test_a_head_is_scikit_learns_weighted_ridge_on_the_pooled_pictures(
 def test_the_sums_equal_naive_integer_sums(recipe, backbone, pictures):
     neutrals = [picture for picture in in_split(pictures, "train") if picture.label == "neutral"]
     rows = np.vstack(rows_of(backbone, neutrals, "patch"))[:, :-2].astype(np.int64)
-    sums = recipe.contribute(Work(1, "a", neutrals * 5, {}))
+    sums = recipe.contribute(LocalWork(1, "a", neutrals * 5, {}))
     naive = 5 * sum(np.outer(row, row) for row in rows)
     assert (sums["neutral/patch/gram"] == naive[np.triu_indices(len(naive))]).all()
     assert not sums["event/patch/gram"].any()
 
 
 def length_of(recipe, picture):
-    sums, sizes = recipe.contribute(Work(1, "a", [picture], {})), recipe.sensitivities()
+    sums, sizes = recipe.contribute(LocalWork(1, "a", [picture], {})), recipe.sensitivities()
     assert sums.keys() == sizes.keys()
     return math.hypot(*(np.linalg.norm(sums[name] / size) for name, size in sizes.items()))
 
@@ -85,11 +87,13 @@ def test_one_picture_moves_all_the_scaled_sums_together_by_at_most_one(recipe, p
         assert max(length_of(recipe, picture), length_of(recipe, boxed)) <= 1
 
 
-@pytest.mark.parametrize("rows", [MOST_ROWS, 3 * MOST_ROWS])
+@pytest.mark.parametrize("rows", [MAX_ROWS, 3 * MAX_ROWS])
 def test_the_worst_picture_comes_close_to_the_bound(recipe, pictures, monkeypatch, rows):
     token = np.random.default_rng(0).integers(-127, 128, (1, 2, WIDTH), np.int8)
-    alike = Sample(token.repeat(3, 0), token.repeat(rows, 0), np.zeros(rows, np.int8))
-    monkeypatch.setattr(Features, "sample", lambda *_: Sample.from_bytes(alike.to_bytes(), WIDTH))
+    alike = TokenSample(token.repeat(3, 0), token.repeat(rows, 0), np.zeros(rows, np.int8))
+    monkeypatch.setattr(
+        Features, "sample", lambda *_: TokenSample.from_bytes(alike.to_bytes(), WIDTH)
+    )
     assert 0.995 < length_of(recipe, pictures[0]) <= 1
 
 
@@ -109,7 +113,7 @@ def test_ten_times_the_neutrals_leave_the_scores_in_place(recipe, pictures):
 def test_quiet_footage_outweighs_neither_the_fires_nor_the_starters_scenes():
     def masses(own):
         held = [("event", True, 300), ("neutral", True, 200), ("neutral", False, own)]
-        parts = [Part(kind, {}, starter, pictures) for kind, starter, pictures in held]
+        parts = [PictureSums(kind, {}, starter, pictures) for kind, starter, pictures in held]
         mass = np.array(weights(parts, 2 / 3)) * [pictures for *_, pictures in held]
         return mass / mass.sum()
 
@@ -133,11 +137,11 @@ def test_the_cache_follows_a_pictures_label_and_boxes_but_not_their_order(backbo
 
 
 def test_the_noise_in_the_sums_and_counts_has_the_scale_that_the_bound_needs(recipe, solved):
-    draws = [recipe.contribute(Work(1, "a", [], {}, Noise(3.0))) for _ in range(40)]
+    draws = [recipe.contribute(LocalWork(1, "a", [], {}, Noise(3.0))) for _ in range(40)]
     for name, size in recipe.sensitivities().items():
         assert np.std([draw[name] / size for draw in draws]) == pytest.approx(3, rel=0.05)
     scoring = recipe.scoring(Model.load(solved.model))
-    evaluation, share = Evaluation(True, None), Noise.shared(8, honest_sites=50)
+    evaluation, share = EvaluationRound(True, None), Noise.shared(8, honest_sites=50)
     cells = []
     for _ in range(60):
         shares = [evaluation.contribute(scoring, CLASSES, [], share) for _ in range(50)]
@@ -150,15 +154,17 @@ def test_the_noise_in_the_sums_and_counts_has_the_scale_that_the_bound_needs(rec
 
 def test_slight_noise_leaves_the_counts_readable(recipe, solved, pictures):
     scoring = recipe.scoring(Model.load(solved.model))
-    evaluation = Evaluation(True, None)
-    tally = evaluation.tally(evaluation.contribute(scoring, CLASSES, pictures, Noise(0.01)), "test")
-    assert tally.histogram.sum() == tally.confusion.sum() == len(in_split(pictures, "test"))
+    evaluation = EvaluationRound(True, None)
+    counts = evaluation.counts(
+        evaluation.contribute(scoring, CLASSES, pictures, Noise(0.01)), "test"
+    )
+    assert counts.histogram.sum() == counts.confusion.sum() == len(in_split(pictures, "test"))
 
 
 def test_heavy_noise_shrinks_the_head_instead_of_blowing_it_up(recipe, pictures):
     def head(sigma):
-        sums = recipe.contribute(Work(1, "a", pictures, {}, Noise(sigma) if sigma else None))
-        update = recipe.update({}, Sum(sums, "id", sigma**2))
+        sums = recipe.contribute(LocalWork(1, "a", pictures, {}, Noise(sigma) if sigma else None))
+        update = recipe.update({}, Aggregate(sums, "id", sigma**2))
         assert update.pictures == (None if sigma else len(pictures))
         tensors = recipe.model(update.state).tensors
         return np.array([np.linalg.norm(tensors[each.tensor]) for each in HEADS.values()])
@@ -170,9 +176,9 @@ def test_a_patch_head_of_pure_noise_has_next_to_no_say():
     rng, width = np.random.default_rng(0), 300
     cross = rng.normal(0, 5, (width, 2))
     cross[-1] = 500
-    equations = Equations(np.diag([0] * (width - 1) + [1e7]), cross, 5.0, 5.0)
-    head, flattery = equations.solve(0.2)
-    assert np.linalg.norm(equations.levelled(head, flattery)[0]) < 0.2 * np.linalg.norm(head)
+    equations = NormalEquations(np.diag([0] * (width - 1) + [1e7]), cross, 5.0, 5.0)
+    head, noise_bias = equations.solve(0.2)
+    assert np.linalg.norm(equations.levelled(head, noise_bias)[0]) < 0.2 * np.linalg.norm(head)
     assert (equations.levelled(head, 0.0)[0] == head).all()
 
 

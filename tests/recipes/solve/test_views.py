@@ -6,9 +6,9 @@ from PIL import Image
 
 from fedfire.data.labels import NEUTRAL
 from fedfire.data.pictures import Box
-from fedfire.evaluation.mosaics import MOST_PER_SITE, mosaic_fours
+from fedfire.evaluation.mosaics import MAX_PER_SITE, mosaic_groups
 from fedfire.recipes.solve.rows import LAYERS
-from fedfire.recipes.solve.samples import MOST_ROWS, take_sample
+from fedfire.recipes.solve.samples import MAX_ROWS, take_sample
 from fedfire.recipes.solve.views import views_of
 from tests.support.runs import made_up
 
@@ -49,8 +49,8 @@ def test_views_depend_on_the_picture_alone_and_not_on_its_label():
 
 def test_patches_are_labelled_by_the_boxes():
     sample = take_sample(replace(made_up(1), boxes=(BOX,)), IMAGE, Brightness())
-    assert len(sample.labels) == MOST_ROWS
-    plain = slice(MOST_ROWS // 3)
+    assert len(sample.labels) == MAX_ROWS
+    plain = slice(MAX_ROWS // 3)
     pairs = set(zip(sample.labels[plain], sample.patches[plain, 0, 0], strict=True))
     assert pairs == {(0, 127), (NEUTRAL, 0)}
 
@@ -68,13 +68,13 @@ def test_patches_are_labelled_by_the_boxes():
 def test_any_picture_teaches_the_patch_head(label, boxes, taught):
     sample = take_sample(replace(made_up(1, label), boxes=boxes), IMAGE, Brightness())
     assert set(sample.labels) == taught
-    assert len(sample.labels) <= MOST_ROWS
+    assert len(sample.labels) <= MAX_ROWS
 
 
 def test_a_mosaic_holds_neutral_validation_pictures_of_one_site():
     wanted = [made_up(n, "neutral", "val", site="ab"[n < 9]) for n in range(3000)]
     others = [made_up("x", "fire", "val"), made_up("y", "neutral", "test")]
-    fours = mosaic_fours(wanted + others)
-    assert fours == mosaic_fours(wanted[::-1])
-    assert 200 < len(fours) <= 9 + MOST_PER_SITE
-    assert all(len(set(four)) == 4 and len({p.site for p in four}) == 1 for four in fours)
+    groups = mosaic_groups(wanted + others)
+    assert groups == mosaic_groups(wanted[::-1])
+    assert 200 < len(groups) <= 9 + MAX_PER_SITE
+    assert all(len(set(four)) == 4 and len({p.site for p in four}) == 1 for four in groups)

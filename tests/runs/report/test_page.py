@@ -3,7 +3,7 @@ from dataclasses import replace
 
 from fedfire.data.dataset import load_dataset
 from fedfire.runs.report.record import RunRecord
-from fedfire.runs.report.wording import cautions
+from fedfire.runs.report.wording import warnings_of
 from tests.support.runs import TINY_FEDAVG, write_manifest
 
 
@@ -30,10 +30,10 @@ def test_the_report_shows_the_run_loads_nothing_and_keeps_names_as_text(train, s
 
 def test_a_threshold_that_misses_many_fires_is_pointed_out(solved):
     record = RunRecord.model_validate_json(solved.model.with_name("record.json").read_bytes())
-    assert not any("--target-fpr" in caution for caution in cautions(record))
+    assert not any("--target-fpr" in caution for caution in warnings_of(record))
     verdict = record.history.verdict
     scores = verdict.validation.model_copy(update={"tpr": verdict.validation.tpr - 0.2})
     history = record.history.model_copy(
         update={"verdict": verdict.model_copy(update={"validation": scores})}
     )
-    assert "--target-fpr" in " ".join(cautions(record.model_copy(update={"history": history})))
+    assert "--target-fpr" in " ".join(warnings_of(record.model_copy(update={"history": history})))

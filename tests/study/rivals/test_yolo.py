@@ -10,7 +10,7 @@ from fedfire.data.dataset import load_dataset
 from fedfire.data.decoding import open_picture
 from fedfire.data.labels import CLASSES
 from fedfire.data.pictures import Box, in_split
-from fedfire.model.model_file import Backbone, Card
+from fedfire.model.model_file import BackboneId, Card
 from fedfire.model.preprocessing import Preprocessing
 from fedfire.recipes.fedavg.timm_network import arrays_of
 from fedfire.study.rivals import yolo_training
@@ -23,7 +23,7 @@ CARD = Card(
     recipe="fedavg",
     classes=CLASSES,
     preprocessing=Preprocessing(size_px=64),
-    backbone=Backbone(name="test_resnet", sha256=None),
+    backbone=BackboneId(name="test_resnet", sha256=None),
 )
 A, B, ELSEWHERE = (Box("fire", x, 0, x + 0.2, 0.2) for x in (0, 0.4, 0.8))
 
@@ -69,9 +69,9 @@ def cut_off(monkeypatch, *how):
 def test_it_learns_where_a_square_is(squares, tmp_path, monkeypatch, device):
     training, file = in_split(squares, "train"), tmp_path / "yolo"
     cut_off(monkeypatch, training, 20, file, device)
-    scorer = train(training, 20, file, device)
+    classifier = train(training, 20, file, device)
     unseen = [picture for picture in squares if picture.split != "train"]
-    found = [scorer.boxes(open_picture(picture)) for picture in unseen]
+    found = [classifier.boxes(open_picture(picture)) for picture in unseen]
     assert average_precision([picture.boxes for picture in unseen], found, "fire") > 0.7
 
 

@@ -11,8 +11,9 @@ import pytest
 from PIL import Image
 
 from fedfire.data.video import upright
-from fedfire.watch.capture.capture_thread import Feed
-from fedfire.watch.capture.streams import StreamFault, frames_from
+from fedfire.watch.capture.capture_thread import CaptureThread
+from fedfire.watch.capture.errors import StreamError
+from fedfire.watch.capture.streams import frames_from
 from tests.support.cameras import Certificate, DigestCheck, SecureWebServer, first_frames
 from tests.support.services import PASSWORD, WebServer, eventually, ffmpeg
 from tests.support.views import camera, jpeg, view
@@ -65,7 +66,7 @@ def test_pictures_are_found_however_the_bytes_are_cut_up():
     for pieces in (1, 50, len(stream)):
         cuts = [0, *sorted(chance.sample(range(1, len(stream)), pieces - 1)), len(stream)]
         assert list(pictures_in(map(stream.__getitem__, map(slice, cuts, cuts[1:])))) == pictures
-    with pytest.raises(StreamFault, match="32 MiB"):
+    with pytest.raises(StreamError, match="32 MiB"):
         list(pictures_in([jpeg()[:3000], *[bytes(2**20)] * 33]))
 
 
@@ -98,7 +99,7 @@ def test_only_the_pinned_certificate_gets_a_request_on_any_connection(tmp_path, 
         assert first_frames(camera(f"https://viewer@{server.place}/a", password=PASSWORD, **pin))
     with SecureWebServer(changing, own) as server:
         pinned = camera(f"https://viewer@{server.place}/a", password=PASSWORD, **pin)
-        with pytest.raises(StreamFault, match=f"certificate is not.*{other.fingerprint}"):
+        with pytest.raises(StreamError, match=f"certificate is not.*{other.fingerprint}"):
             first_frames(pinned)
     assert [request.headers["authorization"] for request in server.seen] == [None]
 
@@ -110,7 +111,7 @@ def test_an_authority_vouches_only_for_the_name_that_it_signed(tmp_path):
         named = f"https://localhost:{server.server_port}/a"
         assert first_frames(camera(named, ca_file=authority.file))
         for source, trust in [(named, None), (f"https://{server.place}/a", authority.file)]:
-            with pytest.raises(StreamFault, match="not trusted"):
+            with pytest.raises(StreamError, match="not trusted"):
                 first_frames(camera(source, ca_file=trust))
     assert len(server.seen) == 1
 
@@ -127,7 +128,7 @@ def test_a_redirect_keeps_the_login_on_its_host_and_never_leaves_https(tmp_path)
         base, how = f"https://viewer@{server.place}", {"password": PASSWORD, "ca_file": own.file}
         assert first_frames(camera(f"{base}/old", **how))
         for path, cause in [("away", "asks for a user name"), ("plain", "not https")]:
-            with pytest.raises(StreamFault, match=cause):
+            with pytest.raises(StreamError, match=cause):
                 first_frames(camera(f"{base}/{path}", **how))
 
 
@@ -155,7 +156,7 @@ def behind(check):
 def test_digest_logins(offered, qop):
     with WebServer(behind(check := DigestCheck(*offered, qop=qop))) as server:
         assert first_frames(camera(f"http://viewer@{server.place}/a?b=c", password=PASSWORD))
-        with pytest.raises(StreamFault, match="refuses the user name or password"):
+        with pytest.raises(StreamError, match="refuses the user name or password"):
             first_frames(camera(f"http://viewer@{server.place}/a", password="wrong"))
     assert check.failures == 1
 
@@ -163,7 +164,7 @@ def test_digest_logins(offered, qop):
 def test_a_login_of_an_unknown_kind_is_not_called_a_wrong_password():
     with WebServer(behind(DigestCheck("BLAKE2"))) as server:
         locked = camera(f"http://viewer@{server.place}/a", password=PASSWORD)
-        with pytest.raises(StreamFault, match="kind of login"):
+        with pytest.raises(StreamError, match="kind of login"):
             first_frames(locked)
     assert len(server.seen) == 1
 
@@ -183,7 +184,7 @@ class Hours:
 
 def test_a_wrong_password_is_tried_too_seldom_for_a_lockout():
     with WebServer(behind(check := DigestCheck("MD5"))) as server:
-        feed = Feed(camera(f"http://viewer:wrong@{server.place}/a"), print)
+        feed = CaptureThread(camera(f"http://viewer:wrong@{server.place}/a"), print)
         feed.run(Hours(72 / 3600))
         assert (check.failures, feed.refused) == (2, True)
 
@@ -203,7 +204,7 @@ def test_a_password_that_becomes_right_is_taken_up():
 
     with WebServer(answer) as server:
         locked = camera(f"http://viewer@{server.place}/a", password=PASSWORD)
-        (feed := Feed(locked, see, lambda: hours.now_s)).run(hours)
+        (feed := CaptureThread(locked, see, lambda: hours.now_s)).run(hours)
     assert (tried_s, seen) == ([0, 60, 360], [(2160, False, None)])
 
 
@@ -216,7 +217,7 @@ def test_a_passing_refusal_that_can_lock_nothing_out_costs_seconds(login, refusa
 
     with WebServer(answer) as server:
         busy = camera(f"http://{login}{server.place}/a", rate=0.2)
-        Feed(busy, lambda *_: seen_s.append(hours.now_s), lambda: hours.now_s).run(hours)
+        CaptureThread(busy, lambda *_: seen_s.append(hours.now_s), lambda: hours.now_s).run(hours)
     assert seen_s[1] < 10
 
 
@@ -237,7 +238,7 @@ def test_the_channels_of_one_recorder_do_not_lock_it_together(monkeypatch):
     monkeypatch.setattr("fedfire.watch.capture.lockout._TURN_S", 60)
     with WebServer(behind(check := DigestCheck("MD5"))) as server:
         cameras = [camera(f"http://viewer:wrong@{server.place}/{n}") for n in range(12)]
-        feeds = [Feed(each, print, lambda: 0) for each in cameras]
+        feeds = [CaptureThread(each, print, lambda: 0) for each in cameras]
         run_until(feeds, lambda: all(feed.refused for feed in feeds))
     assert check.failures == 2
 
@@ -251,7 +252,7 @@ def test_one_refused_channel_does_not_keep_out_the_others():
     seen = set()
     with WebServer(answer) as server:
         cameras = [camera(f"http://viewer@{server.place}/{n}", password=PASSWORD) for n in range(3)]
-        feeds = [Feed(c, lambda *_, c=c: seen.add(c.source), lambda: 0) for c in cameras]
+        feeds = [CaptureThread(c, lambda *_, c=c: seen.add(c.source), lambda: 0) for c in cameras]
         run_until(feeds, lambda: feeds[0].refused and len(seen) == 2)
 
 
@@ -287,7 +288,9 @@ def test_a_change_of_codec_on_one_connection(streams, codec, monkeypatch):
         without_end(streams["h264"] * (160 not in widths), streams[codec])(request)
 
     with WebServer(answer) as server:
-        feed = Feed(camera(f"http://{server.place}/a"), lambda frame, _: widths.add(frame.width))
+        feed = CaptureThread(
+            camera(f"http://{server.place}/a"), lambda frame, _: widths.add(frame.width)
+        )
         run_until([feed], lambda: widths >= {160, 128})
 
 
@@ -309,6 +312,6 @@ def test_bytes_that_hold_no_frame_do_not_keep_a_connection_open(streams, endless
     with (
         WebServer(answer) as server,
         closing(frames_from(camera(f"http://{server.place}/a"))) as frames,
-        pytest.raises(StreamFault, match=r"no frame that can be decoded|does not answer"),
+        pytest.raises(StreamError, match=r"no frame that can be decoded|does not answer"),
     ):
         list(frames)

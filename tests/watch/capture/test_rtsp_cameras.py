@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
-from fedfire.watch.capture.streams import StreamFault
+from fedfire.watch.capture.errors import StreamError
 from tests.support.cameras import (
     Certificate,
     DigestCheck,
@@ -54,7 +54,7 @@ def tcp_only(tmp_path_factory):
 
 def test_a_camera_that_serves_udp_alone(udp_only):
     assert first_frames(camera(f"rtsp://{udp_only.place}/a"))
-    with pytest.raises(StreamFault, match="does not offer that transport"):
+    with pytest.raises(StreamError, match="does not offer that transport"):
         first_frames(camera(f"rtsp://{udp_only.place}/a", transport="TCP"))
 
 
@@ -77,7 +77,7 @@ def test_one_that_agrees_to_tcp_and_sends_nothing_there(udp_only, monkeypatch):
 
     def is_watched():
         monkeypatch.setattr("fedfire.watch.capture.streams.TIMEOUT_S", 1)
-        with suppress(StreamFault):
+        with suppress(StreamError):
             return first_frames(camera(f"rtsp://{place}/a"))
         return False
 
@@ -92,7 +92,7 @@ def test_a_digest_login_works_and_a_wrong_password_is_sent_once(tcp_only, offere
     with rtsp_front(tcp_only.port, asking_for(check)) as place:
         assert first_frames(camera(f"rtsp://viewer@{place}/a?b=c", password=PASSWORD))
         assert check.failures == 0
-        with pytest.raises(StreamFault, match="refuses the user name or password"):
+        with pytest.raises(StreamError, match="refuses the user name or password"):
             first_frames(camera(f"rtsp://viewer@{place}/a", password="wrong"))
     assert check.failures == 1
 
@@ -108,7 +108,7 @@ def test_a_factory_certificate_is_accepted_only_when_pinned(tcp_only, tmp_path):
     assert len(first_frames(camera(source, fingerprint=own.fingerprint), 5)) == 5
     other = Certificate(tmp_path / "other.pem")
     for trust in ({}, {"ca_file": other.file}, {"fingerprint": other.fingerprint}):
-        with pytest.raises(StreamFault, match=f"certificate is not.*{own.fingerprint}"):
+        with pytest.raises(StreamError, match=f"certificate is not.*{own.fingerprint}"):
             first_frames(camera(source, **trust))
 
 
@@ -119,7 +119,7 @@ def test_ffmpeg_is_not_left_to_follow_a_redirect_unchecked(tcp_only):
     with (
         rtsp_front(tcp_only.port, lambda request: moved) as place,
         relayed(camera(f"rtsp://{place}/a"), 60) as relay,
-        pytest.raises(StreamFault),
+        pytest.raises(StreamError),
     ):
         first_frames(camera(relay.address, transport="tcp"))
     assert "redirects" in str(relay.fault)
@@ -128,6 +128,6 @@ def test_ffmpeg_is_not_left_to_follow_a_redirect_unchecked(tcp_only):
 def test_the_relay_serves_nobody_who_lacks_its_path(tcp_only):
     from fedfire.watch.capture.rtsp_relay import relayed
 
-    with relayed(camera(f"rtsp://{tcp_only.place}/a"), 60) as relay, pytest.raises(StreamFault):
+    with relayed(camera(f"rtsp://{tcp_only.place}/a"), 60) as relay, pytest.raises(StreamError):
         first_frames(camera(relay.address.rpartition("/")[0] + "/a", transport="tcp"))
     assert "another program" in str(relay.fault)

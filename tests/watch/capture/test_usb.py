@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import av
 import pytest
 
-from fedfire.watch.capture.streams import StreamFault
+from fedfire.watch.capture.errors import StreamError
 from tests.support.cameras import first_frames
 from tests.support.services import ffmpeg
 from tests.support.views import camera
@@ -33,7 +33,7 @@ def test_a_mac_is_asked_for_a_rate_that_its_camera_has(plug_in):
     plug_in("avfoundation", "0", "25")
     assert first_frames(camera("usb:0"))
     plug_in("avfoundation", "0", "7.5")
-    with pytest.raises(StreamFault, match="the setting fps"):
+    with pytest.raises(StreamError, match="the setting fps"):
         first_frames(camera("usb:0"))
     assert first_frames(camera("usb:0", fps=7.5))
 
@@ -44,5 +44,5 @@ def test_windows_is_given_the_name_that_a_number_stands_for(plug_in, monkeypatch
     monkeypatch.setattr(av, "enumerate_input_devices", {"dshow": listed}.get)
     plug_in("dshow", "video=@b")
     assert first_frames(camera("usb:1"))
-    with pytest.raises(StreamFault, match=r"usb:0 \(Webcam\), usb:1 \(Hall\)"):
+    with pytest.raises(StreamError, match=r"usb:0 \(Webcam\), usb:1 \(Hall\)"):
         first_frames(camera("usb:2"))

@@ -3,10 +3,10 @@ from urllib.parse import unquote, urlsplit
 
 import pytest
 
-from fedfire.cli.terminal import writing_aside
+from fedfire.cli.terminal import background_output
 from fedfire.errors import UsageError
-from fedfire.watch.config.settings import read_config
-from fedfire.watch.config.source import Source
+from fedfire.watch.config.settings import read_watch_config
+from fedfire.watch.config.source import CameraSource
 from fedfire.watch.service import configure
 from tests.support.services import PASSWORD
 
@@ -17,7 +17,7 @@ CAMERA = "[[camera]]\nsource = 'rtsp://host/a'\n"
 def read(tmp_path):
     def read(text):
         (tmp_path / "watch.toml").write_text(text)
-        return read_config(tmp_path / "watch.toml")
+        return read_watch_config(tmp_path / "watch.toml")
 
     return read
 
@@ -52,7 +52,7 @@ def test_a_password_however_it_is_given_is_encoded_once_and_never_shown(read, mo
     ],
 )
 def test_sources(text, kind, shown):
-    assert (Source.parse(text).kind, Source.parse(text).shown) == (kind, shown)
+    assert (CameraSource.parse(text).kind, CameraSource.parse(text).shown) == (kind, shown)
 
 
 def test_a_file_as_people_type_it(read, tmp_path):
@@ -112,7 +112,7 @@ def test_output_that_cannot_be_written_holds_up_nothing():
     def full():
         raise OSError("no space left")
 
-    with writing_aside() as later:
+    with background_output() as later:
         for write in (lambda: stalled.wait(60), full, lambda: written.append("after")):
             later(write)
         stalled.set()

@@ -12,10 +12,10 @@ from contextlib import closing
 from PIL import Image
 
 from fedfire.errors import ModelError
-from fedfire.watch.config.settings import Apprise
+from fedfire.watch.config.settings import AppriseConfig
 from fedfire.watch.downtime import DowntimeLog
 from fedfire.watch.events.backlog import Backlog
-from fedfire.watch.events.store import Entry, Store
+from fedfire.watch.events.store import EventStore, StoredEvent
 from fedfire.watch.notify.dispatcher import EventDispatcher
 from tests.support.dispatching import dispatching, report, webhook
 from tests.support.services import WebServer, eventually
@@ -35,13 +35,13 @@ def test_a_full_disk_stops_recording_and_not_alarms(tmp_path, monkeypatch):
         with monkeypatch.context() as full:
             no_space = fail(OSError(errno.ENOSPC, "No space"))
             full.setattr("fedfire.watch.events.media.write_atomically", no_space)
-            full.setattr(Store, "write", fail(ModelError("database or disk is full")))
+            full.setattr(EventStore, "write", fail(ModelError("database or disk is full")))
             dispatcher.dispatch(report("alarm_start", image=IMAGE))
             eventually(lambda: len(server.seen) >= 2)
             (alarm,) = [event for event in shown if event.is_alarm]
             assert dispatcher.faults.keys() == {"storage"}
         eventually(lambda: shown[-1].event == "fault_end")
-    assert [event.id for event in Store(tmp_path, 10**8).left_open()] == [alarm.id]
+    assert [event.id for event in EventStore(tmp_path, 10**8).left_open()] == [alarm.id]
 
 
 def test_ninety_days_with_a_jumping_clock_stay_within_the_quota(tmp_path):
@@ -81,7 +81,7 @@ def test_a_picture_is_sent_from_memory_while_its_file_cannot_be_written(tmp_path
     writing = "fedfire.watch.events.media.write_atomically"
     monkeypatch.setattr(writing, lambda *_, **__: is_mended.wait())
     with WebServer() as server:
-        chat = Apprise(name="chat", url=f"json://{server.place}", snapshot=True)
+        chat = AppriseConfig(name="chat", url=f"json://{server.place}", snapshot=True)
         with dispatching(tmp_path, chat) as (dispatcher, _):
             dispatcher.dispatch(report("alarm_start", image=IMAGE))
             alarms = eventually(lambda: [each for each in server.seen if b"FIRE" in each.body])
@@ -91,12 +91,12 @@ def test_a_picture_is_sent_from_memory_while_its_file_cannot_be_written(tmp_path
 
 
 def test_a_full_backlog_gives_up_faults_before_alarms(tmp_path, monkeypatch):
-    monkeypatch.setattr("fedfire.watch.events.backlog.MOST_EVENTS", 3)
+    monkeypatch.setattr("fedfire.watch.events.backlog.MAX_EVENTS", 3)
     shown, backlog = [], Backlog(tmp_path)
     dispatcher = EventDispatcher(shown.append)
     for number, kind in enumerate(["alarm_start", *["fault_start"] * 3, "alarm_start"]):
         dispatcher.dispatch(report(kind, str(number)))
-        backlog.add(Entry(event=shown[-1]))
+        backlog.add(StoredEvent(event=shown[-1]))
     dispatcher.close(0)
     assert [entry.event.camera for entry in backlog.batch().entries] == ["0", "3", "4"]
 
@@ -107,12 +107,12 @@ def test_unstored_events_that_cannot_be_read_are_set_aside_as_a_fault(tmp_path):
         assert "unstored.damaged" in eventually(lambda: dispatcher.faults.get("storage"))
         dispatcher.dispatch(report("alarm_start"))
     assert (tmp_path / "unstored.damaged").read_text().endswith('"entr')
-    assert any(event.is_alarm for event in Store(tmp_path, 10**8).left_open())
+    assert any(event.is_alarm for event in EventStore(tmp_path, 10**8).left_open())
 
 
 def test_a_watch_that_stood_still_says_so():
     now_s, told = [0.0], []
-    log = DowntimeLog(lambda said, utc_s: told.append((said.happening, utc_s)), lambda: now_s[0])
+    log = DowntimeLog(lambda said, utc_s: told.append((said.transition, utc_s)), lambda: now_s[0])
     for now_s[0] in (9, 18, 618):
         log.tick()
     (start, since_s), (end, until_s) = told

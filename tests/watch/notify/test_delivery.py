@@ -10,10 +10,10 @@ from contextlib import closing
 import pytest
 from PIL import Image
 
-from fedfire.watch.config.settings import Apprise, Config, JsonLines, Mqtt
-from fedfire.watch.events.store import Store
+from fedfire.watch.config.settings import AppriseConfig, JsonLinesConfig, MqttConfig, WatchConfig
+from fedfire.watch.events.store import EventStore
 from fedfire.watch.notify.destinations import try_each
-from fedfire.watch.status import Board
+from fedfire.watch.status import StatusFiles
 from tests.support.console import watch_a_fire
 from tests.support.dispatching import dispatching, report, webhook
 from tests.support.services import SECRET, WebServer, broker, eventually, free_port
@@ -72,7 +72,7 @@ def test_neither_a_reader_of_the_store_nor_a_mistyped_address_holds_up_an_alarm(
     ):
         dispatcher.dispatch(report("fault_start", "hall"))
         eventually(lambda: server.seen and not dispatcher.workers[1].waiting)
-        eventually(lambda: Store(tmp_path, 2**20).left_open())
+        eventually(lambda: EventStore(tmp_path, 2**20).left_open())
         with closing(sqlite3.connect(tmp_path / "events.sqlite")) as reader:
             reader.execute("BEGIN").execute("SELECT * FROM events")
             dispatcher.dispatch(report("alarm_start"))
@@ -95,7 +95,7 @@ def test_what_is_refused_for_good_is_set_aside_as_a_fault_and_holds_up_nothing(t
         eventually(lambda: len(server.seen) == 4 and not dispatcher.workers[0].waiting)
     assert [event.event for event in shown[1::2]] == ["fault_start", "fault_end"]
     assert shown[1].reason == "an event is set aside, since it answers with status 422"
-    assert Store(tmp_path, 10**8).owed() == []
+    assert EventStore(tmp_path, 10**8).owed() == []
     with closing(sqlite3.connect(tmp_path / "events.sqlite")) as db:
         assert (shown[0].id,) in db.execute("SELECT id FROM owed WHERE refused NOT NULL").fetchall()
 
@@ -105,13 +105,13 @@ def test_a_test_alarm_tries_each_destination(tmp_path):
     port = free_port()
     with WebServer() as server, broker(tmp_path, port, f"acl_file {tmp_path / 'acl'}"):
         destinations = [
-            JsonLines(name="file", path=tmp_path / "events.jsonl"),
+            JsonLinesConfig(name="file", path=tmp_path / "events.jsonl"),
             webhook(f"127.0.0.1:{free_port()}"),
-            Mqtt(name="allowed", host="127.0.0.1", port=port),
-            Mqtt(name="forbidden", host="127.0.0.1", port=port, topic="other"),
-            Apprise(name="chat", url=f"json://{server.place}/chat"),
+            MqttConfig(name="allowed", host="127.0.0.1", port=port),
+            MqttConfig(name="forbidden", host="127.0.0.1", port=port, topic="other"),
+            AppriseConfig(name="chat", url=f"json://{server.place}/chat"),
         ]
-        assert dict(try_each(Config(destinations=destinations))) == {
+        assert dict(try_each(WatchConfig(destinations=destinations))) == {
             "file": None,
             "hook": "it cannot be reached",
             "allowed": None,
@@ -125,8 +125,8 @@ def test_a_test_alarm_tries_each_destination(tmp_path):
 @pytest.mark.parametrize("snapshot", [False, True])
 def test_a_picture_leaves_only_if_asked_for(tmp_path, snapshot):
     with WebServer() as server:
-        chat = Apprise(name="chat", url=f"json://{server.place}", snapshot=snapshot)
-        assert dict(try_each(Config(destinations=[chat]))) == {"chat": None}
+        chat = AppriseConfig(name="chat", url=f"json://{server.place}", snapshot=snapshot)
+        assert dict(try_each(WatchConfig(destinations=[chat]))) == {"chat": None}
         with dispatching(tmp_path, chat) as (dispatcher, _):
             dispatcher.dispatch(report("alarm_start", image=IMAGE))
             eventually(lambda: len(server.seen) > 1)
@@ -159,7 +159,7 @@ def test_a_slow_destination_is_one_fault_and_not_one_for_each_event(tmp_path, mo
 
 
 def test_a_fault_in_a_local_file_has_not_been_told_while_a_pager_is_down(tmp_path):
-    port, log = free_port(), JsonLines(name="log", path=tmp_path / "log")
+    port, log = free_port(), JsonLinesConfig(name="log", path=tmp_path / "log")
     with dispatching(tmp_path, log, webhook(f"127.0.0.1:{port}")) as (dispatcher, _):
         dispatcher.dispatch(report("fault_start"))
         eventually(lambda: not dispatcher.workers[0].waiting)
@@ -182,7 +182,7 @@ def test_refusing_the_news_of_a_downtime_leaves_no_fault_open(tmp_path):
 def test_a_recording_leaves_a_killed_watchs_alarm_for_the_next_to_end(tmp_path):
     with dispatching(state := tmp_path / "state") as (dispatcher, shown):
         dispatcher.dispatch(report("alarm_start"))
-    (board := Board(state)).folder.mkdir()
-    board.status_file.touch()
+    (status_files := StatusFiles(state)).folder.mkdir()
+    status_files.status_file.touch()
     watch_a_fire(state, "hall")
-    assert Store(state, 10**8).left_open() == shown
+    assert EventStore(state, 10**8).left_open() == shown

@@ -8,9 +8,9 @@ from contextlib import closing, contextmanager, suppress
 import pytest
 
 from fedfire.threads import start_thread
-from fedfire.watch.config.settings import Config, Mqtt
+from fedfire.watch.config.settings import MqttConfig, WatchConfig
 from fedfire.watch.notify.destinations import open_destination, try_each
-from fedfire.watch.notify.interface import Status
+from fedfire.watch.notify.interface import CameraState
 from tests.support.cameras import Certificate
 from tests.support.dispatching import dispatching, report
 from tests.support.services import broker, eventually, free_port, subscribed
@@ -19,8 +19,10 @@ from tests.support.services import broker, eventually, free_port, subscribed
 def test_home_assistant_survives_restarts_of_the_broker_and_of_itself(tmp_path):
     port = free_port()
     server = broker(tmp_path, port)
-    destination = open_destination(Mqtt(name="m", host="127.0.0.1", port=port), None, live=True)
-    destination.show({"yard/#1": Status("fire", None)})
+    destination = open_destination(
+        MqttConfig(name="m", host="127.0.0.1", port=port), None, live=True
+    )
+    destination.show({"yard/#1": CameraState("fire", None)})
     for _ in range(2):  # This broker keeps nothing when it stops.
         with server, subscribed(port) as (_, heard):
             eventually(lambda: ("fedfire/status", "online") in heard)
@@ -34,7 +36,7 @@ def test_home_assistant_survives_restarts_of_the_broker_and_of_itself(tmp_path):
             assert json.loads(topics[alarm["state_topic"]]) == {"alarm": "fire", "fault": None}
             client.publish("homeassistant/status", "online")
             eventually(lambda: len(heard) == 9)
-            destination.show({"yard/#1": Status(None, "lost")})
+            destination.show({"yard/#1": CameraState(None, "lost")})
             eventually(lambda: (alarm["state_topic"], '{"alarm": null, "fault": "lost"}') in heard)
             destination._connection._client.socket().shutdown(2)
             eventually(lambda: ("fedfire/status", "offline") in heard)
@@ -42,7 +44,7 @@ def test_home_assistant_survives_restarts_of_the_broker_and_of_itself(tmp_path):
 
 
 def why_not_delivered(**settings):
-    config = Config(destinations=[Mqtt(name="m", **{"host": "127.0.0.1"} | settings)])
+    config = WatchConfig(destinations=[MqttConfig(name="m", **{"host": "127.0.0.1"} | settings)])
     return dict(try_each(config))["m"]
 
 
@@ -100,9 +102,9 @@ def test_on_a_broker_that_retains_nothing_a_test_alarm_fares_as_a_real_one(tmp_p
             assert "retain = false" in why_not_delivered(**settings)
             settings["retain"] = False
         assert why_not_delivered(**settings) is None
-        address = Mqtt(name="m", host="127.0.0.1", **settings)
+        address = MqttConfig(name="m", host="127.0.0.1", **settings)
         with dispatching(tmp_path / "state", address) as (dispatcher, shown):
-            dispatcher.workers[0].destination.show({"yard": Status("fire", None)})
+            dispatcher.workers[0].destination.show({"yard": CameraState("fire", None)})
             dispatcher.dispatch(report("alarm_start"))
             eventually(lambda: ("fedfire/events", shown[0].to_json()) in heard)
             eventually(lambda: ("fedfire/status", "online") in heard)
@@ -112,9 +114,9 @@ def test_a_camera_that_has_left_the_config_file_does_not_stay_clear(tmp_path):
     with broker(tmp_path, port := free_port()), subscribed(port) as (client, heard):
         client.publish("fedfire/old/state", '{"alarm": null, "fault": null}', retain=True)
         eventually(lambda: heard)
-        address = Mqtt(name="m", host="127.0.0.1", port=port)
+        address = MqttConfig(name="m", host="127.0.0.1", port=port)
         with closing(open_destination(address, None, live=True)) as destination:
-            destination.show({"yard": Status(None, None)})
+            destination.show({"yard": CameraState(None, None)})
             eventually(lambda: "not watched" in dict(heard)["fedfire/old/state"])
 
 
@@ -123,9 +125,12 @@ def test_a_broker_that_hangs_up_on_subscribers_still_gets_events(tmp_path):
         broker(tmp_path, port := free_port()),
         subscribed(port) as (_, heard),
         hanging_up(port, lambda data: data[0] == 0x82 or b"/+/state" in data) as strict,
-        dispatching(tmp_path, Mqtt(name="m", host="127.0.0.1", port=strict)) as (dispatcher, shown),
+        dispatching(tmp_path, MqttConfig(name="m", host="127.0.0.1", port=strict)) as (
+            dispatcher,
+            shown,
+        ),
     ):
-        dispatcher.workers[0].destination.show({"yard": Status(None, None)})
+        dispatcher.workers[0].destination.show({"yard": CameraState(None, None)})
         eventually(lambda: ("fedfire/status", "online") in heard)
         dispatcher.dispatch(report("alarm_start"))
         eventually(lambda: ("fedfire/events", shown[0].to_json()) in heard)
@@ -134,8 +139,8 @@ def test_a_broker_that_hangs_up_on_subscribers_still_gets_events(tmp_path):
 def test_a_state_that_the_broker_forbids_is_named(tmp_path, caplog):
     (tmp_path / "acl").write_text("topic readwrite fedfire/#\n")
     with broker(tmp_path, port := free_port(), f"acl_file {tmp_path / 'acl'}"):
-        address = Mqtt(name="m", host="127.0.0.1", port=port)
+        address = MqttConfig(name="m", host="127.0.0.1", port=port)
         with closing(open_destination(address, None, live=True)) as destination:
-            eventually(lambda: destination.show({"yard": Status(None, None)}) or caplog.text)
+            eventually(lambda: destination.show({"yard": CameraState(None, None)}) or caplog.text)
     assert "refuses the topic homeassistant/binary_sensor/" in caplog.text
     assert "topic fedfire/" not in caplog.text

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fedfire.model.predictor import Scanner
+from fedfire.model.predictor import Predictor
 from fedfire.watch.events.event import Event
-from fedfire.watch.pipeline.camera_pipeline import Sentry
+from fedfire.watch.pipeline.camera_pipeline import CameraPipeline
 from tests.support.pipelines import drive, turned
-from tests.support.views import CARD, ByColour, camera, colour_scanner, frame, view
+from tests.support.views import CARD, ByColour, camera, colour_predictor, frame, view
 
 EMBERS = ((190, 0, 0), 0.1, 0.4, 0.2)
 OVER_IT, BESIDE_IT = "0,0 0.5,0 0.5,1 0,1", "0.6,0 1,0 1,1 0.6,1"
@@ -32,13 +32,13 @@ def goes_out(t, n):
     return burning(t, n) if t < 9 else view(seed=n)
 
 
-def ends(then, scanner=None, gives_places=True, before=None, **settings):
+def ends(then, predictor=None, gives_places=True, before=None, **settings):
     """A fire alarms, and at 5 s the camera is given other settings and perhaps another model."""
-    first = colour_scanner(gives_places=gives_places)
-    sentry = Sentry(camera(clear_s=4, **before or {}), first)
-    assert [each.kind for each in drive(sentry, burning, 5, fps=2)] == ["alarm_start"]
-    sentry.retune(camera(clear_s=4, **settings), scanner or first)
-    said = drive(sentry, then, 16, from_s=5, fps=2)
+    first = colour_predictor(gives_places=gives_places)
+    pipeline = CameraPipeline(camera(clear_s=4, **before or {}), first)
+    assert [each.kind for each in drive(pipeline, burning, 5, fps=2)] == ["alarm_start"]
+    pipeline.reconfigure(camera(clear_s=4, **settings), predictor or first)
+    said = drive(pipeline, then, 16, from_s=5, fps=2)
     return [each.reason for each in said if each.kind == "alarm_end"]
 
 
@@ -48,7 +48,7 @@ def test_an_alarm_that_a_mask_ends_is_not_clear(gives_places):
 
 
 def test_an_alarm_that_another_model_ends_is_not_clear():
-    assert ends(burning, Scanner(CARD, Altered([-9.0, -9, 0]))) == ["model changed"]
+    assert ends(burning, Predictor(CARD, Altered([-9.0, -9, 0]))) == ["model changed"]
 
 
 def test_an_alarm_that_a_lower_sensitivity_ends_is_not_clear():
@@ -56,15 +56,17 @@ def test_an_alarm_that_a_lower_sensitivity_ends_is_not_clear():
 
 
 def test_an_alarm_that_the_lower_sensitivity_of_night_ends_is_not_clear():
-    sentry = Sentry(camera(clear_s=4, night_sensitivity=-3), scanner := colour_scanner())
-    drive(sentry, burning, 5, fps=2)
-    scanner.scorer.look = Altered([1.0, -9, 0]).look
-    (end,) = drive(sentry, lambda t, n: burning(t, n)[..., 1:2].repeat(3, 2), 12, from_s=5, fps=2)
+    pipeline = CameraPipeline(
+        camera(clear_s=4, night_sensitivity=-3), predictor := colour_predictor()
+    )
+    drive(pipeline, burning, 5, fps=2)
+    predictor.classifier.look = Altered([1.0, -9, 0]).look
+    (end,) = drive(pipeline, lambda t, n: burning(t, n)[..., 1:2].repeat(3, 2), 12, from_s=5, fps=2)
     assert (end.kind, end.reason) == ("alarm_end", "settings changed")
 
 
 def test_an_alarm_whose_scores_are_no_longer_numbers_is_not_clear():
-    assert ends(burning, Scanner(CARD, Altered([np.nan] * 3))) == ["camera blind"]
+    assert ends(burning, Predictor(CARD, Altered([np.nan] * 3))) == ["camera blind"]
 
 
 @pytest.mark.parametrize("settings", [{}, {"moves": True}])
@@ -73,18 +75,18 @@ def test_an_alarm_from_which_the_camera_turns_away_is_not_clear(settings):
 
 
 def test_an_alarm_that_fades_in_damaged_frames_is_not_clear():
-    sentry = Sentry(camera(clear_s=1), colour_scanner())
-    drive(sentry, burning, 5, fps=2)
+    pipeline = CameraPipeline(camera(clear_s=1), colour_predictor())
+    drive(pipeline, burning, 5, fps=2)
     said = []
     for time_s in (5, 6):
-        sentry.see(frame(view(seed=time_s)), time_s, True)
-        said += sentry.conclude(*sentry.look(sentry.begin(time_s, 0))[:2])
-    assert [report.happening.reason for report in said] == ["camera blind"]
+        pipeline.see(frame(view(seed=time_s)), time_s, True)
+        said += pipeline.conclude(*pipeline.look(pipeline.begin(time_s, 0))[:2])
+    assert [report.transition.reason for report in said] == ["camera blind"]
 
 
 @pytest.mark.parametrize(
     "change",
-    [{}, {"masks": BESIDE_IT}, {"sensitivity": -0.5}, {"scanner": colour_scanner()}],
+    [{}, {"masks": BESIDE_IT}, {"sensitivity": -0.5}, {"predictor": colour_predictor()}],
     ids=["nothing", "a mask elsewhere", "a sensitivity that sees it", "a model that sees it"],
 )
 def test_a_fire_that_is_seen_to_go_out_after_a_change_is_clear(change):

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from fedfire.watch.pipeline.camera_pipeline import Sentry
+from fedfire.watch.pipeline.camera_pipeline import CameraPipeline
 from tests.support.pipelines import drive, kinds, play, turned
-from tests.support.views import FIRE, camera, colour_scanner, frame, view
+from tests.support.views import FIRE, camera, colour_predictor, frame, view
 
 
 def billows(number, colour):
@@ -75,10 +75,12 @@ def test_a_fire_in_a_turned_view_alarms_as_soon_as_in_any_other():
 
 
 def test_a_view_that_is_kept_for_an_hour_becomes_the_new_one_and_says_so():
-    sentry = Sentry(camera(), colour_scanner())
-    drive(sentry, lambda t, n: (turned if t >= 6 else np.copy)(view(seed=n)), 20, fps=1)
+    pipeline = CameraPipeline(camera(), colour_predictor())
+    drive(pipeline, lambda t, n: (turned if t >= 6 else np.copy)(view(seed=n)), 20, fps=1)
     said = [
-        r.happening for t in range(3610, 3630) for r in sentry.see(frame(turned(view(seed=t))), t)
+        r.transition
+        for t in range(3610, 3630)
+        for r in pipeline.see(frame(turned(view(seed=t))), t)
     ]
     assert [(each.kind, each.label, each.reason) for each in said] == [
         ("fault_end", "moved", "new view")

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from av import VideoFrame
 
-from fedfire.watch.config.masks import Mask
-from fedfire.watch.pipeline import camera_pipeline as sentry_module
-from fedfire.watch.pipeline.camera_pipeline import Sentry
+from fedfire.watch.config.masks import CameraMask
+from fedfire.watch.pipeline import camera_pipeline as pipeline_module
+from fedfire.watch.pipeline.camera_pipeline import CameraPipeline
 from tests.support.pipelines import drive, kinds, play
-from tests.support.views import FIRE, SMOKE, camera, colour_scanner, frame, view
+from tests.support.views import FIRE, SMOKE, camera, colour_predictor, frame, view
 
 LEFT_HALF = "0,0 0.5,0 0.5,1 0,1"
 
@@ -61,9 +61,11 @@ def test_a_fire_that_hides_the_view_is_not_said_to_be_over():
 
 
 def test_frames_that_nobody_scores_are_a_fault():
-    sentry = Sentry(camera(), colour_scanner())
-    said = [r for t in range(35) for r in sentry.see(frame(view(seed=t)), t) + sentry.tick(t, None)]
-    assert kinds(report.happening for report in said) == [("fault_start", "unscored")]
+    pipeline = CameraPipeline(camera(), colour_predictor())
+    said = [
+        r for t in range(35) for r in pipeline.see(frame(view(seed=t)), t) + pipeline.tick(t, None)
+    ]
+    assert kinds(report.transition for report in said) == [("fault_start", "unscored")]
 
 
 def test_a_black_view_is_still_watched():
@@ -80,8 +82,8 @@ def test_a_mask_stops_an_alarm_but_not_for_what_leaves_it(gives_places):
     def pixels_at(t, n):
         return view((FIRE, 0.1, 0.1, 0.2), (SMOKE, 0.3, 0.5, 0.15 if t < 10 else 0.4), seed=n)
 
-    scanner = colour_scanner(gives_places=gives_places)
-    (start,) = play(pixels_at, 15, scanner, masks=LEFT_HALF)
+    predictor = colour_predictor(gives_places=gives_places)
+    (start,) = play(pixels_at, 15, predictor, masks=LEFT_HALF)
     assert (start.label, 12 <= start.time_s <= 13.5) == ("smoke", True)
     assert [round(box.x0, 1) for box in start.boxes] == [0.5] * gives_places
 
@@ -104,41 +106,44 @@ def test_one_spare_tile_a_look_finds_a_small_fire_and_then_follows_it():
 
 
 def test_a_still_view_is_scored_less_often_but_every_few_seconds():
-    still, busy = colour_scanner(), colour_scanner()
+    still, busy = colour_predictor(), colour_predictor()
     play(lambda t, n: view(seed=n), 30, still)
     play(lambda t, n: view(((0, 0, 0), n % 7 / 10, 0.5, 0.2), seed=n), 30, busy)
-    assert (30 / 5 <= still.scorer.looks <= 30 / 3, busy.scorer.looks) == (True, 30)
+    assert (30 / 5 <= still.classifier.looks <= 30 / 3, busy.classifier.looks) == (True, 30)
 
 
 def test_grey_is_night_even_with_a_tint():
-    sentry, grey = Sentry(camera(), colour_scanner()), view(seed=1)[..., 1:2].repeat(3, 2)
+    pipeline, grey = (
+        CameraPipeline(camera(), colour_predictor()),
+        view(seed=1)[..., 1:2].repeat(3, 2),
+    )
     for time_s, (pixels, night) in enumerate(
         [(view(), False), (grey + np.uint8([9, 0, 12]), True)]
     ):
-        sentry.see(frame(pixels), time_s)
-        assert sentry.health.is_night == night
+        pipeline.see(frame(pixels), time_s)
+        assert pipeline.health.is_night == night
 
 
 def test_a_camera_that_is_back_is_not_well_until_a_whole_frame_is_scored():
-    sentry, faults = Sentry(camera(), colour_scanner()), []
-    drive(sentry, lambda t, n: view(seed=n) if t < 2 else None, 20)
+    pipeline, faults = CameraPipeline(camera(), colour_predictor()), []
+    drive(pipeline, lambda t, n: view(seed=n) if t < 2 else None, 20)
     for time_s, damaged in ((20, True), (25, False)):
-        sentry.see(frame(view(seed=time_s)), time_s, damaged)
-        faults.append(sentry.fault)
-        sentry.conclude(*sentry.look(sentry.begin(time_s, 0))[:2])
-        faults.append(sentry.fault)
+        pipeline.see(frame(view(seed=time_s)), time_s, damaged)
+        faults.append(pipeline.fault)
+        pipeline.conclude(*pipeline.look(pipeline.begin(time_s, 0))[:2])
+        faults.append(pipeline.fault)
     assert faults == ["lost", "lost", "starting", None]
 
 
 def test_scores_that_are_not_numbers_are_a_fault_until_they_are_again():
-    sentry = Sentry(camera(), scanner := colour_scanner())
-    look = scanner.scorer.look
-    scanner.scorer.look = lambda image: replace(look(image), logits=np.full(3, np.nan))
-    said = drive(sentry, lambda t, n: view(seed=n), 5)
-    assert (kinds(said), sentry.fault) == ([("fault_start", "unscored")], "unscored")
-    scanner.scorer.look = look
-    said = drive(sentry, lambda t, n: view(seed=n), 20, from_s=5)
-    assert (kinds(said), sentry.fault) == ([("fault_end", "unscored")], None)
+    pipeline = CameraPipeline(camera(), predictor := colour_predictor())
+    look = predictor.classifier.look
+    predictor.classifier.look = lambda image: replace(look(image), logits=np.full(3, np.nan))
+    said = drive(pipeline, lambda t, n: view(seed=n), 5)
+    assert (kinds(said), pipeline.fault) == ([("fault_start", "unscored")], "unscored")
+    predictor.classifier.look = look
+    said = drive(pipeline, lambda t, n: view(seed=n), 20, from_s=5)
+    assert (kinds(said), pipeline.fault) == ([("fault_end", "unscored")], None)
 
 
 def test_a_camera_that_is_masked_all_over_is_not_well():
@@ -150,21 +155,26 @@ def test_an_event_goes_even_if_its_pictures_cannot_be_made(monkeypatch):
     def fail(*_):
         raise MemoryError
 
-    sentry = Sentry(camera(persist_s=1), colour_scanner())
-    drive(sentry, lambda t, n: view((FIRE, 0.2, 0.2, 0.2), seed=n), 1, fps=2)
-    sentry.see(frame(view((FIRE, 0.2, 0.2, 0.2), seed=9)), 1)
-    seen, image, _ = sentry.look(sentry.begin(1, 0))
-    monkeypatch.setattr(sentry_module, "upright", fail)
-    monkeypatch.setattr(Mask, "over", fail)
-    said = [report.happening for report in sentry.conclude(seen, image) + sentry.tick(20, None)]
+    pipeline = CameraPipeline(camera(persist_s=1), colour_predictor())
+    drive(pipeline, lambda t, n: view((FIRE, 0.2, 0.2, 0.2), seed=n), 1, fps=2)
+    pipeline.see(frame(view((FIRE, 0.2, 0.2, 0.2), seed=9)), 1)
+    seen, image, _ = pipeline.look(pipeline.begin(1, 0))
+    monkeypatch.setattr(pipeline_module, "upright", fail)
+    monkeypatch.setattr(CameraMask, "over", fail)
+    said = [
+        report.transition for report in pipeline.conclude(seen, image) + pipeline.tick(20, None)
+    ]
     assert kinds(said) == [("alarm_start", "fire"), ("fault_start", "lost"), ("alarm_end", "fire")]
 
 
 @pytest.mark.parametrize("pixel_format", ["yuv420p10le", "yuyv422", "gray", "monob", "rgba"])
 def test_frames_of_any_format_and_changing_size_are_watched(pixel_format):
-    sentry, sizes = Sentry(camera(), colour_scanner()), [(2, 2), (14, 400), (400, 2), (160, 120)]
+    pipeline, sizes = (
+        CameraPipeline(camera(), colour_predictor()),
+        [(2, 2), (14, 400), (400, 2), (160, 120)],
+    )
     for number in range(12):
         whole = VideoFrame.from_ndarray(view(seed=number), format="rgb24")
-        sentry.see(whole.reformat(*sizes[number // 3], pixel_format), number)
-        sentry.conclude(*sentry.look(sentry.begin(number, 0))[:2])
-    assert (len(sentry.scores), sentry.fault) == (12, None)
+        pipeline.see(whole.reformat(*sizes[number // 3], pixel_format), number)
+        pipeline.conclude(*pipeline.look(pipeline.begin(number, 0))[:2])
+    assert (len(pipeline.scores), pipeline.fault) == (12, None)

@@ -2,18 +2,18 @@
 
 import pytest
 
-from fedfire.watch.pipeline.camera_pipeline import Sentry
-from tests.support.views import camera, colour_scanner, frame, view
+from fedfire.watch.pipeline.camera_pipeline import CameraPipeline
+from tests.support.views import camera, colour_predictor, frame, view
 
 FRAMES = [frame(view(seed=n)) for n in range(70)]
 
 
 def faults(is_damaged, seconds, fps=5):
-    sentry = Sentry(camera(), colour_scanner())
+    pipeline = CameraPipeline(camera(), colour_predictor())
     return [
-        (report.happening.kind, report.happening.label, n / fps)
+        (report.transition.kind, report.transition.label, n / fps)
         for n in range(round(seconds * fps))
-        for report in sentry.see(FRAMES[n % 70], n / fps, is_damaged(n / fps, n))
+        for report in pipeline.see(FRAMES[n % 70], n / fps, is_damaged(n / fps, n))
     ]
 
 
@@ -45,23 +45,23 @@ def test_damage_in_bursts_does_not_flap():
     ],
 )
 def test_breaks_that_are_too_short_to_be_lost_add_up_to_a_fault(down_s, every_s, cause, labels):
-    sentry, reports = Sentry(camera(), colour_scanner()), []
+    pipeline, reports = CameraPipeline(camera(), colour_predictor()), []
     for n in range(400):
         time_s = n / 2
         if time_s < 100 and time_s % every_s > every_s - down_s:
-            reports += sentry.tick(time_s, cause)
+            reports += pipeline.tick(time_s, cause)
         else:
-            reports += sentry.see(FRAMES[n % 70], time_s)
-    assert [r.happening.label for r in reports if r.happening.label != "unscored"] == labels
+            reports += pipeline.see(FRAMES[n % 70], time_s)
+    assert [r.transition.label for r in reports if r.transition.label != "unscored"] == labels
 
 
 @pytest.mark.parametrize("frames", [1, 2])
 def test_a_camera_that_shows_itself_too_seldom_to_alarm_is_never_well(frames):
-    sentry, well_s = Sentry(camera(), colour_scanner()), []
+    pipeline, well_s = CameraPipeline(camera(), colour_predictor()), []
     for time_s in range(150):
         if time_s % 18 < frames:
-            sentry.see(FRAMES[time_s % 70], time_s)
+            pipeline.see(FRAMES[time_s % 70], time_s)
         else:
-            sentry.tick(time_s, "it answers with the status 503")
-        well_s += [time_s] * (not sentry.health.fault)
+            pipeline.tick(time_s, "it answers with the status 503")
+        well_s += [time_s] * (not pipeline.health.fault)
     assert max(well_s) < 36

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
-from fedfire.watch.pipeline.camera_pipeline import Sentry
+from fedfire.watch.pipeline.camera_pipeline import CameraPipeline
 from tests.support.pipelines import kinds, play, through_h264
-from tests.support.views import FIRE, camera, colour_scanner, frame, view
+from tests.support.views import FIRE, camera, colour_predictor, frame, view
 
 FPS = 2
 
@@ -62,7 +62,7 @@ def test_an_alarm_is_not_cleared_by_an_old_picture_that_has_frozen(has_clock):
 
 
 def test_a_camera_that_returns_with_the_picture_that_it_left_with_is_not_frozen():
-    sentry, same = Sentry(camera(), colour_scanner()), frame(view(seed=0))
-    reports = sentry.see(same, 0) + sentry.tick(30, "it refuses the connection")
-    reports += sentry.see(same, 60) + sentry.see(frame(view(seed=1)), 60.2)
-    assert [report.happening.label for report in reports] == ["lost", "lost"]
+    pipeline, same = CameraPipeline(camera(), colour_predictor()), frame(view(seed=0))
+    reports = pipeline.see(same, 0) + pipeline.tick(30, "it refuses the connection")
+    reports += pipeline.see(same, 60) + pipeline.see(frame(view(seed=1)), 60.2)
+    assert [report.transition.label for report in reports] == ["lost", "lost"]

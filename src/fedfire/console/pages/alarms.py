@@ -9,26 +9,26 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Query, Response
 from fastapi.responses import FileResponse, StreamingResponse
 
-from fedfire.console.context import Refused, Visit, Visitor, go_to
-from fedfire.console.marks import Gone
+from fedfire.console.context import Context, RequestContext, RequestRefused, redirect
+from fedfire.console.marks import PicturesDeleted
 from fedfire.console.timeline import Timeline
-from fedfire.console.training_crops import WEIGHT
+from fedfire.console.training_crops import CROPS_PER_MARK
 from fedfire.data.labels import label_named
 from fedfire.storage.spreadsheet import BYTE_ORDER_MARK, csv_lines
 from fedfire.watch.capture.clip_buffer import AFTER_S
 from fedfire.watch.events.event import utc_text
-from fedfire.watch.events.incidents import Incident, Selection
+from fedfire.watch.events.incidents import Incident, IncidentFilter
 
 routes = APIRouter()
 Number = Annotated[int | None, Query(ge=1, lt=2**62)]
 _PAGE = 25
-MOST_NOTE = 500
+MAX_NOTE = 500
 _COLUMNS = ("utc", "camera", "kind", "label", "score", "ended_utc", "end_reason")
 
 
 def _selection(
     show: str = "", camera: str = "", mark: str = "", first: str = "", last: str = ""
-) -> Selection:
+) -> IncidentFilter:
     """Days are the console machine's own, as are the times that the pages show."""
 
     def midnight(day: str, later: int) -> str | None:
@@ -36,9 +36,9 @@ def _selection(
             start = day and datetime.combine(date.fromisoformat(day) + timedelta(later), time())
             return utc_text(start.timestamp()) if start else None
         except (ValueError, OverflowError, OSError) as error:
-            raise Refused(400, "bad day") from error
+            raise RequestRefused(400, "bad day") from error
 
-    return Selection(
+    return IncidentFilter(
         kind="fault" if show == "faults" else "alarm",
         label=None if show in ("", "faults") else show,
         camera=camera or None,
@@ -48,29 +48,31 @@ def _selection(
     )
 
 
-Selected = Annotated[Selection, Depends(_selection)]
+Selected = Annotated[IncidentFilter, Depends(_selection)]
 
 
 @routes.get("/alarms")
-def alarms(visit: Visit, selection: Selected, before: Number = None, marked: str = "") -> Response:
-    incidents = visit.desk.incidents
+def alarms(
+    context: Context, selection: Selected, before: Number = None, marked: str = ""
+) -> Response:
+    incidents = context.app.incidents
     found = incidents.page(selection, before, _PAGE + 1)
-    return visit.page(
+    return context.page(
         "alarms",
         incidents=found[:_PAGE],
         older=found[_PAGE - 1].number if len(found) > _PAGE else None,
         cameras=incidents.cameras(),
-        has=lambda one: one.snapshot and visit.desk.marks.file(one.id, one.snapshot),
-        asked=visit.request.query_params,
+        has=lambda one: one.snapshot and context.app.marks.file(one.id, one.snapshot),
+        asked=context.request.query_params,
         just_marked=incidents.get(marked),
     )
 
 
 @routes.get("/alarms.csv")
-def export(visit: Visit, selection: Selected) -> Response:
+def export(context: Context, selection: Selected) -> Response:
     def lines() -> Iterator[str]:
         yield BYTE_ORDER_MARK + csv_lines([(*_COLUMNS, "acknowledged", "mark", "note", "incident")])
-        for batch in visit.desk.incidents.batches(selection):
+        for batch in context.app.incidents.batches(selection):
             yield csv_lines(map(_row, batch))
 
     saved_as = {"Content-Disposition": 'attachment; filename="alarms.csv"'}
@@ -84,77 +86,79 @@ def _row(incident: Incident) -> tuple[object, ...]:
 
 
 @routes.get("/alarms/{id}")
-def alarm(visit: Visit, id: str) -> Response:
-    incident, desk = _incident(visit, id), visit.desk
-    mark = desk.marks.get(id)
-    steps = desk.incidents.steps(id) or (mark.steps if mark else ())
-    return visit.page(
+def alarm(context: Context, id: str) -> Response:
+    incident, app = _incident(context, id), context.app
+    mark = app.marks.get(id)
+    steps = app.incidents.steps(id) or (mark.steps if mark else ())
+    return context.page(
         "alarm",
         incident=incident,
         events=[event for event, _ in steps],
         filmed=[e for e, _ in steps[::-1] if e.snapshot and e.reason != "repeat"],
-        has=lambda name: bool(name and desk.marks.file(id, name)),
+        has=lambda name: bool(name and app.marks.file(id, name)),
         timeline=Timeline.of(steps),
-        older=next(iter(desk.incidents.page(Selection(incident.kind), incident.number, 1)), None),
-        weight=WEIGHT,
-        most_note=MOST_NOTE,
+        older=next(
+            iter(app.incidents.page(IncidentFilter(incident.kind), incident.number, 1)), None
+        ),
+        weight=CROPS_PER_MARK,
+        max_note=MAX_NOTE,
     )
 
 
 @routes.get("/alarms/{id}/files/{name}")
-def file(visit: Visit, id: str, name: str) -> Response:
+def file(context: Context, id: str, name: str) -> Response:
     is_ours = re.fullmatch(r"\w+(\.\d+)?\.(jpg|mp4)", name)
-    if not (found := is_ours and visit.desk.marks.file(_incident(visit, id).id, name)):
-        raise Refused(404, "not found")
+    if not (found := is_ours and context.app.marks.file(_incident(context, id).id, name)):
+        raise RequestRefused(404, "not found")
     return FileResponse(found)
 
 
 @routes.post("/alarms/{id}/mark")
-def mark(visit: Visit, id: str) -> Response:
+def mark(context: Context, id: str) -> Response:
     """A mark also acknowledges, and an empty one undoes."""
-    incident, desk, word = _incident(visit, id), visit.desk, visit.form.get("mark")
+    incident, app, word = _incident(context, id), context.app, context.form.get("mark")
     label = label_named(word or "")
     if incident.kind != "alarm" or not (label or word == ""):
-        raise Refused(400, "bad request")
+        raise RequestRefused(400, "bad request")
     if label:
         # What came after the page was drawn may be a real fire, and was not judged.
-        shown = _shown(visit) or incident.latest or 0
+        shown = _shown(context) or incident.latest or 0
         try:
-            desk.marks.keep(incident, desk.incidents.steps(id, shown), label)
-        except Gone as error:
-            raise Refused(409, "pictures gone") from error
-        desk.incidents.acknowledge(shown, id)
-        later = threading.Timer(2 * AFTER_S + 2, desk.marks.complete, [id])
+            app.marks.keep(incident, app.incidents.steps(id, shown), label)
+        except PicturesDeleted as error:
+            raise RequestRefused(409, "pictures gone") from error
+        app.incidents.acknowledge(shown, id)
+        later = threading.Timer(2 * AFTER_S + 2, app.marks.complete, [id])
         later.daemon = True
         later.start()
     else:
-        desk.marks.undo(id)
-    desk.incidents.set_mark(id, label or "")
-    return go_to(visit.form.get("back") or f"/alarms/{id}")
+        app.marks.undo(id)
+    app.incidents.set_mark(id, label or "")
+    return redirect(context.form.get("back") or f"/alarms/{id}")
 
 
 @routes.post("/alarms/{id}/note")
-def note(visit: Visit, id: str) -> Response:
-    text = " ".join(visit.form.get("note", "").replace("\0", " ").split())
-    if len(text) > MOST_NOTE:
-        raise Refused(400, "long note", most=MOST_NOTE)
-    visit.desk.incidents.set_note(_incident(visit, id).id, text)
-    return go_to(f"/alarms/{id}")
+def note(context: Context, id: str) -> Response:
+    text = " ".join(context.form.get("note", "").replace("\0", " ").split())
+    if len(text) > MAX_NOTE:
+        raise RequestRefused(400, "long note", most=MAX_NOTE)
+    context.app.incidents.set_note(_incident(context, id).id, text)
+    return redirect(f"/alarms/{id}")
 
 
 @routes.post("/acknowledge")
-def acknowledge(visit: Visit) -> Response:
-    visit.desk.incidents.acknowledge(_shown(visit))
+def acknowledge(context: Context) -> Response:
+    context.app.incidents.acknowledge(_shown(context))
     return Response(status_code=204)  # The page stays as it is, and its next poll shows the change.
 
 
-def _shown(visit: Visitor) -> int:
+def _shown(context: RequestContext) -> int:
     """The number of the last event that the form's page knew of."""
-    news = visit.form.get("news", "")
+    news = context.form.get("news", "")
     return int(news) if re.fullmatch(r"[0-9]{1,18}", news) else 0
 
 
-def _incident(visit: Visitor, id: str) -> Incident:
-    if not (incident := visit.desk.incidents.get(id)):
-        raise Refused(404, "not found")
+def _incident(context: RequestContext, id: str) -> Incident:
+    if not (incident := context.app.incidents.get(id)):
+        raise RequestRefused(404, "not found")
     return incident

@@ -2,40 +2,40 @@
 
 from fastapi import APIRouter, Response
 
-from fedfire.console.context import Visit, go_to
-from fedfire.console.sessions import Wait
+from fedfire.console.context import Context, redirect
+from fedfire.console.sessions import TooManyAttempts
 
 routes = APIRouter()
 
 
 @routes.get("/login")
-def login_page(visit: Visit) -> Response:
-    return go_to("/") if visit.request.state.session else visit.page("login", complaint=None)
+def login_page(context: Context) -> Response:
+    return redirect("/") if context.request.state.session else context.page("login", complaint=None)
 
 
 @routes.post("/login")
-def log_in(visit: Visit) -> Response:
-    request, guard = visit.request, visit.desk.guard
+def log_in(context: Context) -> Response:
+    request, guard = context.request, context.app.guard
     try:
         address = request.client.host if request.client else ""
-        token = guard.door.log_in(address, visit.form.get("password", ""))
-    except Wait as wait:
-        page = visit.page("login", 429, complaint=visit.words("wait", seconds=wait.seconds))
+        token = guard.session_store.log_in(address, context.form.get("password", ""))
+    except TooManyAttempts as wait:
+        page = context.page("login", 429, complaint=context.words("wait", seconds=wait.seconds))
         page.headers["Retry-After"] = str(wait.seconds)
         return page
     if not token:
-        return visit.page("login", 401, complaint=visit.words("wrong password"))
+        return context.page("login", 401, complaint=context.words("wrong password"))
     # Behind a proxy, only the browser knows that it speaks TLS.
     secure = request.headers.get("origin", request.url.scheme).startswith("https")
-    response = go_to("/")
+    response = redirect("/")
     response.set_cookie(guard.cookie, token, httponly=True, secure=secure)
     return response
 
 
 @routes.post("/logout")
-def log_out(visit: Visit) -> Response:
-    guard = visit.desk.guard
-    guard.door.log_out(visit.request.cookies[guard.cookie])
-    response = go_to("/login")
+def log_out(context: Context) -> Response:
+    guard = context.app.guard
+    guard.session_store.log_out(context.request.cookies[guard.cookie])
+    response = redirect("/login")
     response.delete_cookie(guard.cookie)
     return response

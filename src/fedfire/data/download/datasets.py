@@ -4,7 +4,7 @@ from pathlib import Path
 
 from fedfire.data.download import sample
 from fedfire.data.download.archives import unpack
-from fedfire.data.download.host import Host, has_checksum
+from fedfire.data.download.host import DownloadHost, has_checksum
 from fedfire.data.download.rate_limit import HostError
 from fedfire.data.layouts.public_sets import DURHAM_FRAMES
 from fedfire.errors import DataError
@@ -25,7 +25,7 @@ _BACKBONE_TERMS = "DINOv2-small, by Meta AI, is under the Apache License 2.0. It
 
 def download_sample(folder: Path, limit: int | None = None, mirror: str | None = None) -> Path:
     """Returns the manifest. What an earlier call left in `folder` is kept."""
-    host, everything = Host(mirror or sample.HOST), sample.listed()
+    host, everything = DownloadHost(mirror or sample.HOST), sample.listed()
     manifest = folder / sample.MANIFEST
     if manifest.exists() and not sample.is_own(manifest, everything):
         raise DataError(
@@ -37,7 +37,7 @@ def download_sample(folder: Path, limit: int | None = None, mirror: str | None =
     folder.mkdir(parents=True, exist_ok=True)
     try:
         if not mirror and 2 * len(rows) > len(everything):  # A small share is not worth archives.
-            sample.take_from_archives(rows, folder, Host(sample.ARCHIVE_HOST))
+            sample.take_from_archives(rows, folder, DownloadHost(sample.ARCHIVE_HOST))
         failed = sample.rebuild(rows, folder, host)
     except HostError as error:
         raise DataError(f"Cannot go on: {error} The pictures that have come are kept.") from None
@@ -55,7 +55,7 @@ def download_sample(folder: Path, limit: int | None = None, mirror: str | None =
 
 
 def download_durham(folder: Path, mirror: str | None = None) -> Path:
-    host = Host(mirror or DURHAM_HOST)
+    host = DownloadHost(mirror or DURHAM_HOST)
     _show(_DURHAM_TERMS)
     unpacked = folder / "fire-dataset-dunnings"
     if not (unpacked / DURHAM_FRAMES).is_dir():
@@ -73,7 +73,7 @@ def download_backbone(folder: Path, mirror: str | None = None) -> Path:
     from fedfire.model.backbones.weights import FILE_NAME, in_cache, offline_setting
 
     place = f"{published.repository}/resolve/{published.revision}/{FILE_NAME}"
-    host, file = Host(mirror or HUB), folder / FILE_NAME
+    host, file = DownloadHost(mirror or HUB), folder / FILE_NAME
     _show(_BACKBONE_TERMS)
     checksum = f"sha256:{published.sha256}"
     # A trained model's file has the same name, and must not be lost to a mistyped DIR.
@@ -95,10 +95,10 @@ def download_backbone(folder: Path, mirror: str | None = None) -> Path:
     return folder
 
 
-def _fetch_one(host: Host, path: str, checksum: str, file: Path, most_bytes: int) -> None:
+def _fetch_one(host: DownloadHost, path: str, checksum: str, file: Path, max_bytes: int) -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
     try:
-        host.save(path, checksum, file, most_bytes)
+        host.save(path, checksum, file, max_bytes)
     except DataError as error:
         why = str(error) if isinstance(error, HostError) else f"{error}. Run this again."
         raise DataError(

@@ -11,8 +11,8 @@ from urllib.parse import urlsplit
 import requests
 
 from fedfire.data.download.rate_limit import (
-    MOST_REFUSALS,
-    MOST_SILENCES,
+    MAX_REFUSALS,
+    MAX_SILENCES,
     RateLimiter,
     retry_after_s,
 )
@@ -26,7 +26,7 @@ _TRY_AGAIN = (408, 429, 500, 502, 503, 504)
 _PART, _PAST_THE_END = 206, 416
 
 
-class Host:
+class DownloadHost:
     """Threads may share one. No message holds its address, which may have a password in it."""
 
     def __init__(self, address: str) -> None:
@@ -41,14 +41,14 @@ class Host:
         self.limiter = RateLimiter()
         self._threads = threading.local()
 
-    def read(self, path: str, sha256: str, most_bytes: int) -> bytes:
+    def read(self, path: str, sha256: str, max_bytes: int) -> bytes:
         """A small file."""
-        self._copy(path, content := io.BytesIO(), most_bytes, shown=False)
+        self._copy(path, content := io.BytesIO(), max_bytes, shown=False)
         if hashlib.sha256(content.getbuffer()).hexdigest() != sha256:
             raise self._wrong_checksum()
         return content.getvalue()
 
-    def save(self, path: str, checksum: str, file: Path, most_bytes: int) -> None:
+    def save(self, path: str, checksum: str, file: Path, max_bytes: int) -> None:
         """`file` appears only when whole and true to `checksum`, and is kept if it is already."""
         if file.exists() and has_checksum(file, checksum):
             return
@@ -57,7 +57,7 @@ class Host:
             is_resumed = partial.exists()
             try:
                 with partial.open("ab") as out:
-                    self._copy(path, out, most_bytes, shown=True)
+                    self._copy(path, out, max_bytes, shown=True)
                     out.flush()
                     os.fsync(out.fileno())
             except DataError:
@@ -78,7 +78,7 @@ class Host:
             self._threads.session = requests.Session()
         # A range counts the bytes as they are sent, so they must not be compressed on the way.
         headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={start}-"} if start else {})
-        for _ in range(MOST_REFUSALS + 1):
+        for _ in range(MAX_REFUSALS + 1):
             with self.limiter.turn():
                 try:
                     reply: requests.Response = self._threads.session.get(
@@ -99,33 +99,33 @@ class Host:
                 self.limiter.refused(why, retry_after_s(reply.headers))
         raise DataError(why)
 
-    def _copy(self, path: str, out: BinaryIO, most_bytes: int, shown: bool) -> None:
+    def _copy(self, path: str, out: BinaryIO, max_bytes: int, shown: bool) -> None:
         """Adds to what `out` holds. A connection may break any number of times, if it gets on."""
         furthest, fruitless = out.tell(), 0
         while True:
             try:
                 with self.get(path, out.tell()) as reply:
                     if reply.status_code != _PAST_THE_END:
-                        self._take(reply, out, most_bytes, shown)
+                        self._take(reply, out, max_bytes, shown)
                 return
             except requests.RequestException as error:
                 why = f"{self.name} breaks off ({type(error).__name__})"
             fruitless = 0 if out.tell() > furthest else fruitless + 1
             furthest = max(furthest, out.tell())
-            if fruitless == MOST_SILENCES:
+            if fruitless == MAX_SILENCES:
                 raise DataError(why)
             self.limiter.unanswered(why)
 
-    def _take(self, reply: requests.Response, out: BinaryIO, most_bytes: int, shown: bool) -> None:
+    def _take(self, reply: requests.Response, out: BinaryIO, max_bytes: int, shown: bool) -> None:
         if reply.status_code != _PART:  # A server may ignore a range, and send it all.
             _empty(out)
         stated = reply.headers.get("Content-Length", "")
         chunks = -(-int(stated) // _CHUNK_BYTES) if shown and stated.isdecimal() else 0
         reply.raw.enforce_content_length = False  # Its check would drop the last bytes that came.
         for chunk in track(reply.iter_content(_CHUNK_BYTES), "Megabytes", chunks):
-            if out.tell() + len(chunk) > most_bytes:
+            if out.tell() + len(chunk) > max_bytes:
                 _empty(out)
-                raise DataError(f"{self.name} sends more than the {most_bytes:,} bytes expected")
+                raise DataError(f"{self.name} sends more than the {max_bytes:,} bytes expected")
             out.write(chunk)
         if reply.raw.length_remaining:
             raise requests.ConnectionError

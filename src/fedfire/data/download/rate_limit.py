@@ -9,11 +9,11 @@ from email.utils import mktime_tz, parsedate_tz
 from fedfire.errors import DataError
 from fedfire.progress import duration, log
 
-MOST_AT_ONCE = 8
+MAX_AT_ONCE = 8
 FIRST_PAUSE_S = 1.0
 """It doubles with each failure in a row, unless the host asks for longer."""
 LONGEST_PAUSE_S = 900
-MOST_REFUSALS, MOST_SILENCES = 6, 3
+MAX_REFUSALS, MAX_SILENCES = 6, 3
 
 
 class HostError(DataError):
@@ -51,7 +51,7 @@ class RateLimiter:
     def answered(self) -> None:
         with self._changed:
             if not self._pause_left_s():  # Otherwise it was asked before the host said to wait.
-                self._allowed, self._failures = min(MOST_AT_ONCE, self._allowed + 1), 0
+                self._allowed, self._failures = min(MAX_AT_ONCE, self._allowed + 1), 0
 
     def refused(self, why: str, asked_s: float) -> None:
         if asked_s > LONGEST_PAUSE_S:
@@ -59,11 +59,11 @@ class RateLimiter:
             self.stop(HostError(f"{why}, and asks for a pause of {wait}. Run this again then."))
         else:
             ending = HostError(f"{why}, again and again. Run this again later.")
-            self._pause(why, asked_s, MOST_REFUSALS, ending)
+            self._pause(why, asked_s, MAX_REFUSALS, ending)
 
     def unanswered(self, why: str) -> None:
         ending = UnreachableError(f"{why}. Check the connection, and run this again.")
-        self._pause(why, 0, MOST_SILENCES, ending)
+        self._pause(why, 0, MAX_SILENCES, ending)
 
     def stop(self, ending: HostError) -> None:
         """Every thread that waits for its turn gets `ending`."""
@@ -71,14 +71,14 @@ class RateLimiter:
             self._ending = self._ending or ending
             self._changed.notify_all()
 
-    def _pause(self, why: str, least_s: float, most_failures: int, ending: HostError) -> None:
+    def _pause(self, why: str, min_s: float, max_failures: int, ending: HostError) -> None:
         with self._changed:
             left_s = self._pause_left_s()
             self._failures += not left_s  # Requests that were out together fail as one.
-            if self._failures >= most_failures:
+            if self._failures >= max_failures:
                 self.stop(ending)
                 return
-            pause_s = max(left_s, least_s, FIRST_PAUSE_S * 2 ** (self._failures - 1))
+            pause_s = max(left_s, min_s, FIRST_PAUSE_S * 2 ** (self._failures - 1))
             self._allowed, self._paused_until_s = 1, time.monotonic() + pause_s
         if not left_s:
             log.info("%s. Waiting for %s.", why, duration(pause_s))

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 from urllib3.exceptions import HTTPError
 
-from fedfire.data.download.host import Host
+from fedfire.data.download.host import DownloadHost
 from fedfire.data.download.rate_limit import HostError, UnreachableError
 from fedfire.errors import DataError
 from fedfire.progress import log
@@ -14,23 +14,23 @@ from fedfire.progress import log
 SPARE_BYTES = 50 * 10**6
 
 
-def most_bytes_read(wanted_bytes: int) -> int:
+def max_bytes_read(wanted_bytes: int) -> int:
     """A repository may hold far more than is wanted, and its archive is then left unfinished."""
     return 2 * wanted_bytes + SPARE_BYTES
 
 
 def files_in_archive(
-    host: Host, repository: str, commit: str, sizes: Mapping[str, int]
+    host: DownloadHost, repository: str, commit: str, sizes: Mapping[str, int]
 ) -> Iterator[tuple[str, bytes]]:
     """As many as can be had of the paths in `sizes`. Nothing is written, so no name can do harm."""
-    left, most_bytes = dict(sizes), most_bytes_read(sum(sizes.values()))
+    left, max_bytes = dict(sizes), max_bytes_read(sum(sizes.values()))
     try:
         with (
             host.get(f"{repository}/archive/{commit}.tar.gz") as reply,
             tarfile.open(fileobj=reply.raw, mode="r|gz", encoding="utf-8") as archive,
         ):
             for member in archive:
-                if member.offset_data + member.size > most_bytes:
+                if member.offset_data + member.size > max_bytes:
                     return
                 path = member.name.partition("/")[2]  # All is in one top folder.
                 is_wanted = member.isfile() and left.get(path) == member.size

@@ -17,8 +17,8 @@ from urllib.parse import quote
 from PIL import Image
 
 from fedfire.data.decoding import decode
-from fedfire.data.download.host import Host
-from fedfire.data.download.rate_limit import MOST_AT_ONCE, HostError
+from fedfire.data.download.host import DownloadHost
+from fedfire.data.download.rate_limit import MAX_AT_ONCE, HostError
 from fedfire.data.download.repository import files_in_archive
 from fedfire.data.pictures import Skipped
 from fedfire.errors import DataError
@@ -48,7 +48,7 @@ _GIVE_UP_AFTER = 16
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class SampleRow:
     path: str
     site: str
     label: str
@@ -61,12 +61,12 @@ class Row:
     source_bytes: str
 
 
-def listed() -> list[Row]:
+def listed() -> list[SampleRow]:
     text = lzma.decompress(files(__package__).joinpath("sample.csv.xz").read_bytes()).decode()
-    return [Row(**row) for row in csv.DictReader(io.StringIO(text))]
+    return [SampleRow(**row) for row in csv.DictReader(io.StringIO(text))]
 
 
-def spread(rows: Sequence[Row], most: int) -> list[Row]:
+def spread(rows: Sequence[SampleRow], most: int) -> list[SampleRow]:
     """Some rows, with each site, class and split in about its own share and none left out."""
     kinds = defaultdict(list)
     for row in rows:
@@ -75,13 +75,13 @@ def spread(rows: Sequence[Row], most: int) -> list[Row]:
     return sorted(rows, key=lambda row: (places[row], row.split != "train"))[:most]
 
 
-def take_from_archives(rows: Sequence[Row], folder: Path, host: Host) -> None:
+def take_from_archives(rows: Sequence[SampleRow], folder: Path, host: DownloadHost) -> None:
     """Get what can be had in one request for each repository of which much is wanted."""
-    repositories: dict[tuple[str, str], dict[str, list[Row]]] = defaultdict(dict)
+    repositories: dict[tuple[str, str], dict[str, list[SampleRow]]] = defaultdict(dict)
     for same in _lacking(rows, folder):
         repositories[same[0].source_repo, same[0].source_commit][same[0].source_path] = same
 
-    def make(found: tuple[list[Row], bytes]) -> None:
+    def make(found: tuple[list[SampleRow], bytes]) -> None:
         same, content = found
         if hashlib.sha256(content).hexdigest() == same[0].source_sha256:
             with suppress(DataError):  # It is tried again alone, and named then.
@@ -95,12 +95,12 @@ def take_from_archives(rows: Sequence[Row], folder: Path, host: Host) -> None:
             list(track(made, f"Pictures from {name}", len(wanted)))
 
 
-def rebuild(rows: Sequence[Row], folder: Path, host: Host) -> list[Skipped]:
+def rebuild(rows: Sequence[SampleRow], folder: Path, host: DownloadHost) -> list[Skipped]:
     """Fetch the pictures that `folder` lacks one by one, and return those that could not be had."""
     proven = {row.source_repo for row in rows if (folder / row.path).is_file()}
     failures = Counter[str]()
 
-    def attempt(same: list[Row]) -> list[Skipped]:
+    def attempt(same: list[SampleRow]) -> list[Skipped]:
         row, repository = same[0], same[0].source_repo
         try:
             if repository not in proven and failures[repository] >= _GIVE_UP_AFTER:
@@ -115,7 +115,7 @@ def rebuild(rows: Sequence[Row], folder: Path, host: Host) -> list[Skipped]:
         proven.add(repository)
         return []
 
-    originals, pool = _lacking(rows, folder), ThreadPoolExecutor(MOST_AT_ONCE)
+    originals, pool = _lacking(rows, folder), ThreadPoolExecutor(MAX_AT_ONCE)
     try:
         attempts = track(pool.map(attempt, originals), "Pictures", len(originals))
         return [skip for failed in attempts for skip in failed]
@@ -124,7 +124,7 @@ def rebuild(rows: Sequence[Row], folder: Path, host: Host) -> list[Skipped]:
         pool.shutdown(cancel_futures=True)
 
 
-def write_manifest(rows: Sequence[Row], folder: Path) -> int:
+def write_manifest(rows: Sequence[SampleRow], folder: Path) -> int:
     """List the pictures that are there, and return their number."""
     held = [row for row in rows if (folder / row.path).is_file()]
     if held:
@@ -132,17 +132,17 @@ def write_manifest(rows: Sequence[Row], folder: Path) -> int:
     return len(held)
 
 
-def is_own(manifest: Path, rows: Sequence[Row]) -> bool:
+def is_own(manifest: Path, rows: Sequence[SampleRow]) -> bool:
     """Whether writing the manifest again would lose nothing of the user's."""
     return set(manifest.read_bytes().splitlines(keepends=True)) <= set(_lines(rows))
 
 
-def _lines(rows: Sequence[Row]) -> list[bytes]:
+def _lines(rows: Sequence[SampleRow]) -> list[bytes]:
     lines = [f"{r.path},{r.site},{r.label},{r.split},{r.group}\n".encode() for r in rows]
     return [b"path,site,label,split,group\n", *lines]
 
 
-def _lacking(rows: Sequence[Row], folder: Path) -> list[list[Row]]:
+def _lacking(rows: Sequence[SampleRow], folder: Path) -> list[list[SampleRow]]:
     """By the original that they are cut from."""
     wanted = defaultdict(list)
     for row in rows:
@@ -151,7 +151,7 @@ def _lacking(rows: Sequence[Row], folder: Path) -> list[list[Row]]:
     return list(wanted.values())
 
 
-def _make(same: list[Row], fetched: bytes, folder: Path) -> None:
+def _make(same: list[SampleRow], fetched: bytes, folder: Path) -> None:
     """The pictures that are cut from one original."""
     original = decode(fetched)
     for row in same:

@@ -7,11 +7,11 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from fedfire.data.layouts.collector import Findings
-from fedfire.data.layouts.documents import MALFORMED, cause_of, fault_in, number, shown
+from fedfire.data.layouts.collector import LabelCollector
+from fedfire.data.layouts.documents import MALFORMED, cause_of, number, problem_in, shown
 from fedfire.data.layouts.limits import MAX_PICTURES, check_count
-from fedfire.data.layouts.shapes import UNSTATED, Corners, Mark, around, stated_size
-from fedfire.data.layouts.tree import Tree
+from fedfire.data.layouts.shapes import UNSTATED, Corners, Shape, around, stated_size
+from fedfire.data.layouts.tree import FileTree
 from fedfire.data.pictures import Skipped
 from fedfire.errors import DataError, PictureError
 from fedfire.progress import count
@@ -23,40 +23,40 @@ def is_coco(document: Any) -> bool:
     return isinstance(document, dict) and {"images", "categories"} <= document.keys()
 
 
-def read_coco(file: Path, document: Any, tree: Tree, findings: Findings) -> None:
+def read_coco(file: Path, document: Any, tree: FileTree, collector: LabelCollector) -> None:
     if "annotations" not in document:
-        findings.cannot_read(file, DataError(f"{file} lists pictures but has no 'annotations'."))
+        collector.cannot_read(file, DataError(f"{file} lists pictures but has no 'annotations'."))
         return
     images = _by_id(file, document["images"], "images")
-    marks, first = _marks(file, document, images)
-    if strays := marks.keys() - images.keys():
-        fault = f"{file} has annotations for {count(len(strays), 'image')} that it does not list"
-        if len(strays) == len(marks):
+    shapes, first = _shapes(file, document, images)
+    if strays := shapes.keys() - images.keys():
+        problem = f"{file} has annotations for {count(len(strays), 'image')} that it does not list"
+        if len(strays) == len(shapes):
             raise DataError(
-                f"{fault}, and none for any that it lists. The first is {first}. Export it again."
+                f"{problem}, and none for any that it lists. The first is {first}. Export it again."
             )
-        findings.notes.append(f"{fault}. The first is {first}.")
+        collector.notes.append(f"{problem}. The first is {first}.")
     # Label Studio states the size before the EXIF turn, but gives boxes after it.
     sizes_hold = "Label Studio" not in str(document.get("info"))
     for key, image in images.items():
         try:
-            with fault_in(f"image {key:.40}"):
+            with problem_in(f"image {key:.40}"):
                 name = image["file_name"]
                 stated = image.get("width"), image.get("height")
                 size = stated_size(*stated) if sizes_hold else UNSTATED
             picture = tree.listed(str(name), file)
         except PictureError as error:
-            findings.skipped.append(Skipped(file, str(error)))
+            collector.skipped.append(Skipped(file, str(error)))
             continue
-        findings.add(LAYOUT, file, picture, marks.pop(key, []), size)
+        collector.add(LAYOUT, file, picture, shapes.pop(key, []), size)
 
 
-def _marks(
+def _shapes(
     file: Path, document: Any, images: Container[str]
-) -> tuple[dict[str, list[Mark]], str | None]:
+) -> tuple[dict[str, list[Shape]], str | None]:
     """The marks on each image, and the first annotation of an image that is not listed."""
     categories = _by_id(file, document["categories"], "categories")
-    marks, stray, annotations = defaultdict(list), None, document["annotations"]
+    shapes, stray, annotations = defaultdict(list), None, document["annotations"]
     if not isinstance(annotations, list):
         raise ValueError("its 'annotations' are no list")
     named = lru_cache(1024)(lambda key: _category(key, categories))
@@ -65,19 +65,19 @@ def _marks(
         try:
             name, number = named(_key(annotation["category_id"]))
             image = _key(annotation["image_id"])
-            marks[image].append(Mark(name, _corners(annotation), number))
+            shapes[image].append(Shape(name, _corners(annotation), number))
         except MALFORMED as error:
             raise ValueError(f"{_annotation(at, annotation)}: {cause_of(error)}") from error
         if image not in images and not stray:
             stray = _annotation(at, annotation)
-    return marks, stray
+    return shapes, stray
 
 
 def _category(key: str, categories: dict[str, Any]) -> tuple[str, int | None]:
     if key not in categories:
         advice = ". The numbers may all be off by one: check 'categories'" * key.isdecimal()
         raise ValueError(f"the file uses the category {key:.40}, which it does not name{advice}")
-    with fault_in(f"the category {key:.40}"):
+    with problem_in(f"the category {key:.40}"):
         if (name := categories[key]["name"]) is None:
             raise ValueError("its name is null")
     return str(name).strip(), int(key) if key.isdecimal() else None

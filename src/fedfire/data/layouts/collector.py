@@ -9,18 +9,18 @@ from pathlib import Path
 from fedfire.data.class_map import ClassMap
 from fedfire.data.labels import CLASSES, LONGEST_NAME, Label, Split
 from fedfire.data.layouts.documents import shown
-from fedfire.data.layouts.shapes import Mark, Size, boxes_of
-from fedfire.data.layouts.written_paths import Listings
-from fedfire.data.pictures import Box, Entry, Meaning, Skipped
+from fedfire.data.layouts.shapes import Shape, Size, boxes_of
+from fedfire.data.layouts.written_paths import FolderCache
+from fedfire.data.pictures import Box, ListedPicture, NameMapping, Skipped
 from fedfire.errors import DataError, PictureError
 from fedfire.progress import count, some
 
-NO_MARK = "(nothing marked)"
+NO_SHAPE = "(nothing marked)"
 
 
 @dataclass(frozen=True, slots=True)
-class Found:
-    entry: Entry
+class CollectedLabel:
+    entry: ListedPicture
     layout: str
     by: Path
     """The file or folder that gave the label."""
@@ -29,14 +29,14 @@ class Found:
 
 
 @dataclass
-class Findings:
+class LabelCollector:
     sense: ClassMap
-    found: list[Found] = field(default_factory=list)
+    found: list[CollectedLabel] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     used: set[Path] = field(default_factory=set)
     """The files that were read as labels, or that go with them."""
-    faults: list[DataError] = field(default_factory=list)
+    problems: list[DataError] = field(default_factory=list)
     """Why files that may hold labels could not be read."""
     hints: list[DataError] = field(default_factory=list)
     """Why other files were not taken for labels."""
@@ -44,7 +44,7 @@ class Findings:
     """The layout that speaks for each picture, even if only to say that it has no label."""
     unread: str | None = None
     """The warning about files that look like labels and were not understood."""
-    listings: Listings = field(default_factory=Listings)
+    listings: FolderCache = field(default_factory=FolderCache)
     _outranked: set[tuple[str, str]] = field(default_factory=set)
     _met: Counter[tuple[str, int | None]] = field(default_factory=Counter)
     _boxes_lost: list[Path] = field(default_factory=list)
@@ -56,7 +56,7 @@ class Findings:
             self._outranked.add((owner, layout))
         return owner == layout
 
-    def take(self, trial: "Findings") -> None:
+    def take(self, trial: "LabelCollector") -> None:
         """Add what a reader found on trial."""
         self.found += [each for each in trial.found if self.claim(each.layout, each.entry.path)]
         for picture, layout in trial.owners.items():
@@ -72,7 +72,7 @@ class Findings:
         layout: str,
         by: Path,
         picture: Path,
-        marks: Sequence[Mark],
+        shapes: Sequence[Shape],
         pixels: Size | None = None,
         split: Split | None = None,
         group: str | None = None,
@@ -80,12 +80,14 @@ class Findings:
         if not self.claim(layout, picture):
             return
         try:
-            label = self.label_of(marks)
+            label = self.label_of(shapes)
         except PictureError as error:
             self.skipped.append(Skipped(picture, str(error)))
             return
-        entry = Entry(picture, label, None, split, group, self.boxes(picture, marks, pixels))
-        self.found.append(Found(entry, layout, by))
+        entry = ListedPicture(
+            picture, label, None, split, group, self.boxes(picture, shapes, pixels)
+        )
+        self.found.append(CollectedLabel(entry, layout, by))
 
     def leave_out(self, layout: str, picture: Path, reason: str) -> None:
         if self.claim(layout, picture):
@@ -93,13 +95,13 @@ class Findings:
 
     def cannot_read(self, file: Path, error: DataError) -> None:
         self.used.add(file)
-        self.faults.append(error)
+        self.problems.append(error)
         self.skipped.append(Skipped(file, reason_in(error, file)))
 
-    def label_of(self, marks: Sequence[Mark]) -> Label:
+    def label_of(self, shapes: Sequence[Shape]) -> Label:
         """Any flame makes fire. Short of that, an unknown name might be a flame or smoke."""
-        self.meet(marks or [Mark(NO_MARK)])
-        senses = {mark.name: self.sense(mark.name) for mark in marks}
+        self.meet(shapes or [Shape(NO_SHAPE)])
+        senses = {shape.name: self.sense(shape.name) for shape in shapes}
         said = set(senses.values())
         for name, sense in senses.items():
             if sense == "skip":
@@ -109,14 +111,14 @@ class Findings:
         return "fire" if "fire" in said else "smoke" if "smoke" in said else "neutral"
 
     def boxes(
-        self, picture: Path, marks: Sequence[Mark], pixels: Size | None, of_mistakes: bool = False
+        self, picture: Path, shapes: Sequence[Shape], pixels: Size | None, of_mistakes: bool = False
     ) -> tuple[Box, ...]:
         """A neutral box is kept only where it is known to mark a false alarm."""
         drawn = [
-            (sense, mark.corners)
-            for mark in marks
-            if mark.corners
-            and (sense := self.sense(mark.name)) in CLASSES
+            (sense, shape.corners)
+            for shape in shapes
+            if shape.corners
+            and (sense := self.sense(shape.name)) in CLASSES
             and (sense == "neutral") == of_mistakes
         ]
         boxes = boxes_of(picture, drawn, pixels) if drawn else ()
@@ -124,15 +126,16 @@ class Findings:
             self._boxes_lost.append(picture)
         return boxes
 
-    def meet(self, marks: Iterable[Mark], files: int = 1) -> None:
-        for name in {(mark.name[:LONGEST_NAME], mark.number) for mark in marks}:
+    def meet(self, shapes: Iterable[Shape], files: int = 1) -> None:
+        for name in {(shape.name[:LONGEST_NAME], shape.number) for shape in shapes}:
             self._met[name] += files
 
-    def meanings(self) -> list[Meaning]:
+    def meanings(self) -> list[NameMapping]:
         return [
-            Meaning(name, number, "neutral" if name == NO_MARK else self.sense(name), files)
+            NameMapping(name, number, "neutral" if name == NO_SHAPE else self.sense(name), files)
             for (name, number), files in sorted(
-                self._met.items(), key=lambda met: (met[0][0] == NO_MARK, met[0][1] or 0, met[0][0])
+                self._met.items(),
+                key=lambda met: (met[0][0] == NO_SHAPE, met[0][1] or 0, met[0][0]),
             )
         ]
 
@@ -146,7 +149,7 @@ class Findings:
                 f' class rests on one are left out. Add --class-map "{example}=CLASS", where'
                 " CLASS is fire, smoke, neutral or skip."
             )
-        if {name for name, _ in self._met} == {NO_MARK}:
+        if {name for name, _ in self._met} == {NO_SHAPE}:
             notes.append(
                 f"Nothing is marked in any picture of {source}, so all count as neutral. If they"
                 " were tagged, not boxed, export them in a format that keeps tags."

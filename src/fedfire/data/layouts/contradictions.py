@@ -9,7 +9,7 @@ from pathlib import Path
 
 from fedfire.data.class_map import ClassMap
 from fedfire.data.labels import CLASSES, Label, bare, split_named
-from fedfire.data.pictures import Entry
+from fedfire.data.pictures import ListedPicture
 from fedfire.progress import count, some
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\d_a-zA-Z]+")
@@ -25,7 +25,7 @@ _Said = tuple[Label | None, frozenset[Label]]
 _NOTHING: _Said = None, frozenset()
 
 
-def contradictions(source: Path, entries: Sequence[Entry], sense: ClassMap) -> list[str]:
+def contradictions(source: Path, entries: Sequence[ListedPicture], sense: ClassMap) -> list[str]:
     """Warnings. The labels are kept, since a name is the weaker witness."""
     root = str(source if source.is_dir() else source.parent)
 
@@ -33,7 +33,7 @@ def contradictions(source: Path, entries: Sequence[Entry], sense: ClassMap) -> l
     def by_words(words: tuple[str, ...]) -> _Said:
         return _said_by(words, sense)
 
-    def by_name(entry: Entry) -> _Said:
+    def by_name(entry: ListedPicture) -> _Said:
         return by_words(tuple(_WORD.findall(_COPY.sub("", entry.path.stem)[-80:])))
 
     @lru_cache(4096)
@@ -81,14 +81,18 @@ def _said_by(written: Sequence[str], sense: ClassMap) -> _Said:
     return (label, frozenset({"neutral"})) if label else _NOTHING
 
 
-def _contradicted(entries: Sequence[Entry], said_of: Callable[[Entry], _Said]) -> list[Entry]:
-    sites: dict[str | None, dict[tuple[_Said, Label], list[Entry]]] = defaultdict(dict)
+def _contradicted(
+    entries: Sequence[ListedPicture], said_of: Callable[[ListedPicture], _Said]
+) -> list[ListedPicture]:
+    sites: dict[str | None, dict[tuple[_Said, Label], list[ListedPicture]]] = defaultdict(dict)
     for entry in entries:
         sites[entry.site].setdefault((said_of(entry), entry.label), []).append(entry)
     return [entry for kinds in sites.values() for entry in _contradicted_at_site(kinds)]
 
 
-def _contradicted_at_site(kinds: dict[tuple[_Said, Label], list[Entry]]) -> list[Entry]:
+def _contradicted_at_site(
+    kinds: dict[tuple[_Said, Label], list[ListedPicture]],
+) -> list[ListedPicture]:
     def most(labels: Sequence[Label], name: Label) -> bool:
         """Whether most of the pictures with those labels have that name."""
         held = [(said[0], len(own)) for (said, label), own in kinds.items() if label in labels]
@@ -111,7 +115,7 @@ def _contradicted_at_site(kinds: dict[tuple[_Said, Label], list[Entry]]) -> list
     return wrong
 
 
-def _warning(source: Path, wrong: list[Entry], what: str) -> str:
+def _warning(source: Path, wrong: list[ListedPicture], what: str) -> str:
     whole = sum(
         any((box.x1 - box.x0) * (box.y1 - box.y0) >= _WHOLE_FRAME for box in entry.boxes[:8])
         for entry in wrong

@@ -8,11 +8,11 @@ from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from fedfire.data.labels import split_named
-from fedfire.data.layouts.collector import Findings
-from fedfire.data.layouts.documents import fault_in, number, shown
+from fedfire.data.layouts.collector import LabelCollector
+from fedfire.data.layouts.documents import number, problem_in, shown
 from fedfire.data.layouts.limits import MAX_PICTURES, check_count
-from fedfire.data.layouts.shapes import Corners, Mark, Size, around, centred, stated_size, turned
-from fedfire.data.layouts.tree import Tree
+from fedfire.data.layouts.shapes import Corners, Shape, Size, around, centred, stated_size, turned
+from fedfire.data.layouts.tree import FileTree
 from fedfire.data.pictures import Skipped
 from fedfire.errors import PictureError
 
@@ -24,7 +24,7 @@ _FRAME = re.compile(r"(?i)frame_(\d{6})")
 @dataclass(frozen=True, slots=True)
 class _Image:
     name: str
-    marks: list[Mark]
+    shapes: list[Shape]
     size: Size
     subset: str
     video: str | None
@@ -34,56 +34,57 @@ def is_cvat(root: Element) -> bool:
     return root.tag == "annotations"
 
 
-def read_cvat(file: Path, root: Element, tree: Tree, findings: Findings) -> None:
+def read_cvat(file: Path, root: Element, tree: FileTree, collector: LabelCollector) -> None:
     tasks = [*root.iterfind("meta/task"), *root.iterfind("meta/job")]
     tasks += root.iterfind("meta/project/tasks/task")
     check_count(file, len(root.findall("image")), MAX_PICTURES, "images")
     if root.find("track") is None:
         images = list(_images(root, tasks))
     else:
-        images = list(_frames(file, root, tasks, tree, findings))
+        images = list(_frames(file, root, tasks, tree, collector))
     # Where annotators only tag, a picture without a tag is one that they have not come to.
-    has_shapes = any(mark.corners for image in images for mark in image.marks)
+    has_shapes = any(shape.corners for image in images for shape in image.shapes)
     for image in images:
         split = split_named(image.subset)
         name = image.name if "/" in image.name else f"{image.subset}/{image.name}"
         try:
             picture = tree.listed(name, file, split)
         except PictureError as error:
-            findings.skipped.append(Skipped(file, str(error)))
+            collector.skipped.append(Skipped(file, str(error)))
             continue
-        if image.marks or has_shapes:
-            findings.add(LAYOUT, file, picture, image.marks, image.size, split, image.video)
+        if image.shapes or has_shapes:
+            collector.add(LAYOUT, file, picture, image.shapes, image.size, split, image.video)
         else:
-            findings.leave_out(LAYOUT, picture, "nobody has annotated it")
+            collector.leave_out(LAYOUT, picture, "nobody has annotated it")
 
 
 def _images(root: Element, tasks: list[Element]) -> Iterator[_Image]:
     videos = {task.findtext("id"): _video(task) for task in tasks}
     alone = _video(tasks[0]) if len(tasks) == 1 else None
     for at, image in enumerate(root.iterfind("image"), 1):
-        with fault_in(f"image {shown(image.get('name', at))}"):
+        with problem_in(f"image {shown(image.get('name', at))}"):
             name, size = image.attrib["name"], stated_size(image.get("width"), image.get("height"))
-            shapes = (shape for shape in image if "label" in shape.attrib)
-            marks = [Mark(shape.attrib["label"].strip(), _corners(shape)) for shape in shapes]
+            labelled = (element for element in image if "label" in element.attrib)
+            shapes = [Shape(each.attrib["label"].strip(), _corners(each)) for each in labelled]
         video = videos.get(image.get("task_id"), alone)
-        yield _Image(name, marks, size, image.get("subset", ""), video)
+        yield _Image(name, shapes, size, image.get("subset", ""), video)
         image.clear()  # What is yielded takes its place in memory.
 
 
 def _frames(
-    file: Path, root: Element, tasks: list[Element], tree: Tree, findings: Findings
+    file: Path, root: Element, tasks: list[Element], tree: FileTree, collector: LabelCollector
 ) -> Iterator[_Image]:
     if len(tasks) != 1:
         raise ValueError("it has tracks but not one task, so choose 'CVAT for images'")
     (task,) = tasks
-    marks = defaultdict(list)
+    shapes = defaultdict(list)
     for track in root.iterfind("track"):
-        for shape in track:
-            if "frame" in shape.attrib and shape.get("outside") != "1":
-                with fault_in(f"track {track.get('id', '?'):.40}, frame {shape.get('frame'):.40}"):
-                    mark = Mark(track.attrib["label"].strip(), _corners(shape))
-                    marks[int(shape.attrib["frame"])].append(mark)
+        for element in track:
+            if "frame" in element.attrib and element.get("outside") != "1":
+                place = f"track {track.get('id', '?'):.40}, frame {element.get('frame'):.40}"
+                with problem_in(place):
+                    shape = Shape(track.attrib["label"].strip(), _corners(element))
+                    shapes[int(element.attrib["frame"])].append(shape)
         track.clear()
     first = int(task.findtext("start_frame") or 0)
     step = int(re.sub(r"\D", "", task.findtext("frame_filter") or "") or 1)
@@ -98,9 +99,9 @@ def _frames(
         numbered = (_FRAME.fullmatch(picture.stem) for picture in pictures)
         claimed = {int(n[1]) for n in numbered if n and int(n[1]) in claimed}
         reason = f"only {len(claimed):,} of its {frames:,} frames are there as pictures"
-        findings.skipped.append(Skipped(file, reason))
-    for frame in sorted({*claimed, *marks}):
-        yield _Image(f"frame_{frame:06}", marks[frame], size, "", video)
+        collector.skipped.append(Skipped(file, reason))
+    for frame in sorted({*claimed, *shapes}):
+        yield _Image(f"frame_{frame:06}", shapes[frame], size, "", video)
 
 
 def _video(task: Element) -> str | None:

@@ -25,22 +25,22 @@ _SHORT = reprlib.Repr()
 _SHORT.maxstring, _SHORT.maxlevel = 80, 2
 
 
-def read_content(file: Path, most_bytes: int = MAX_BYTES) -> bytes:
+def read_content(file: Path, max_bytes: int = MAX_BYTES) -> bytes:
     try:
         with reading(file) as size:
-            if size > most_bytes:
-                most = f"{most_bytes >> 20} MiB" if most_bytes >> 20 else f"{most_bytes >> 10} KiB"
+            if size > max_bytes:
+                most = f"{max_bytes >> 20} MiB" if max_bytes >> 20 else f"{max_bytes >> 10} KiB"
                 raise DataError(f"{file} is over {most}. Split it or cut it down.")
             return file.read_bytes()
     except PictureError as error:
         raise DataError(f"Cannot read {file}: {error}.") from error
 
 
-def read_start(file: Path, most_bytes: int) -> str:
+def read_start(file: Path, max_bytes: int) -> str:
     """Enough of a file of any size to tell what it is about, or nothing if it cannot be read."""
     try:
         with reading(file), file.open("rb") as opened:
-            return opened.read(most_bytes).decode("utf-8-sig", "replace")
+            return opened.read(max_bytes).decode("utf-8-sig", "replace")
     except PictureError:
         return ""
 
@@ -55,8 +55,8 @@ def as_text(file: Path, content: bytes) -> Iterator[io.TextIOWrapper]:
         ) from error
 
 
-def read_text(file: Path, most_bytes: int = MAX_BYTES) -> str:
-    with as_text(file, read_content(file, most_bytes)) as text:
+def read_text(file: Path, max_bytes: int = MAX_BYTES) -> str:
+    with as_text(file, read_content(file, max_bytes)) as text:
         return text.read()
 
 
@@ -97,9 +97,9 @@ def read_yaml(file: Path) -> Any:
         _check_yaml(file, text)
         return yaml.load(text, _Loader)
     except yaml.YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
+        shape = getattr(error, "problem_mark", None)
         problem = getattr(error, "problem", None) or getattr(error, "reason", "")
-        where = f"{file}, line {mark.line + 1}" if mark else file
+        where = f"{file}, line {shape.line + 1}" if shape else file
         raise DataError(f"{where} is not valid YAML: {problem}. Mend it.") from error
 
 
@@ -120,7 +120,7 @@ def number(value: Any) -> float:
 
 
 @contextmanager
-def fault_in(entry: str) -> Iterator[None]:
+def problem_in(entry: str) -> Iterator[None]:
     """Makes a ValueError that names the entry of whatever goes wrong in reading it."""
     try:
         yield

@@ -7,11 +7,11 @@ from typing import Any
 from urllib.parse import unquote
 
 from fedfire.data.decoding import SUFFIXES
-from fedfire.data.layouts.collector import Findings
-from fedfire.data.layouts.documents import fault_in, number, shown
+from fedfire.data.layouts.collector import LabelCollector
+from fedfire.data.layouts.documents import number, problem_in, shown
 from fedfire.data.layouts.limits import MAX_PICTURES, check_count
-from fedfire.data.layouts.shapes import Corners, Mark, around, centred, turned
-from fedfire.data.layouts.tree import MissingError, Tree
+from fedfire.data.layouts.shapes import Corners, Shape, around, centred, turned
+from fedfire.data.layouts.tree import FileTree, NoSuchPicture
 from fedfire.data.pictures import Skipped
 from fedfire.errors import PictureError
 
@@ -27,38 +27,38 @@ def is_label_studio(document: Any) -> bool:
     )
 
 
-def read_label_studio(file: Path, tasks: Any, tree: Tree, findings: Findings) -> None:
-    opinions: dict[Path, list[list[Mark]]] = {}
+def read_label_studio(file: Path, tasks: Any, tree: FileTree, collector: LabelCollector) -> None:
+    opinions: dict[Path, list[list[Shape]]] = {}
     unsure = {}
     check_count(file, len(tasks), MAX_PICTURES, "tasks")
-    choices = _choice_keys(tasks, findings)
+    choices = _choice_keys(tasks, collector)
     for at, task in enumerate(tasks):
         tasks[at] = None  # The marks take the tasks' place in memory.
         try:
-            with fault_in(_task(at, task)):
+            with problem_in(_task(at, task)):
                 picture = _picture(task.get("data", task), file, tree)
                 own = _opinions(task, choices)
         except PictureError as error:
-            findings.skipped.append(Skipped(file, f"{_task(at, task)}: {error}"))
+            collector.skipped.append(Skipped(file, f"{_task(at, task)}: {error}"))
             continue
         opinions.setdefault(picture, []).extend(own)
-        if own and not any(_verdict(marks, findings) != "neutral" for marks in own):
-            for key, value in _loose_classes(task, findings).items():
-                if key not in choices and findings.sense(value) != "neutral":
+        if own and not any(_verdict(shapes, collector) != "neutral" for shapes in own):
+            for key, value in _loose_classes(task, collector).items():
+                if key not in choices and collector.sense(value) != "neutral":
                     unsure[picture] = f"{key!r} says {value!r}"
-    has_regions = any(m.corners for each in opinions.values() for marks in each for m in marks)
+    has_regions = any(m.corners for each in opinions.values() for shapes in each for m in shapes)
     for picture, each in opinions.items():
         # Where annotators only choose a class, an empty answer is none, not an all-clear.
-        given = [marks for marks in each if marks or has_regions]
+        given = [shapes for shapes in each if shapes or has_regions]
         if picture in unsure:
             reason = f"{unsure[picture]}, which may be a label: export as JSON, not as JSON-MIN"
-            findings.leave_out(LAYOUT, picture, reason)
+            collector.leave_out(LAYOUT, picture, reason)
         elif not given:
-            findings.leave_out(LAYOUT, picture, "nobody has annotated it")
-        elif len({_verdict(marks, findings) for marks in given}) > 1:
-            findings.leave_out(LAYOUT, picture, "its annotators disagree on its class")
+            collector.leave_out(LAYOUT, picture, "nobody has annotated it")
+        elif len({_verdict(shapes, collector) for shapes in given}) > 1:
+            collector.leave_out(LAYOUT, picture, "its annotators disagree on its class")
         else:
-            findings.add(LAYOUT, file, picture, given[-1])
+            collector.add(LAYOUT, file, picture, given[-1])
 
 
 def _task(at: int, task: Any) -> str:
@@ -66,31 +66,31 @@ def _task(at: int, task: Any) -> str:
     return f"task {shown(task['id'])}" if has_id else f"task number {at + 1:,}"
 
 
-def _loose_classes(task: dict[str, Any], findings: Findings) -> dict[str, str]:
+def _loose_classes(task: dict[str, Any], collector: LabelCollector) -> dict[str, str]:
     """JSON-MIN does not tell an annotator's choice from a field that came with the picture."""
     if "data" in task:
         return {}
     return {
-        key: text for key, text in task.items() if isinstance(text, str) and findings.sense(text)
+        key: text for key, text in task.items() if isinstance(text, str) and collector.sense(text)
     }
 
 
-def _choice_keys(tasks: Any, findings: Findings) -> Collection[str]:
+def _choice_keys(tasks: Any, collector: LabelCollector) -> Collection[str]:
     """A project names its own question. If only one field has answers, that is the one."""
     for at, task in enumerate(tasks):
-        with fault_in(_task(at, task)):
+        with problem_in(_task(at, task)):
             if any(_opinions(task, _CHOICES)):
                 return _CHOICES
-    keys = {key for task in tasks for key in _loose_classes(task, findings)}
+    keys = {key for task in tasks for key in _loose_classes(task, collector)}
     return keys if len(keys) == 1 else _CHOICES
 
 
-def _verdict(marks: list[Mark], findings: Findings) -> str | None:
-    senses = {findings.sense(mark.name) for mark in marks}
+def _verdict(shapes: list[Shape], collector: LabelCollector) -> str | None:
+    senses = {collector.sense(shape.name) for shape in shapes}
     return next((sense for sense in ("skip", "fire", None, "smoke") if sense in senses), "neutral")
 
 
-def _picture(data: dict[str, Any], file: Path, tree: Tree) -> Path:
+def _picture(data: dict[str, Any], file: Path, tree: FileTree) -> Path:
     for address in [data.get("image"), *data.values()]:
         if not isinstance(address, str):
             continue
@@ -104,12 +104,12 @@ def _picture(data: dict[str, Any], file: Path, tree: Tree) -> Path:
     for written in (unquote(path), path):
         try:
             return tree.listed(written, file)
-        except MissingError:
+        except NoSuchPicture:
             continue
     return tree.listed(uploaded, file)
 
 
-def _opinions(task: dict[str, Any], choices: Collection[str]) -> list[list[Mark]]:
+def _opinions(task: dict[str, Any], choices: Collection[str]) -> list[list[Shape]]:
     """Each annotator's marks. A model's predictions are nobody's opinion."""
     if "data" not in task:
         return [_minimal(task, choices)] if task.get("annotation_id") else []
@@ -119,24 +119,24 @@ def _opinions(task: dict[str, Any], choices: Collection[str]) -> list[list[Mark]
     return [_full(annotation.get("result") or []) for annotation in trusted]
 
 
-def _full(results: list[dict[str, Any]]) -> list[Mark]:
+def _full(results: list[dict[str, Any]]) -> list[Shape]:
     # A plain Rectangle gets its name from a second result with the same id.
     named_apart = {r["id"] for r in results if r.get("type") == "labels" and "id" in r}
-    return [mark for r in results for mark in _marks(r | r.get("value", {}), named_apart)]
+    return [shape for r in results for shape in _shapes(r | r.get("value", {}), named_apart)]
 
 
-def _minimal(task: dict[str, Any], choices: Collection[str]) -> list[Mark]:
-    marks = []
+def _minimal(task: dict[str, Any], choices: Collection[str]) -> list[Shape]:
+    shapes = []
     for key, value in task.items():
         if isinstance(value, str) and key in choices and value:
-            marks.append(Mark(value))
+            shapes.append(Shape(value))
         for region in value if isinstance(value, list) else [value]:
             if isinstance(region, dict):
-                marks += _marks(region)
-    return marks
+                shapes += _shapes(region)
+    return shapes
 
 
-def _marks(region: dict[str, Any], named_apart: Collection[str] = ()) -> list[Mark]:
+def _shapes(region: dict[str, Any], named_apart: Collection[str] = ()) -> list[Shape]:
     names = [
         name[-1] if isinstance(name, list) else name
         for key, value in region.items()
@@ -146,7 +146,7 @@ def _marks(region: dict[str, Any], named_apart: Collection[str] = ()) -> list[Ma
     corners = _corners(region)
     if corners and not names and region.get("id") not in named_apart:
         names = [region.get("from_name", "(no label)")]
-    return [Mark(name.strip(), corners) for name in dict.fromkeys(map(str, names))]
+    return [Shape(name.strip(), corners) for name in dict.fromkeys(map(str, names))]
 
 
 def _corners(region: dict[str, Any]) -> Corners | None:

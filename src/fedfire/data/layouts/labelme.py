@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from fedfire.data.labels import fold
-from fedfire.data.layouts.collector import Findings
-from fedfire.data.layouts.documents import fault_in, number, shown
-from fedfire.data.layouts.shapes import UNSTATED, Corners, Mark, Size, around, centred, stated_size
-from fedfire.data.layouts.tree import Tree
+from fedfire.data.layouts.collector import LabelCollector
+from fedfire.data.layouts.documents import number, problem_in, shown
+from fedfire.data.layouts.shapes import UNSTATED, Corners, Shape, Size, around, centred, stated_size
+from fedfire.data.layouts.tree import FileTree
 from fedfire.data.pictures import Skipped
 from fedfire.errors import PictureError
 
@@ -26,9 +26,9 @@ class Annotation:
     file: Path
     image_path: str
     holds_picture: bool
-    marks: Sequence[Mark] = ()
+    shapes: Sequence[Shape] = ()
     size: Size = UNSTATED
-    fault: str | None = None
+    problem: str | None = None
     """Why it gives no label."""
 
 
@@ -40,30 +40,33 @@ def is_labelme(document: Any) -> bool:
     )
 
 
-def annotation_in(file: Path, document: Any, findings: Findings) -> Annotation:
+def annotation_in(file: Path, document: Any, collector: LabelCollector) -> Annotation:
     about = file, str(document.get("imagepath") or ""), bool(document.get("imagedata"))
     try:
-        with fault_in("its shapes, flags or size"):
-            shapes, flags = list(document["shapes"]), document.get("flags") or {}
+        with problem_in("its shapes, flags or size"):
+            listed, flags = list(document["shapes"]), document.get("flags") or {}
             if any(is_set not in (True, False, None) for is_set in flags.values()):
                 raise ValueError("a flag is neither true nor false")
-            tags = [Mark(name.strip()) for name, is_set in flags.items() if is_set]
+            tags = [Shape(name.strip()) for name, is_set in flags.items() if is_set]
             size = stated_size(document.get("imagewidth"), document.get("imageheight"))
-        marks = []
-        for at, shape in enumerate(shapes, 1):
-            with fault_in(f"shape {at}"):
-                marks.append(_mark(shape))
+        shapes = []
+        for at, shape in enumerate(listed, 1):
+            with problem_in(f"shape {at}"):
+                shapes.append(_shape(shape))
     except ValueError as error:
-        return Annotation(*about, fault=f"in {file.name}, {error}")
+        return Annotation(*about, problem=f"in {file.name}, {error}")
     # Flags also serve for remarks, such as `night`, which say nothing against a class.
-    marks += [tag for tag in tags if findings.sense(tag.name)]
-    if not (marks or tags) and any(findings.sense(name) == "neutral" for name in flags):
-        return Annotation(*about, fault=f"in {file.name}, no flag is set and nothing is drawn")
-    return Annotation(*about, marks or tags, size)
+    shapes += [tag for tag in tags if collector.sense(tag.name)]
+    if not (shapes or tags) and any(collector.sense(name) == "neutral" for name in flags):
+        return Annotation(*about, problem=f"in {file.name}, no flag is set and nothing is drawn")
+    return Annotation(*about, shapes or tags, size)
 
 
 def read_labelme(
-    annotations: Sequence[Annotation], tree: Tree, in_a_class: Collection[Path], findings: Findings
+    annotations: Sequence[Annotation],
+    tree: FileTree,
+    in_a_class: Collection[Path],
+    collector: LabelCollector,
 ) -> None:
     """`in_a_class` are the folders that label their own pictures where a file cannot."""
     sure = {each.file: found for each in annotations if (found := _sure_picture(each, tree))}
@@ -73,9 +76,9 @@ def read_labelme(
             try:
                 likely[each.file] = _likely_picture(each, tree, taken)
             except PictureError as error:
-                findings.skipped.append(Skipped(each.file, str(error)))
+                collector.skipped.append(Skipped(each.file, str(error)))
     claims = Counter(likely.values())
-    exported = {fold(each.stem): each for each in findings.owners} if likely else {}
+    exported = {fold(each.stem): each for each in collector.owners} if likely else {}
     for each in annotations:
         if not (picture := sure.get(each.file) or likely.get(each.file)):
             continue
@@ -83,30 +86,32 @@ def read_labelme(
             picture = each.file
         copy = exported.get(fold(each.file.stem)) if picture == each.file else None
         if copy and copy.is_relative_to(each.file.parent):
-            findings.skipped.append(Skipped(each.file, f"it seems to have been exported as {copy}"))
+            collector.skipped.append(
+                Skipped(each.file, f"it seems to have been exported as {copy}")
+            )
         elif claims[picture] > 1:
             tree.contested.add(picture)
-            findings.skipped.append(Skipped(each.file, f"another file also labels {picture}"))
-        elif picture.parent in in_a_class and (each.fault or _is_unknown(each.marks, findings)):
-            findings.skipped.append(Skipped(each.file, _why_unused(each, findings)))
-        elif each.fault:
-            findings.leave_out(LAYOUT, picture, each.fault)
+            collector.skipped.append(Skipped(each.file, f"another file also labels {picture}"))
+        elif picture.parent in in_a_class and (each.problem or _is_unknown(each.shapes, collector)):
+            collector.skipped.append(Skipped(each.file, _why_unused(each, collector)))
+        elif each.problem:
+            collector.leave_out(LAYOUT, picture, each.problem)
         else:
-            findings.add(LAYOUT, each.file, picture, each.marks, each.size)
+            collector.add(LAYOUT, each.file, picture, each.shapes, each.size)
 
 
-def _is_unknown(marks: Sequence[Mark], findings: Findings) -> bool:
-    senses = {findings.sense(mark.name) for mark in marks}
+def _is_unknown(shapes: Sequence[Shape], collector: LabelCollector) -> bool:
+    senses = {collector.sense(shape.name) for shape in shapes}
     return None in senses and senses.isdisjoint(("fire", "skip"))
 
 
-def _why_unused(annotation: Annotation, findings: Findings) -> str:
-    unknown = (mark.name for mark in annotation.marks if not findings.sense(mark.name))
-    cause = annotation.fault or f"{shown(next(unknown))} is no known class"
+def _why_unused(annotation: Annotation, collector: LabelCollector) -> str:
+    unknown = (shape.name for shape in annotation.shapes if not collector.sense(shape.name))
+    cause = annotation.problem or f"{shown(next(unknown))} is no known class"
     return f"{cause}, so the folder labels its picture"
 
 
-def _sure_picture(annotation: Annotation, tree: Tree) -> Path | None:
+def _sure_picture(annotation: Annotation, tree: FileTree) -> Path | None:
     """The stem outranks imagePath, which goes stale when both files are renamed."""
     file = annotation.file
     written = tree.at(annotation.image_path, file)
@@ -119,7 +124,7 @@ def _sure_picture(annotation: Annotation, tree: Tree) -> Path | None:
     return beside if beside.parent == file.parent else None
 
 
-def _likely_picture(annotation: Annotation, tree: Tree, taken: Collection[Path]) -> Path:
+def _likely_picture(annotation: Annotation, tree: FileTree, taken: Collection[Path]) -> Path:
     """A namesake in another folder may be another picture, but the one in the file cannot."""
     file, written = annotation.file, annotation.image_path
     picture = tree.at(written, file)
@@ -139,10 +144,10 @@ def _likely_picture(annotation: Annotation, tree: Tree, taken: Collection[Path])
     return picture
 
 
-def _mark(shape: Any) -> Mark:
+def _shape(shape: Any) -> Shape:
     if not (name := str(shape["label"]).strip()) or shape["label"] is None:
         raise ValueError("it has no label")
-    return Mark(name, _corners(str(shape.get("shape_type")).lower(), shape["points"]))
+    return Shape(name, _corners(str(shape.get("shape_type")).lower(), shape["points"]))
 
 
 def _corners(kind: str, points: Any) -> Corners | None:

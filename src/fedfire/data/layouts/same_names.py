@@ -9,25 +9,25 @@ Trait = Callable[[Path], Iterable[Hashable]]
 """The values under which a picture is found."""
 
 
-class Namesakes:
+class SameNameIndex:
     """A thousand cameras may each have a 0001.jpg, so every way of dividing them is kept."""
 
     def __init__(self, pictures: list[Path]) -> None:
         self.pictures = pictures
         self.is_contested = False
-        self._divided: dict[str, dict[Hashable, Namesakes]] = {}
+        self._divided: dict[str, dict[Hashable, SameNameIndex]] = {}
 
-    def having(self, kind: str, trait: Trait, value: Hashable) -> "Namesakes":
+    def having(self, kind: str, trait: Trait, value: Hashable) -> "SameNameIndex":
         """Those with that value. One `kind` must always come with the same `trait`."""
         if kind not in self._divided:
             groups = defaultdict(list)
             for picture in self.pictures:
                 for own in set(trait(picture)):
                     groups[own].append(picture)
-            self._divided[kind] = {own: Namesakes(group) for own, group in groups.items()}
-        return self._divided[kind].get(value) or Namesakes([])
+            self._divided[kind] = {own: SameNameIndex(group) for own, group in groups.items()}
+        return self._divided[kind].get(value) or SameNameIndex([])
 
-    def preferring(self, kind: str, trait: Trait, value: Hashable) -> "Namesakes":
+    def preferring(self, kind: str, trait: Trait, value: Hashable) -> "SameNameIndex":
         """Those with that value if there are any, or else all."""
         if len(self.pictures) < 2:
             return self

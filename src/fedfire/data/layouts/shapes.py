@@ -20,7 +20,7 @@ UNSTATED: Size = (0, 0)
 
 
 @dataclass(frozen=True, slots=True)
-class Mark:
+class Shape:
     name: str
     corners: Corners | None = None
     """None for a tag on the whole picture."""

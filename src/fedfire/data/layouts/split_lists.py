@@ -7,15 +7,17 @@ from pathlib import Path
 
 from fedfire.data.folders import MAX_DEPTH
 from fedfire.data.labels import SPLITS, Split, split_named
-from fedfire.data.layouts.collector import Findings
+from fedfire.data.layouts.collector import LabelCollector
 from fedfire.data.layouts.documents import read_lines
-from fedfire.data.layouts.tree import Tree
-from fedfire.data.layouts.yolo_names import Names
+from fedfire.data.layouts.tree import FileTree
+from fedfire.data.layouts.yolo_names import ClassNames
 from fedfire.errors import PictureError
 from fedfire.progress import count
 
 
-def listed_splits(tree: Tree, names: Sequence[Names], findings: Findings) -> dict[Path, Split]:
+def listed_splits(
+    tree: FileTree, names: Sequence[ClassNames], collector: LabelCollector
+) -> dict[Path, Split]:
     """A picture that is listed twice goes to the earlier split, so that none is scored unfairly."""
     lists = {file: split for file in tree.files(".txt") if (split := split_named(file.stem))}
     lists = {
@@ -23,7 +25,7 @@ def listed_splits(tree: Tree, names: Sequence[Names], findings: Findings) -> dic
     } | lists
     splits: dict[Path, Split] = {}
     for file, split in sorted(lists.items(), key=lambda pair: SPLITS.index(pair[1])):
-        findings.used.add(file)
+        collector.used.add(file)
         lost = 0
         for line in filter(str.strip, read_lines(file)):
             try:
@@ -31,11 +33,11 @@ def listed_splits(tree: Tree, names: Sequence[Names], findings: Findings) -> dic
             except PictureError:
                 lost += 1
         if lost:
-            findings.notes.append(f"{file} has {count(lost, 'line')} with no picture to match.")
+            collector.notes.append(f"{file} has {count(lost, 'line')} with no picture to match.")
     return splits
 
 
-def folder_splits(tree: Tree, names: Sequence[Names]) -> dict[Path, Split]:
+def folder_splits(tree: FileTree, names: Sequence[ClassNames]) -> dict[Path, Split]:
     """The folders that data.yaml gives to one split alone."""
     splits = defaultdict(set)
     for split, place in _places(names, tree):
@@ -43,7 +45,7 @@ def folder_splits(tree: Tree, names: Sequence[Names]) -> dict[Path, Split]:
     return {place: named.pop() for place, named in splits.items() if len(named) == 1}
 
 
-def find_place(names: Names, written: str) -> Path | None:
+def find_place(names: ClassNames, written: str) -> Path | None:
     """Such paths often start one folder too high, or on the machine where they were written."""
     parts = written.replace("\\", "/").split("/")
     starts = [0, *range(max(1, len(parts) - MAX_DEPTH), len(parts))]
@@ -59,7 +61,7 @@ def find_place(names: Names, written: str) -> Path | None:
     return None
 
 
-def _places(names: Sequence[Names], tree: Tree) -> list[tuple[Split, Path]]:
+def _places(names: Sequence[ClassNames], tree: FileTree) -> list[tuple[Split, Path]]:
     root = tree.root.resolve()
     found = [(split, find_place(each, place)) for each in names for split, place in each.places]
     return [

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from fedfire.data.layouts import limits
-from fedfire.data.layouts.collector import Findings
+from fedfire.data.layouts.collector import LabelCollector
 from fedfire.data.layouts.documents import number, shown
-from fedfire.data.layouts.shapes import Mark, Size, around, centred, stated_size
-from fedfire.data.layouts.tables import Table, by_name
+from fedfire.data.layouts.shapes import Shape, Size, around, centred, stated_size
+from fedfire.data.layouts.tables import CsvTable, by_name
 from fedfire.data.pictures import Skipped
 from fedfire.errors import DataError
 
@@ -40,11 +40,11 @@ _TICKS |= {"0": False, "false": False, "no": False, "n": False, "": False}
 
 
 @dataclass(slots=True)
-class Row:
+class LabelRow:
     """What a table says of one picture. `site` is None where there is no such column."""
 
     line: int
-    marks: list[Mark]
+    shapes: list[Shape]
     path: str
     site: str | None
     split: str
@@ -53,42 +53,42 @@ class Row:
     size: Size | None = None
 
 
-def labelled(table: Table, findings: Findings) -> Iterator[Row]:
+def labelled(table: CsvTable, collector: LabelCollector) -> Iterator[LabelRow]:
     @lru_cache(1024)
-    def marks_in(label: str) -> list[Mark] | None:
-        names = [label] if findings.sense(label) else re.split("[,;|+&]", label)
+    def marks_in(label: str) -> list[Shape] | None:
+        names = [label] if collector.sense(label) else re.split("[,;|+&]", label)
         names = list(dict.fromkeys(map(str.strip, names)))
-        return list(map(Mark, names)) if all(map(findings.sense, names)) else None
+        return list(map(Shape, names)) if all(map(collector.sense, names)) else None
 
     table.check_rows(limits.MAX_PICTURES)
-    for line, cells in _complete(table, table.columns(COLUMNS), findings):
-        if not (marks := marks_in(cells["label"])):
+    for line, cells in _complete(table, table.columns(COLUMNS), collector):
+        if not (shapes := marks_in(cells["label"])):
             raise DataError(
                 f"{table.file}, line {line}: {shown(cells['label'])} is no class. Write fire, smoke"
                 " or neutral, or say with --class-map what it means."
             )
-        yield _row(line, marks, cells)
+        yield _row(line, shapes, cells)
 
 
-def ticked(table: Table, findings: Findings) -> Iterator[Row]:
+def ticked(table: CsvTable, collector: LabelCollector) -> Iterator[LabelRow]:
     """Roboflow's _classes.csv has a column of 0 and 1 for each class."""
     table.check_rows(limits.MAX_PICTURES)
     columns = table.columns(COLUMNS)
-    classes = _class_columns(table, set(columns.values()), findings)
-    has_neutral = any(findings.sense(mark.name) == "neutral" for mark in classes.values())
+    classes = _class_columns(table, set(columns.values()), collector)
+    has_neutral = any(collector.sense(shape.name) == "neutral" for shape in classes.values())
     rows = unlabelled = 0
     for line, row in table.cells():
         cells = by_name(row, columns)
         given = [(classes[at], cell) for at, cell in enumerate(row) if cell and at in classes]
-        marks = [mark for mark, cell in given if _TICKS[cell.lower()]]
+        shapes = [shape for shape, cell in given if _TICKS[cell.lower()]]
         rows += 1
         if not cells["path"]:
-            findings.skipped.append(Skipped(table.file, f"line {line} has no path"))
-        elif marks or (not has_neutral and len(given) == len(classes)):
-            yield _row(line, marks, cells)
+            collector.skipped.append(Skipped(table.file, f"line {line} has no path"))
+        elif shapes or (not has_neutral and len(given) == len(classes)):
+            yield _row(line, shapes, cells)
         else:
             unlabelled += 1
-            findings.skipped.append(Skipped(table.file, f"line {line} has no label"))
+            collector.skipped.append(Skipped(table.file, f"line {line} has no label"))
     if rows and unlabelled == rows:
         raise DataError(
             f"No row of {table.file} has a class ticked. Write 1 under each picture's class, and"
@@ -96,26 +96,26 @@ def ticked(table: Table, findings: Findings) -> Iterator[Row]:
         )
 
 
-def box_columns(table: Table) -> dict[str, int]:
+def box_columns(table: CsvTable) -> dict[str, int]:
     for form in (_PIXELS, _NUMBERED, _FRACTIONS, _CENTRE):
         if len(columns := table.columns(form)) == len(form):
             return columns | (table.columns(_SIZE) if "xmin" in form else {})
     return {}
 
 
-def boxed(table: Table, findings: Findings) -> Iterator[Row]:
+def boxed(table: CsvTable, collector: LabelCollector) -> Iterator[LabelRow]:
     """One row for each picture, with all of its marks."""
     box = box_columns(table)
     sides = list(box)[:4]
-    rows: dict[str, Row] = {}
+    rows: dict[str, LabelRow] = {}
     names: dict[str, str] = {}
-    for line, cells in _complete(table, table.columns(COLUMNS) | box, findings):
+    for line, cells in _complete(table, table.columns(COLUMNS) | box, collector):
         if (path := cells["path"].replace("\\", "/")) not in rows:
             rows[path] = _row(line, [], cells)
             limits.check_count(table.file, len(rows), limits.MAX_PICTURES, "pictures")
         row, name = rows[path], names.setdefault(cells["label"], cells["label"])
         if not any(written := [cells[side] for side in sides]):
-            row.marks.append(Mark(name))
+            row.shapes.append(Shape(name))
             continue
         try:
             values = list(map(number, written))
@@ -127,18 +127,18 @@ def boxed(table: Table, findings: Findings) -> Iterator[Row]:
                 f"{table.file}, line {line}: {', '.join(sides)} must be fractions of the picture."
                 " For pixels, give the columns xmin, ymin, xmax and ymax."
             )
-        row.marks.append(Mark(name, centred(*values) if "cx" in box else around(values)))
+        row.shapes.append(Shape(name, centred(*values) if "cx" in box else around(values)))
         row.size = size or row.size
     return iter(rows.values())
 
 
-def _row(line: int, marks: list[Mark], cells: dict[str, str]) -> Row:
+def _row(line: int, shapes: list[Shape], cells: dict[str, str]) -> LabelRow:
     split, group, onset_s = cells.get("split", ""), cells.get("group", ""), cells.get("onset_s", "")
-    return Row(line, marks, cells["path"], cells.get("site"), split, group, onset_s)
+    return LabelRow(line, shapes, cells["path"], cells.get("site"), split, group, onset_s)
 
 
 def _complete(
-    table: Table, columns: dict[str, int], findings: Findings
+    table: CsvTable, columns: dict[str, int], collector: LabelCollector
 ) -> Iterator[tuple[int, dict[str, str]]]:
     """The rows with a path and a label."""
     rows, lacking = 0, Counter[str]()
@@ -149,7 +149,7 @@ def _complete(
         else:
             lacks = "label" if cells["path"] else "path"
             lacking[lacks] += 1
-            findings.skipped.append(Skipped(table.file, f"line {line} has no {lacks}"))
+            collector.skipped.append(Skipped(table.file, f"line {line} has no {lacks}"))
     if not rows or lacking.total() < rows:
         return
     if len(lacking) > 1:
@@ -162,10 +162,10 @@ def _complete(
     )
 
 
-def _class_columns(table: Table, taken: set[int], findings: Findings) -> dict[int, Mark]:
+def _class_columns(table: CsvTable, taken: set[int], collector: LabelCollector) -> dict[int, Shape]:
     """Those named as classes, and any other that holds ticks and nothing else."""
     names = {at: name for at, name in enumerate(table.header) if name and at not in taken}
-    known = {at for at, name in names.items() if findings.sense(name)}
+    known = {at for at, name in names.items() if collector.sense(name)}
     filled, path_at = set(), table.columns(COLUMNS)["path"]
     for line, row in table.cells():
         if path_at >= len(row) or not row[path_at]:
@@ -182,4 +182,4 @@ def _class_columns(table: Table, taken: set[int], findings: Findings) -> dict[in
                 )
             else:
                 del names[at]
-    return {at: Mark(name) for at, name in names.items() if at in known or at in filled}
+    return {at: Shape(name) for at, name in names.items() if at in known or at in filled}

@@ -23,7 +23,7 @@ class NoHeaderError(DataError):
 
 
 @dataclass(frozen=True)
-class Table:
+class CsvTable:
     file: Path
     header: list[str]
     _content: bytes
@@ -68,7 +68,7 @@ def by_name(row: list[str], columns: Mapping[str, int]) -> dict[str, str]:
     return {name: row[at] if at < len(row) else "" for name, at in columns.items()}
 
 
-def read_table(file: Path, is_header: Callable[[set[str]], bool], wanted: str) -> Table:
+def read_table(file: Path, is_header: Callable[[set[str]], bool], wanted: str) -> CsvTable:
     """The rows below the first whose bare names pass `is_header`, under any separator."""
     content = read_content(file)
     for separator in _SEPARATORS:
@@ -76,7 +76,7 @@ def read_table(file: Path, is_header: Callable[[set[str]], bool], wanted: str) -
         for above, (_, row) in enumerate(top, 1):
             if is_header(set(map(bare, set(row)))):
                 check_lines(file, content)
-                return Table(file, row, content, separator, above)
+                return CsvTable(file, row, content, separator, above)
     raise NoHeaderError(
         f"{file} has no header row with the columns {wanted}. Add one, with commas, semicolons or"
         " tabs between the names."

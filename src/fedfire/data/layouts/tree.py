@@ -14,7 +14,7 @@ from fedfire.data.decoding import SUFFIXES
 from fedfire.data.folders import MAX_DEPTH, is_picture, walk
 from fedfire.data.labels import Split, bare, fold, split_of_file, split_of_folder
 from fedfire.data.layouts.documents import shown
-from fedfire.data.layouts.same_names import Namesakes
+from fedfire.data.layouts.same_names import SameNameIndex
 from fedfire.data.layouts.segmentation import masks_among
 from fedfire.data.pictures import Skipped
 from fedfire.errors import PictureError
@@ -27,11 +27,11 @@ _UPLOAD = re.compile(r"^[0-9a-f]{8}(-|__)")
 """What Label Studio puts before the name of an uploaded picture."""
 
 
-class MissingError(PictureError):
+class NoSuchPicture(PictureError):
     """No picture has the name that a label file gives."""
 
 
-class Tree:
+class FileTree:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.skipped: list[Skipped] = []
@@ -126,7 +126,7 @@ class Tree:
         return split_in(self.parts(picture)[:-1])
 
     def _best(
-        self, found: Namesakes, name: str, folders: list[str], by: Path, split: Split | None
+        self, found: SameNameIndex, name: str, folders: list[str], by: Path, split: Split | None
     ) -> Path:
         def folder_above(steps: int, picture: Path) -> Iterable[str]:
             return map(fold, self.parts(picture)[-steps - 1 : -steps])
@@ -135,7 +135,7 @@ class Tree:
             return [any(bare(part) in _PICTURE_FOLDERS for part in self.parts(picture)[:-1])]
 
         if not found.pictures:
-            raise MissingError(f"the picture {shown(name)} is not there")
+            raise NoSuchPicture(f"the picture {shown(name)} is not there")
         if len(found.pictures) == 1:
             return found.pictures[0]
         best = found.preferring("name", lambda picture: (picture.name, picture.stem), name)
@@ -162,7 +162,7 @@ class _Index:
     def __init__(self, pictures: Iterable[Path], depth: int) -> None:
         self._depth = depth
         self._named: dict[str, list[Path]] = defaultdict(list)
-        self._shared: dict[str, Namesakes] = {}
+        self._shared: dict[str, SameNameIndex] = {}
         parents = set()
         for picture in pictures:
             parents.add(picture.parts[depth:-1])
@@ -172,12 +172,12 @@ class _Index:
         # A date looks like the prefix too, and then belongs to the name.
         self._has_prefixes = any(map(_UPLOAD.match, self._named))
 
-    def named(self, name: str, folders: Sequence[str]) -> Namesakes:
+    def named(self, name: str, folders: Sequence[str]) -> SameNameIndex:
         key = fold(name) if self._has_prefixes else _UPLOAD.sub("", fold(name))
         stem, dot, suffix = key.rpartition(".")
         if key not in self._named and dot + suffix in SUFFIXES:
             key = stem  # It was converted after it was labelled.
-        found = self._shared.get(key) or Namesakes(self._named.get(key, []))
+        found = self._shared.get(key) or SameNameIndex(self._named.get(key, []))
         if len(found.pictures) > 1:
             self._shared[key] = found
         if not folders or fold(folders[-1]) not in self._folders:

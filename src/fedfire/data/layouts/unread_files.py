@@ -5,9 +5,9 @@ from pathlib import Path
 
 from fedfire.data.decoding import SUFFIXES
 from fedfire.data.labels import bare, fold, label_named
-from fedfire.data.layouts.collector import Findings
+from fedfire.data.layouts.collector import LabelCollector
 from fedfire.data.layouts.documents import read_start
-from fedfire.data.layouts.tree import Tree
+from fedfire.data.layouts.tree import FileTree
 from fedfire.data.pictures import Skipped
 from fedfire.progress import count, some
 
@@ -30,26 +30,26 @@ _ROW_OF_NUMBERS = re.compile(r"(?m)(?<![\w.])(-?[\d.]{1,24}[ \t,;]{1,8}){3}-?\d"
 _START_BYTES = 2**14
 
 
-def unread_labels(tree: Tree, findings: Findings) -> list[Path]:
+def unread_labels(tree: FileTree, collector: LabelCollector) -> list[Path]:
     unused = tree.files(*_TEXT, *_STRUCTURED, *_BINARY, *WORKBOOKS)
-    unused = [file for file in unused if file not in findings.used]
-    masks = [mask for mask in tree.masks if mask not in findings.owners]
+    unused = [file for file in unused if file not in collector.used]
+    masks = [mask for mask in tree.masks if mask not in collector.owners]
     if not unused:
         return masks
     names = {fold(name) for file in tree.pictures + tree.clips for name in (file.name, file.stem)}
     return [file for file in unused if _looks_like_labels(file, names, tree)] + masks
 
 
-def report_unread(files: list[Path], tree: Tree, findings: Findings) -> None:
+def report_unread(files: list[Path], tree: FileTree, collector: LabelCollector) -> None:
     """Each goes among the skipped, ahead of the pictures that it may explain."""
     masks = set(tree.masks)
     named = [Skipped(file, _reason(file, file in masks)) for file in files]
     paths = set(files)
-    findings.skipped = named + [skip for skip in findings.skipped if skip.path not in paths]
+    collector.skipped = named + [skip for skip in collector.skipped if skip.path not in paths]
     # One of each kind comes first, so that a thousand masks do not hide a workbook.
     firsts = {skip.path.suffix.lower(): skip for skip in reversed(named)}.values()
     if shown := [skip.path for skip in dict.fromkeys([*reversed(firsts), *named])]:
-        findings.unread = (
+        collector.unread = (
             f"{count(len(files), 'file')} in {tree.root} may hold labels that were not understood:"
             f" {some(('/'.join(tree.parts(file)) for file in shown), 5)}. To use such labels,"
             " export them as COCO, YOLO, Pascal VOC, LabelMe, CVAT or Label Studio, or as a CSV"
@@ -65,7 +65,7 @@ def _reason(file: Path, is_mask: bool) -> str:
     return "it looks like labels, but its layout was not understood"
 
 
-def _looks_like_labels(file: Path, pictures: set[str], tree: Tree) -> bool:
+def _looks_like_labels(file: Path, pictures: set[str], tree: FileTree) -> bool:
     suffix, stem = file.suffix.lower(), bare(file.stem)
     if fold(file.stem) in pictures or suffix in WORKBOOKS or suffix in _BINARY:
         return True

@@ -12,7 +12,7 @@ from fedfire.data.folders import MAX_DEPTH
 from fedfire.data.labels import fold
 
 
-class Listings:
+class FolderCache:
     """What folders hold. Tables share one, since a folder may have a table for each picture."""
 
     def __init__(self) -> None:
@@ -44,11 +44,11 @@ class Listings:
         return self._below[folder]
 
 
-class Paths:
-    def __init__(self, table: Path, listings: Listings | None = None) -> None:
+class PathResolver:
+    def __init__(self, table: Path, listings: FolderCache | None = None) -> None:
         self._folder = table.parent
         self._homes = ("images", table.stem)
-        self._listings = listings or Listings()
+        self._listings = listings or FolderCache()
         self._real: dict[str, str] = {}
 
     def find(self, written: str) -> Path:

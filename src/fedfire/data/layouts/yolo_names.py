@@ -18,7 +18,7 @@ _HOW = "Write, for example, names: [fire, smoke], in the order of the numbers."
 
 
 @dataclass(frozen=True)
-class Names:
+class ClassNames:
     file: Path
     by_number: dict[int, str]
     by_position: bool = False
@@ -35,7 +35,7 @@ def may_hold_names(file: Path) -> bool:
     return name in _LISTS or name == "notes.json" or name.endswith((*YAML, ".names"))
 
 
-def read_names(file: Path) -> Names | None:
+def read_names(file: Path) -> ClassNames | None:
     """None for a file that is about something else."""
     if file.suffix.lower() in YAML:
         return _from_yaml(file)
@@ -43,12 +43,12 @@ def read_names(file: Path) -> Names | None:
         return _from_lines(file)
     notes = read_json(file)
     try:
-        return Names(file, {int(c["id"]): str(c["name"]) for c in notes["categories"]})
+        return ClassNames(file, {int(c["id"]): str(c["name"]) for c in notes["categories"]})
     except (KeyError, TypeError, ValueError):
         return None
 
 
-def agreed(sources: list[Names], sense: ClassMap) -> dict[int, str]:
+def agreed(sources: list[ClassNames], sense: ClassMap) -> dict[int, str]:
     """The names that several files give, if no number has two meanings among them."""
     first: dict[int, tuple[str, Path]] = {}
     for names in sources:
@@ -62,18 +62,18 @@ def agreed(sources: list[Names], sense: ClassMap) -> dict[int, str]:
     return {number: name for number, (name, _) in first.items()}
 
 
-def _from_lines(file: Path) -> Names:
+def _from_lines(file: Path) -> ClassNames:
     lines = [line.strip() for line in read_text(file, MAX_YAML_BYTES).splitlines()]
     lines = [line for line in lines if line and not line.startswith("#")]
     if len(lines) == 1:
         lines = [name.strip() for name in re.split("[,;\t]", lines[0]) if name.strip()]
     numbered = [re.fullmatch(r"(\d{1,6})[\s:,;=]+(\S.*)", line) for line in lines]
     if all(numbered):
-        return Names(file, {int(match[1]): match[2] for match in numbered if match})
-    return Names(file, dict(enumerate(lines)), by_position=True)
+        return ClassNames(file, {int(match[1]): match[2] for match in numbered if match})
+    return ClassNames(file, dict(enumerate(lines)), by_position=True)
 
 
-def _from_yaml(file: Path) -> Names | None:
+def _from_yaml(file: Path) -> ClassNames | None:
     is_usual = file.stem.lower() in ("data", "dataset")
     try:
         document = read_yaml(file)
@@ -98,7 +98,7 @@ def _from_yaml(file: Path) -> Names | None:
     )
     base = document.get("path")
     base = base if isinstance(base, str) else ""
-    return Names(file, by_number, base=base, places=places, is_pose="kpt_shape" in document)
+    return ClassNames(file, by_number, base=base, places=places, is_pose="kpt_shape" in document)
 
 
 def _numbered(file: Path, names: Any) -> dict[int, str]:

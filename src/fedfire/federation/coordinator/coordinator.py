@@ -10,17 +10,17 @@ import numpy as np
 
 from fedfire.errors import RunError
 from fedfire.evaluation.metrics import roc, score
-from fedfire.federation.checkpoint import Checkpoint, Point, RoundRecord, Verdict
+from fedfire.federation.checkpoint import Checkpoint, EvaluationResult, RoundRecord, ValidationPoint
 from fedfire.federation.coordinator.exchange import Exchange
 from fedfire.federation.coordinator.receipts import Receipts
-from fedfire.federation.coordinator.secure_sum import Outcome, secure_sum
+from fedfire.federation.coordinator.secure_sum import SumOutcome, secure_sum
 from fedfire.federation.coordinator.spool import Spool, clear_spool
 from fedfire.federation.link import Link
-from fedfire.federation.task import READY, Brief, Invitation, Task
+from fedfire.federation.task import READY, ReadyRequest, Task, TaskConfig
 from fedfire.model.model_file import Model
-from fedfire.privacy.refusals import BelowQuorum, Spoilt
+from fedfire.privacy.refusals import BelowQuorum, CorruptSum
 from fedfire.privacy.roster import Party
-from fedfire.privacy.schemes.interface import Ask
+from fedfire.privacy.schemes.interface import PhaseRequest
 from fedfire.privacy.schemes.registry import sides_of
 from fedfire.progress import count, log, some
 from fedfire.recipes.interface import Recipe
@@ -42,7 +42,7 @@ class Coordinator:
     tickets: Mapping[int, Mapping[int, bytes]] = field(default_factory=dict)
     seed: int = 0
     target_fpr: float = 0.01
-    monitor: Callable[[Model], Point | None] | None = None
+    monitor: Callable[[Model], ValidationPoint | None] | None = None
     """Scores each round's model, where validation pictures are at hand."""
     clock: Callable[[], float] = time.monotonic
     round_offset: int = 0
@@ -68,40 +68,40 @@ class Coordinator:
         ready = self._ready(exchange, fresh)
         if len(ready) < (quorum := self.party.roster.terms.quorum):
             short = BelowQuorum("ready sites", len(ready), quorum)
-            record = self._record(exchange, Outcome(None, (), short), quorum, 0.0)
+            record = self._record(exchange, SumOutcome(None, (), short), quorum, 0.0)
             clear_spool(self.spool_folder)
             raise TooFewReady(f"Nothing was uploaded in round {step}: {short}.{_absences(record)}")
         cohort = self._choose(exchange, step, ready, checkpoint.history.sites_per_round)
-        brief = self._brief(job="train", step=step, cohort=cohort, fresh=fresh)
-        outcome, record = self._sum(exchange, Task(brief, recipe.broadcast(checkpoint.state)))
+        config = self._task_config(job="train", step=step, cohort=cohort, fresh=fresh)
+        outcome, record = self._sum(exchange, Task(config, recipe.broadcast(checkpoint.state)))
         if outcome.total is not None:
             update = recipe.update(checkpoint.state, outcome.total)
             point = self.monitor(recipe.model(update.state)) if self.monitor else None
             found = {"pictures": update.pictures, "clipped": update.clipped, "validation": point}
             checkpoint = replace(checkpoint, state=update.state)
             record = record.model_copy(update=found)
-        elif recipe.repeats_exactly:
+        elif recipe.one_shot:
             raise self._stall(checkpoint, outcome, record, f"Round {step}")
         _announce(record, recipe.plan.rounds)
-        return checkpoint.noting(rounds=(*rounds, record), stalled=None)
+        return checkpoint.with_history(rounds=(*rounds, record), stalled=None)
 
     def _evaluate(self, checkpoint: Checkpoint) -> Checkpoint:
         model, steps = self.recipe.model(checkpoint.state), self.recipe.plan.rounds
         log.debug("Evaluation")
-        brief = self._brief(
+        config = self._task_config(
             job="evaluate",
             step=steps,
             cohort=tuple(self.party.roster.names),
             classes=model.card.classes,
             standing_threshold=checkpoint.history.standing_threshold,
         )
-        outcome, record = self._sum(self._exchange(steps + 1), Task(brief, model.tensors))
+        outcome, record = self._sum(self._exchange(steps + 1), Task(config, model.tensors))
         if (total := outcome.total) is None:
             raise self._stall(checkpoint, outcome, record, "The evaluation")
-        evaluation = brief.evaluation
-        validation, test = (evaluation.tally(total.arrays, split) for split in ("val", "test"))
+        evaluation = config.evaluation
+        validation, test = (evaluation.counts(total.arrays, split) for split in ("val", "test"))
         threshold, note = evaluation.threshold(validation, self.target_fpr)
-        verdict = Verdict(
+        verdict = EvaluationResult(
             round=record,
             threshold=threshold,
             threshold_note=note,
@@ -109,15 +109,15 @@ class Coordinator:
             test=score(test, threshold),
             roc=[] if evaluation.noisy else roc(test),
         )
-        return checkpoint.noting(verdict=verdict, stalled=None)
+        return checkpoint.with_history(verdict=verdict, stalled=None)
 
     def _ready(self, exchange: Exchange, fresh: bool) -> tuple[int, ...]:
         """A resumed round keeps the sites that it chose."""
         if cohort := exchange.spool.decided(_COHORT):
             return cohort
-        invitation = Invitation(plan=self.recipe.plan, fresh=fresh).model_dump_json()
+        invitation = ReadyRequest(plan=self.recipe.plan, fresh=fresh).model_dump_json()
         names, receipts = self.party.roster.names, self.receipts
-        ask = Ask(
+        ask = PhaseRequest(
             READY,
             list(names),
             lambda site: [invitation, receipts.latest(names[site]) if receipts else []],
@@ -129,19 +129,17 @@ class Coordinator:
     ) -> tuple[int, ...]:
         """A random few, unless there is only the one sum for a site's pictures to enter."""
         order = np.random.default_rng([self.seed, step]).permutation(ready).tolist()
-        return exchange.spool.decide(
-            _COHORT, order if self.recipe.repeats_exactly else order[:most]
-        )
+        return exchange.spool.decide(_COHORT, order if self.recipe.one_shot else order[:most])
 
     def _exchange(self, step: int) -> Exchange:
         round = self.round_offset + step
-        receipts = self.receipts if self.recipe.repeats_exactly else None
+        receipts = self.receipts if self.recipe.one_shot else None
         return Exchange(self.party, self.link, Spool(self.spool_folder, round), round, receipts)
 
-    def _brief(self, cohort: tuple[int, ...], **settings: Any) -> Brief:
+    def _task_config(self, cohort: tuple[int, ...], **settings: Any) -> TaskConfig:
         roster = self.party.roster
         quorum = sides_of(roster.terms.scheme)[1].quorum_for(roster, len(cohort))
-        return Brief(
+        return TaskConfig(
             plan=self.recipe.plan,
             scheme=roster.terms.scheme,
             cohort=cohort,
@@ -149,13 +147,13 @@ class Coordinator:
             **settings,
         )
 
-    def _sum(self, exchange: Exchange, task: Task) -> tuple[Outcome, RoundRecord]:
+    def _sum(self, exchange: Exchange, task: Task) -> tuple[SumOutcome, RoundRecord]:
         started = self.clock()
-        outcome = secure_sum(exchange, task, task.brief.layout(self.recipe), self.tickets)
-        return outcome, self._record(exchange, outcome, task.brief.quorum, self.clock() - started)
+        outcome = secure_sum(exchange, task, task.config.encoding(self.recipe), self.tickets)
+        return outcome, self._record(exchange, outcome, task.config.quorum, self.clock() - started)
 
     def _record(
-        self, exchange: Exchange, outcome: Outcome, quorum: int, seconds: float
+        self, exchange: Exchange, outcome: SumOutcome, quorum: int, seconds: float
     ) -> RoundRecord:
         names = self.party.roster.names
         return RoundRecord(
@@ -176,12 +174,12 @@ class Coordinator:
         return checkpoint
 
     def _stall(
-        self, checkpoint: Checkpoint, outcome: Outcome, record: RoundRecord, what: str
+        self, checkpoint: Checkpoint, outcome: SumOutcome, record: RoundRecord, what: str
     ) -> RunError:
         """The spool stays, so that the same round can be finished."""
-        checkpoint.noting(stalled=record).save(self.checkpoint_file)
+        checkpoint.with_history(stalled=record).save(self.checkpoint_file)
         advice = f"Nothing is lost: {self.resume_hint} to finish it."
-        if isinstance(outcome.failure, Spoilt):
+        if isinstance(outcome.failure, CorruptSum):
             advice = f"A site is faulty, and resuming cannot mend that. {self.restart_hint}."
         return RunError(f"{what} stalled: {record.failure}.{_absences(record)} {advice}")
 

@@ -3,12 +3,12 @@
 from contextlib import suppress
 
 from fedfire.federation.coordinator.receipts import Receipts
-from fedfire.federation.coordinator.spool import Spool, Spooled
+from fedfire.federation.coordinator.spool import Spool, SpooledReplies
 from fedfire.federation.link import Link, Requests
 from fedfire.federation.task import REFUSED
 from fedfire.privacy import messages, refusals
 from fedfire.privacy.roster import Party
-from fedfire.privacy.schemes.interface import Ask
+from fedfire.privacy.schemes.interface import PhaseRequest
 from fedfire.privacy.wire import Buffer, as_text, split
 
 SILENT = "no reply"
@@ -28,18 +28,20 @@ class Exchange:
         self._link = link
         self._receipts = receipts
 
-    def ask(self, ask: Ask, array_bytes: int = 0) -> Spooled:
+    def ask(self, ask: PhaseRequest, array_bytes: int = 0) -> SpooledReplies:
         """The replies. A site whose reply is on disk from an earlier try is not asked again."""
-        most_bytes = array_bytes + messages.SLACK_BYTES
+        max_bytes = array_bytes + messages.SLACK_BYTES
         names = self.party.roster.names
         waiting = {names[site]: site for site in ask.sites}
         reasons = {}
         for name, site in list(waiting.items()):
             with suppress(refusals.Refusal):
-                if not self._fault(ask.phase, site, self.spool.get(ask.phase, site), most_bytes):
+                if not self._problem_with(
+                    ask.phase, site, self.spool.get(ask.phase, site), max_bytes
+                ):
                     del waiting[name]
         asked = dict(waiting)
-        requests = Requests(list(asked), lambda name: self._signed(ask, asked[name]), most_bytes)
+        requests = Requests(list(asked), lambda name: self._signed(ask, asked[name]), max_bytes)
         if ask.is_receipt and self._receipts:
             for name, request in requests:
                 self._receipts.keep(self.party.roster, self.round, name, request)
@@ -47,26 +49,28 @@ class Exchange:
             self.bytes_up += len(reply)
             if name in waiting:
                 try:
-                    reasons[name] = self._fault(ask.phase, waiting[name], reply, most_bytes)
+                    reasons[name] = self._problem_with(ask.phase, waiting[name], reply, max_bytes)
                 except refusals.Refusal as refusal:
                     reasons[name] = refusal.code
                 if not reasons[name]:
                     self.spool.put(ask.phase, waiting.pop(name), reply)
             del reply  # Let go of it before the link fetches the next.
         for name, site in waiting.items():
-            self.absent.setdefault(site, reasons.get(name) or requests.excuses.get(name, SILENT))
-        return Spooled(self.spool, ask.phase, set(ask.sites).difference(waiting.values()))
+            self.absent.setdefault(
+                site, reasons.get(name) or requests.absence_reasons.get(name, SILENT)
+            )
+        return SpooledReplies(self.spool, ask.phase, set(ask.sites).difference(waiting.values()))
 
-    def _signed(self, ask: Ask, site: int) -> Buffer:
+    def _signed(self, ask: PhaseRequest, site: int) -> Buffer:
         request = messages.sign(
             self.party, ask.phase, self.round, site, ask.body(site), ask.preamble
         )
         self.bytes_down += len(request)
         return request
 
-    def _fault(self, phase: str, site: int, reply: Buffer, most_bytes: int) -> str | None:
+    def _problem_with(self, phase: str, site: int, reply: Buffer, max_bytes: int) -> str | None:
         """The site's own reason if it refuses. Raises if the reply is not this site's, for now."""
-        message = messages.verify(self.party, site, reply, most_bytes)
+        message = messages.verify(self.party, site, reply, max_bytes)
         if message.round != self.round or message.kind not in (phase, REFUSED):
             raise refusals.WrongRound("the reply belongs to another round or phase")
         if message.kind == phase:

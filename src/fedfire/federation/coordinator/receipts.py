@@ -6,7 +6,7 @@ from fedfire.privacy.roster import Roster
 from fedfire.privacy.wire import Buffer, sha256
 from fedfire.storage.atomic import PRIVATE, write_atomically
 
-MOST_RECEIPTS = 32
+MAX_RECEIPTS = 32
 
 
 class Receipts:
@@ -21,7 +21,7 @@ class Receipts:
 
     def latest(self, site: str) -> list[bytes]:
         files = sorted(self._home(site).glob("[!.]*"), key=lambda file: -file.stat().st_mtime_ns)
-        return [file.read_bytes() for file in files[:MOST_RECEIPTS]]
+        return [file.read_bytes() for file in files[:MAX_RECEIPTS]]
 
     def _home(self, site: str) -> Path:
         return self._folder / sha256([site.encode()]).hex()[:16]

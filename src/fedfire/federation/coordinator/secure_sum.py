@@ -6,20 +6,20 @@ from dataclasses import dataclass
 from fedfire.errors import RunError
 from fedfire.federation.coordinator.exchange import Exchange
 from fedfire.federation.task import TASK, Task, wrap
-from fedfire.privacy.encoding import Layout
+from fedfire.privacy.encoding import Encoding
 from fedfire.privacy.refusals import RoundFailed
-from fedfire.privacy.schemes.interface import Collector, Opened, Replies, Round
+from fedfire.privacy.schemes.interface import Aggregator, OpenedSum, Replies, RoundContext
 from fedfire.privacy.schemes.registry import sides_of
 from fedfire.privacy.wire import sha256
 from fedfire.progress import count, log
-from fedfire.recipes.interface import Sum
+from fedfire.recipes.interface import Aggregate
 
 _UPLOADERS = "uploaders"
 
 
 @dataclass(frozen=True)
-class Outcome:
-    total: Sum | None
+class SumOutcome:
+    total: Aggregate | None
     """None if the round failed."""
     sites: tuple[int, ...]
     """Those in the sum; in a failed round, those that uploaded."""
@@ -27,49 +27,51 @@ class Outcome:
 
 
 def secure_sum(
-    exchange: Exchange, task: Task, layout: Layout, tickets: Mapping[int, Mapping[int, bytes]]
-) -> Outcome:
+    exchange: Exchange, task: Task, encoding: Encoding, tickets: Mapping[int, Mapping[int, bytes]]
+) -> SumOutcome:
     roster, number = exchange.party.roster, exchange.round
     if roster.terms.scheme == "threshold" and number not in tickets:
         raise RunError(f"There are no tickets for round {number}. Have the dealer deal more.")
-    collector, uploads = _gather(exchange, task, layout, tickets.get(number, {}))
+    aggregator, uploads = _gather(exchange, task, encoding, tickets.get(number, {}))
     log.debug("  3. %s did the work and uploaded.", count(len(uploads), "site"))
     try:
-        opened = _open(exchange, collector, uploads)
-        arrays = layout.decode(opened.total)
+        opened = _open(exchange, aggregator, uploads)
+        arrays = encoding.decode(opened.total)
     except RoundFailed as failure:
         log.debug("  4. The coordinator cannot open the sum.")
-        return Outcome(None, tuple(uploads), failure)
+        return SumOutcome(None, tuple(uploads), failure)
     finally:
-        exchange.absent.update(collector.faults)
-    log.debug("  4. The coordinator %s.", collector.opening)
-    noise = task.brief.noise(roster)
+        exchange.absent.update(aggregator.problems)
+    log.debug("  4. The coordinator %s.", aggregator.opening)
+    noise = task.config.noise(roster)
     variance = len(opened.sites) * noise.sigma**2 if noise else 0.0
-    return Outcome(Sum(arrays, roster.sum_id(number), variance), tuple(opened.sites))
+    return SumOutcome(Aggregate(arrays, roster.sum_id(number), variance), tuple(opened.sites))
 
 
 def _gather(
-    exchange: Exchange, task: Task, layout: Layout, tickets: Mapping[int, bytes]
-) -> tuple[Collector, Replies]:
-    party, brief, number = exchange.party, task.brief, exchange.round
+    exchange: Exchange, task: Task, encoding: Encoding, tickets: Mapping[int, bytes]
+) -> tuple[Aggregator, Replies]:
+    party, config, number = exchange.party, task.config, exchange.round
     roster = party.roster
     content = task.to_bytes()
-    round = Round.of(roster, number, brief.cohort, brief.quorum, sha256([content]), layout)
-    collector = sides_of(roster.terms.scheme)[1](party, round, layout)
-    invited = exchange.spool.decided(_UPLOADERS) or brief.cohort
+    round = RoundContext.of(
+        roster, number, config.cohort, config.quorum, sha256([content]), encoding
+    )
+    aggregator = sides_of(roster.terms.scheme)[1](party, round, encoding)
+    invited = exchange.spool.decided(_UPLOADERS) or config.cohort
     ask = wrap(roster, number, TASK, content, invited, tickets)
     del content
     log.debug(
-        "  1. The coordinator sends the task, encrypted, to %s.", count(len(brief.cohort), "site")
+        "  1. The coordinator sends the task, encrypted, to %s.", count(len(config.cohort), "site")
     )
-    log.debug("  2. %s.", collector.keying.format(quorum=brief.quorum))
-    return collector, exchange.ask(ask, collector.upload_bytes)
+    log.debug("  2. %s.", aggregator.keying.format(quorum=config.quorum))
+    return aggregator, exchange.ask(ask, aggregator.upload_bytes)
 
 
-def _open(exchange: Exchange, collector: Collector, uploads: Replies) -> Opened:
+def _open(exchange: Exchange, aggregator: Aggregator, uploads: Replies) -> OpenedSum:
     if (exchange.spool.decided(_UPLOADERS) or tuple(uploads)) != tuple(uploads):
         raise RoundFailed("an upload that the sites were told of is lost, and has not come again")
-    phases = collector.collect(uploads)
+    phases = aggregator.collect(uploads)
     try:
         ask = next(phases)
         # Sites confirm one set of uploaders only, so it is on disk before any of them hears of it.
@@ -77,5 +79,5 @@ def _open(exchange: Exchange, collector: Collector, uploads: Replies) -> Opened:
         while True:
             ask = phases.send(exchange.ask(ask))
     except StopIteration as finished:
-        opened: Opened = finished.value
+        opened: OpenedSum = finished.value
         return opened

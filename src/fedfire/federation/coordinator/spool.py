@@ -49,7 +49,7 @@ def clear_spool(folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
 
 
-class Spooled(Mapping[int, Buffer]):
+class SpooledReplies(Mapping[int, Buffer]):
     """The bodies of verified replies, by site, each read when it is asked for."""
 
     def __init__(self, spool: Spool, phase: str, sites: Iterable[int]) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fedfire.data.pictures import Picture, distinct, in_split
-from fedfire.federation.site.ledger import Ledger, Release
+from fedfire.federation.site.ledger import Ledger, LedgerEntry
 from fedfire.federation.site.policy import Policy
 from fedfire.privacy.refusals import BudgetSpent, TooFewPictures, TooManyPictures
 from fedfire.progress import count, log
@@ -12,7 +12,7 @@ from fedfire.recipes.plan import Plan, SolvePlan
 
 
 @dataclass(frozen=True)
-class Holdings:
+class SiteData:
     pictures: Sequence[Picture]
     policy: Policy
     ledger: Ledger
@@ -45,7 +45,7 @@ class Holdings:
             return pictures
         return self._affordable(distinct(pictures), plan.epsilon, sum_id)
 
-    def spend(self, pictures: Sequence[Picture], release: Release) -> None:
+    def spend(self, pictures: Sequence[Picture], release: LedgerEntry) -> None:
         self.ledger.record(release, pictures, self.policy.allow_repeat)
 
     def _affordable(self, pictures: list[Picture], epsilon: float, sum_id: str) -> list[Picture]:

@@ -14,7 +14,7 @@ FILE_NAME = "ledger.sqlite"
 
 
 @dataclass(frozen=True)
-class Release:
+class LedgerEntry:
     """One site's upload to one sum."""
 
     sum_id: str
@@ -52,7 +52,7 @@ class Ledger:
         with self._database.transaction() as db:
             return {p: db.execute(query, (p, apart_from)).fetchone()[0] for p in pictures}
 
-    def record(self, release: Release, pictures: Sequence[Picture], may_repeat: bool) -> None:
+    def record(self, release: LedgerEntry, pictures: Sequence[Picture], may_repeat: bool) -> None:
         terms = (release.sum_id, release.site, release.feature_id, release.epsilon)
         with self._database.transaction() as db:
             if not may_repeat and _summed(db, pictures, release.feature_id, release.sum_id):

@@ -4,27 +4,27 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from fedfire.errors import FedfireError
-from fedfire.federation.coordinator.receipts import MOST_RECEIPTS
-from fedfire.federation.site.data import Holdings
+from fedfire.federation.coordinator.receipts import MAX_RECEIPTS
+from fedfire.federation.site.data import SiteData
 from fedfire.federation.site.journal import Journal
-from fedfire.federation.site.ledger import Release
-from fedfire.federation.task import READY, REFUSED, TASK, Invitation, Task, unwrap
+from fedfire.federation.site.ledger import LedgerEntry
+from fedfire.federation.task import READY, REFUSED, TASK, ReadyRequest, Task, unwrap
 from fedfire.model.model_file import Model
 from fedfire.privacy import messages, refusals
-from fedfire.privacy.encoding import Encoded, Layout
+from fedfire.privacy.encoding import Encoded, Encoding
 from fedfire.privacy.messages import Message
 from fedfire.privacy.roster import COORDINATOR, Party
-from fedfire.privacy.schemes.interface import Contributor, Round
+from fedfire.privacy.schemes.interface import Contributor, RoundContext
 from fedfire.privacy.schemes.masked import LEFT_OUT
 from fedfire.privacy.schemes.registry import sides_of
 from fedfire.privacy.wire import Buffer, sha256, split, split_list
 from fedfire.progress import log, track
-from fedfire.recipes.interface import Recipe, Work
+from fedfire.recipes.interface import LocalWork, Recipe
 from fedfire.recipes.plan import Plan
 
 
 @dataclass(frozen=True)
-class Served:
+class UploadSummary:
     """What a site computed for one round."""
 
     job: str
@@ -35,13 +35,13 @@ class Served:
 @dataclass
 class Site:
     party: Party
-    holdings: Holdings
+    site_data: SiteData
     journal: Journal
     recipe_for: Callable[[Plan], Recipe]
     """It gets only plans that the policy allows, and prepares the pictures."""
     earlier: Sequence[Party] = ()
     """The site's places in earlier rosters, under which it may still be owed a receipt."""
-    served: dict[int, Served] = field(default_factory=dict)
+    served: dict[int, UploadSummary] = field(default_factory=dict)
     """By round, since the site was started. A plan's own count of rounds is only a promise."""
 
     @property
@@ -77,27 +77,29 @@ class Site:
 
     def _get_ready(self, message: Message) -> None:
         invitation, receipts = split(message.body, 2)
-        for receipt in split_list(receipts, MOST_RECEIPTS):
+        for receipt in split_list(receipts, MAX_RECEIPTS):
             for party in (self.party, *self.earlier):
                 if messages.parse(receipt).roster == party.roster.digest:
                     self._honour(party, messages.verify(party, COORDINATOR, receipt))
         if (latest := self.journal.latest_round()) >= message.round:
             raise refusals.WrongRound(f"this site has reached round {latest} already")
-        asked = Invitation.from_bytes(invitation)
+        asked = ReadyRequest.from_bytes(invitation)
         self.recipe(asked.plan)
-        self.holdings.for_training(asked.plan, self.party.roster.sum_id(message.round), asked.fresh)
+        self.site_data.for_training(
+            asked.plan, self.party.roster.sum_id(message.round), asked.fresh
+        )
 
     def _honour(self, party: Party, receipt: Message) -> None:
         """Free the pictures of an upload that can never be opened, or that was never sent."""
         agreed = self.journal.subjects(receipt.round, party.roster.digest)
         if TASK in agreed:
-            round = Round.from_bytes(agreed[TASK])
+            round = RoundContext.from_bytes(agreed[TASK])
             if not _side(party).answer(round, LEFT_OUT, receipt.body, agreed).upload_is_void:
                 return
-        self.holdings.ledger.free(party.roster.sum_id(receipt.round), party.index)
+        self.site_data.ledger.free(party.roster.sum_id(receipt.round), party.index)
 
     def recipe(self, plan: Plan) -> Recipe:
-        self.holdings.policy.check(plan)
+        self.site_data.policy.check(plan)
         recipe = self.recipe_for(plan)
         # The ledger goes by feature id, so a made-up one would let pictures into a second sum.
         if plan.feature_id != recipe.card.feature_id:
@@ -108,43 +110,47 @@ class Site:
         roster, number = self.party.roster, message.round
         content, attachment = unwrap(self.party, message)
         task = Task.from_bytes(content)
-        brief = task.brief
-        if brief.scheme != roster.terms.scheme:
+        config = task.config
+        if config.scheme != roster.terms.scheme:
             raise refusals.WeakerScheme(
-                f"the task asks for {brief.scheme}, not {roster.terms.scheme}"
+                f"the task asks for {config.scheme}, not {roster.terms.scheme}"
             )
-        if len(self.served.keys() - {number}) > self.holdings.policy.max_rounds:
+        if len(self.served.keys() - {number}) > self.site_data.policy.max_rounds:
             raise refusals.OutsidePolicy("the site has served all its rounds, and an evaluation")
-        if not roster.names.keys() >= set(brief.cohort):
+        if not roster.names.keys() >= set(config.cohort):
             raise refusals.BadCohort("the cohort holds a stranger")
-        recipe = self.recipe(brief.plan)
-        layout = brief.layout(recipe)
-        round = Round.of(roster, number, brief.cohort, brief.quorum, sha256([content]), layout)
-        protect = _side(self.party).admit(round, layout, attachment)
+        recipe = self.recipe(config.plan)
+        encoding = config.encoding(recipe)
+        round = RoundContext.of(
+            roster, number, config.cohort, config.quorum, sha256([content]), encoding
+        )
+        protect = _side(self.party).admit(round, encoding, attachment)
         if (sent := self.journal.recall(number, TASK, round.to_bytes())) is not None:
             return sent
-        encoded = self._compute(recipe, task, layout, number)
+        encoded = self._compute(recipe, task, encoding, number)
         upload = messages.sign(self.party, TASK, number, COORDINATOR, protect(encoded))
         return self.journal.commit(number, TASK, round.to_bytes(), upload)
 
-    def _compute(self, recipe: Recipe, task: Task, layout: Layout, round: int) -> Encoded:
+    def _compute(self, recipe: Recipe, task: Task, encoding: Encoding, round: int) -> Encoded:
         """The site's arrays. Their pictures are in the ledger before anything can be sent."""
-        brief, noise = task.brief, task.brief.noise(self.party.roster)
+        config, noise = task.config, task.config.noise(self.party.roster)
         sum_id = self.party.roster.sum_id(round)
-        if brief.job == "train":
-            pictures = self.holdings.for_training(brief.plan, sum_id, brief.fresh)
-            arrays = recipe.contribute(Work(brief.step, self.name, pictures, task.arrays, noise))
+        if config.job == "train":
+            pictures = self.site_data.for_training(config.plan, sum_id, config.fresh)
+            arrays = recipe.contribute(
+                LocalWork(config.step, self.name, pictures, task.arrays, noise)
+            )
         else:
-            pictures = self.holdings.for_evaluation(brief.plan, sum_id)
-            classes = brief.classes or brief.plan.classes
+            pictures = self.site_data.for_evaluation(config.plan, sum_id)
+            classes = config.classes or config.plan.classes
             model = Model(recipe.card.model_copy(update={"classes": classes}), task.arrays)
-            arrays = brief.evaluation.contribute(recipe.scoring(model), classes, pictures, noise)
-        encoded = layout.encode(arrays)
-        if recipe.repeats_exactly:
-            feature_id = recipe.card.feature_id if brief.job == "train" else None
-            release = Release(sum_id, self.party.index, feature_id, brief.plan.epsilon)
-            self.holdings.spend(pictures, release)
-        self.served[round] = Served(brief.job, len(pictures), brief.plan.epsilon)
+            arrays = config.evaluation.contribute(recipe.scoring(model), classes, pictures, noise)
+        encoded = encoding.encode(arrays)
+        if recipe.one_shot:
+            feature_id = recipe.card.feature_id if config.job == "train" else None
+            release = LedgerEntry(sum_id, self.party.index, feature_id, config.plan.epsilon)
+            self.site_data.spend(pictures, release)
+        self.served[round] = UploadSummary(config.job, len(pictures), config.plan.epsilon)
         return encoded
 
     def _later_phase(self, message: Message) -> Buffer:
@@ -153,7 +159,7 @@ class Site:
         if TASK not in agreed:
             raise refusals.WrongRound(f"this site sent no upload in round {number}")
         answer = _side(self.party).answer(
-            Round.from_bytes(agreed[TASK]), phase, message.body, agreed
+            RoundContext.from_bytes(agreed[TASK]), phase, message.body, agreed
         )
         reply = messages.sign(self.party, phase, number, COORDINATOR, answer.body)
         return self.journal.commit(number, phase, answer.subject, reply)

@@ -14,7 +14,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load
 
 from fedfire.errors import ModelError
-from fedfire.model.backbones.weights import Published, find_weights
+from fedfire.model.backbones.weights import HubWeights, find_weights
 from fedfire.model.onnx.runtime import INPUT, open_session
 from fedfire.model.preprocessing import Preprocessing
 from fedfire.model.self_check import check_answer, probe
@@ -24,7 +24,7 @@ from fedfire.storage.cache import cache_folder
 from fedfire.storage.records import Record
 from fedfire.storage.tensor_file import Arrays, TensorFormat
 
-DINOV2_SMALL = Published(
+DINOV2_SMALL = HubWeights(
     "facebook/dinov2-small",
     revision="ed25f3a31f01632728cabb09d1542f84ab7b0056",
     sha256="ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",

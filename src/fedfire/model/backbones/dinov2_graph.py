@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from onnx import TensorProto
 
-from fedfire.model.onnx.graph import Array, Graph
+from fedfire.model.onnx.graph import Array, GraphBuilder
 from fedfire.model.preprocessing import Preprocessing
 from fedfire.storage.tensor_file import Arrays
 
@@ -16,8 +16,8 @@ _WEIGHT_MAX = 63
 
 
 @dataclass(frozen=True)
-class Layers:
-    graph: Graph
+class Dinov2Layers:
+    graph: GraphBuilder
     weights: Arrays
     int8: bool
 
@@ -64,10 +64,12 @@ class Layers:
         return op("Add", x, self.linear(hidden, f"{name}.mlp.fc2", gains[1]))
 
 
-def add_backbone(graph: Graph, weights: Arrays, preprocessing: Preprocessing, int8: bool) -> str:
+def add_backbone(
+    graph: GraphBuilder, weights: Arrays, preprocessing: Preprocessing, int8: bool
+) -> str:
     """The class token and then the patches': by token, by layer (an earlier one and the last), and
     by feature."""
-    op, layers = graph.op, Layers(graph, weights, int8)
+    op, layers = graph.op, Dinov2Layers(graph, weights, int8)
     x = layers.embed(preprocessing)
     depth, taken = sum(name.endswith(".norm1.weight") for name in weights), []
     for layer in range(depth):
@@ -82,7 +84,7 @@ def add_backbone(graph: Graph, weights: Arrays, preprocessing: Preprocessing, in
 
 
 def build_graph(weights: Arrays, preprocessing: Preprocessing, int8: bool) -> bytes:
-    graph = Graph()
+    graph = GraphBuilder()
     tokens = add_backbone(graph, weights, preprocessing, int8)
     model = graph.model({"tokens": (tokens, TensorProto.INT8, [None, 2, None])})
     return bytes(model.SerializeToString())

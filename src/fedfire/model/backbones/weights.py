@@ -11,14 +11,14 @@ from typing import Any
 from fedfire.data.download.rate_limit import HostError, RateLimiter, retry_after_s
 from fedfire.errors import ModelError
 from fedfire.progress import log
-from fedfire.storage.tensor_file import MOST_HEADER_BYTES
+from fedfire.storage.tensor_file import MAX_HEADER_BYTES
 
 FILE_NAME = "model.safetensors"
 _DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EACCES, errno.ENOTDIR)
 
 
 @dataclass(frozen=True)
-class Published:
+class HubWeights:
     """A repository on Hugging Face, pinned where fedfire depends on the very weights."""
 
     repository: str
@@ -28,7 +28,7 @@ class Published:
 
 
 @dataclass(frozen=True)
-class Weights:
+class WeightsFile:
     path: Path
     sha256: str
 
@@ -40,7 +40,9 @@ class Weights:
         return content
 
 
-def find_weights(published: Published, folder: Path | None, flag: str = "--backbone") -> Weights:
+def find_weights(
+    published: HubWeights, folder: Path | None, flag: str = "--backbone"
+) -> WeightsFile:
     """`flag` is how the user gives the folder."""
     if folder is not None:
         return _in_folder(published, folder, flag)
@@ -53,7 +55,7 @@ def find_weights(published: Published, folder: Path | None, flag: str = "--backb
     return weights
 
 
-def in_cache(published: Published) -> Path | None:
+def in_cache(published: HubWeights) -> Path | None:
     """The hub's cache is asked, and never the hub."""
     from huggingface_hub import try_to_load_from_cache
 
@@ -70,7 +72,7 @@ def offline_setting() -> str | None:
     return "HF_HUB_OFFLINE" if os.environ.get("HF_HUB_OFFLINE") else "TRANSFORMERS_OFFLINE"
 
 
-def _in_folder(published: Published, folder: Path, flag: str) -> Weights:
+def _in_folder(published: HubWeights, folder: Path, flag: str) -> WeightsFile:
     path, source = folder / FILE_NAME, f"https://huggingface.co/{published.repository}"
     if not path.is_file():
         raise ModelError(
@@ -78,7 +80,7 @@ def _in_folder(published: Published, folder: Path, flag: str) -> Weights:
             f" from {source}."
         )
     with path.open("rb") as file:
-        if MOST_HEADER_BYTES < int.from_bytes(file.read(8), "little") < path.stat().st_size:
+        if MAX_HEADER_BYTES < int.from_bytes(file.read(8), "little") < path.stat().st_size:
             raise ModelError(f"{path} is damaged, or is not safetensors. Fetch it from {source}.")
     weights = _hashed(path)
     if path.stat().st_size == published.size_bytes and weights.sha256 != published.sha256:
@@ -91,12 +93,12 @@ def _in_folder(published: Published, folder: Path, flag: str) -> Weights:
     return weights
 
 
-def _hashed(path: Path) -> Weights:
+def _hashed(path: Path) -> WeightsFile:
     with path.open("rb") as file:
-        return Weights(path, hashlib.file_digest(file, "sha256").hexdigest())
+        return WeightsFile(path, hashlib.file_digest(file, "sha256").hexdigest())
 
 
-def _if_sound(published: Published, cached: Path) -> Weights | None:
+def _if_sound(published: HubWeights, cached: Path) -> WeightsFile | None:
     """Where it can make links, the hub's cache keeps weights in a file named by their SHA-256."""
     name = cached.readlink().name if cached.is_symlink() else ""
     expected = published.sha256 or (name if re.fullmatch("[0-9a-f]{64}", name) else None)
@@ -104,7 +106,7 @@ def _if_sound(published: Published, cached: Path) -> Weights | None:
     return weights if expected in (None, weights.sha256) else None
 
 
-def _download(published: Published, flag: str, damaged: Path | None) -> Path:
+def _download(published: HubWeights, flag: str, damaged: Path | None) -> Path:
     from huggingface_hub import hf_hub_download
 
     name = published.repository
@@ -133,7 +135,7 @@ def _download(published: Published, flag: str, damaged: Path | None) -> Path:
         ) from error
 
 
-def _wait_while_busy(published: Published) -> None:
+def _wait_while_busy(published: HubWeights) -> None:
     """The hub's client repeats a refused request at once, and then waits for hours in silence."""
     from huggingface_hub import get_hf_file_metadata, hf_hub_url
 

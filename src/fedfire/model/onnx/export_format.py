@@ -12,7 +12,7 @@ METADATA_KEY = "fedfire"
 _CHECKSUM_KEY, _DIGEST_BYTES = "sha256", 64
 
 
-class Header(Record):
+class ExportHeader(Record):
     format: Literal["export"] = "export"
     version: Literal[1, 2] = 2
     """Version 1 has no checksum."""

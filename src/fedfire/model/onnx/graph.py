@@ -17,7 +17,7 @@ Output = tuple[str, int, Sequence[int | None]]
 """A value in the graph, its element type and its shape."""
 
 
-class Graph:
+class GraphBuilder:
     """Its input is one upright picture of any size: uint8, by height, width and then RGB."""
 
     def __init__(self) -> None:

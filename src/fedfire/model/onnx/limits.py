@@ -8,12 +8,12 @@ from typing import Any
 
 from onnx import ModelProto, shape_inference
 
-MOST_FIELDS = 500_000
+MAX_FIELDS = 500_000
 """The starter's export has about 3,500. Parsed, a field of two bytes can take two hundred."""
-MOST_VALUES = 2**27
+MAX_VALUES = 2**27
 """In one tensor that the graph computes."""
 
-_MOST_DEPTH = 12
+_MAX_DEPTH = 12
 _BYTES_A_FIELD = 32
 """Text and packed numbers count as a field for every so many bytes."""
 _SMALL_BYTES = 1024
@@ -22,7 +22,7 @@ _VARINT, _SIZED, _FIXED_BYTES = 0, 2, {1: 8, 5: 4}
 
 def parse_within_limits(content: bytes) -> ModelProto:
     """Protobuf has no limit but size, so the fields are counted before it builds any."""
-    _count_fields(memoryview(content), ModelProto.DESCRIPTOR, MOST_FIELDS, _MOST_DEPTH)
+    _count_fields(memoryview(content), ModelProto.DESCRIPTOR, MAX_FIELDS, _MAX_DEPTH)
     model: ModelProto = ModelProto.FromString(content)
     if model.functions or any(node.op_type in ("Loop", "Scan") for node in model.graph.node):
         raise ValueError("it holds a loop or a function, as no export does")
@@ -37,8 +37,8 @@ def check_computed_sizes(model: ModelProto) -> None:
     inferred = shape_inference.infer_shapes(model).graph
     for value in (*inferred.value_info, *inferred.output):
         sides = [max(side.dim_value, 1) for side in value.type.tensor_type.shape.dim]
-        if len(sides) > _MOST_DEPTH or math.prod(sides) > MOST_VALUES:
-            raise ValueError(f"it computes a tensor of more than {MOST_VALUES:,} values")
+        if len(sides) > _MAX_DEPTH or math.prod(sides) > MAX_VALUES:
+            raise ValueError(f"it computes a tensor of more than {MAX_VALUES:,} values")
 
 
 def _count_fields(message: memoryview, descriptor: Any, allowed: int, depth: int) -> int:
@@ -66,7 +66,7 @@ def _count_fields(message: memoryview, descriptor: Any, allowed: int, depth: int
         else:
             at += _FIXED_BYTES[wire_type]
         if allowed < 0:
-            raise ValueError(f"it has more than {MOST_FIELDS:,} parts")
+            raise ValueError(f"it has more than {MAX_FIELDS:,} parts")
     return allowed
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Protocol, Self, TypeAlias, TypeVar
 
-from fedfire.privacy.encoding import Encoded, Layout
+from fedfire.privacy.encoding import Encoded, Encoding
 from fedfire.privacy.messages import NO_PREAMBLE, Preamble
 from fedfire.privacy.quorum import MAX_SITES
 from fedfire.privacy.refusals import BadCohort, BelowQuorum, Malformed, Refusal, WeakerScheme
@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Round:
+class RoundContext:
     number: int
     cohort: tuple[int, ...]
     quorum: int
@@ -31,9 +31,9 @@ class Round:
         cohort: tuple[int, ...],
         quorum: int,
         task_digest: bytes,
-        layout: Layout,
+        encoding: Encoding,
     ) -> Self:
-        ctx = hash_of("ctx", roster.digest, number, cohort, task_digest, layout.digest)
+        ctx = hash_of("ctx", roster.digest, number, cohort, task_digest, encoding.digest)
         return cls(number, cohort, quorum, ctx)
 
     def to_bytes(self) -> bytes:
@@ -48,7 +48,7 @@ class Round:
 
 
 @dataclass(frozen=True)
-class Answer:
+class PhaseReply:
     """A site's reply in a phase after the upload."""
 
     subject: bytes
@@ -59,7 +59,7 @@ class Answer:
 
 
 @dataclass(frozen=True)
-class Ask:
+class PhaseRequest:
     """The coordinator's request in a phase after the upload."""
 
     phase: str
@@ -71,17 +71,17 @@ class Ask:
 
 
 @dataclass(frozen=True)
-class Opened:
+class OpenedSum:
     total: Encoded
     sites: Sequence[int]
 
 
 Replies: TypeAlias = Mapping[int, Buffer]
 Protect: TypeAlias = Callable[[Encoded], Sequence[Field]]
-Collecting: TypeAlias = Generator[Ask, Replies, Opened]
+Aggregating: TypeAlias = Generator[PhaseRequest, Replies, OpenedSum]
 
 
-class Track(Protocol):
+class ProgressTracker(Protocol):
     """Passes on the items of a slow loop, so that its caller can show how far it is."""
 
     def __call__(self, items: Iterable[T], label: str, total: int) -> Iterable[T]: ...
@@ -96,9 +96,9 @@ class Contributor(ABC):
     """A site's side of a scheme."""
 
     party: Party
-    track: Track = untracked
+    track: ProgressTracker = untracked
 
-    def admit(self, round: Round, layout: Layout, attachment: Buffer) -> Protect:
+    def admit(self, round: RoundContext, encoding: Encoding, attachment: Buffer) -> Protect:
         """Refuse an unsafe round before any work is done, or say how to make the upload."""
         roster, cohort = self.party.roster, round.cohort
         if round.quorum < roster.terms.quorum:
@@ -107,17 +107,19 @@ class Contributor(ABC):
             raise BadCohort("the cohort is out of order, repeats a site or holds a stranger")
         if self.party.index not in cohort or len(cohort) < round.quorum:
             raise BadCohort("the cohort leaves this site out, or is smaller than the quorum")
-        return self._admit(round, layout, attachment)
+        return self._admit(round, encoding, attachment)
 
     @abstractmethod
-    def _admit(self, round: Round, layout: Layout, attachment: Buffer) -> Protect: ...
+    def _admit(self, round: RoundContext, encoding: Encoding, attachment: Buffer) -> Protect: ...
 
-    def answer(self, round: Round, phase: str, body: Buffer, agreed: Mapping[str, bytes]) -> Answer:
+    def answer(
+        self, round: RoundContext, phase: str, body: Buffer, agreed: Mapping[str, bytes]
+    ) -> PhaseReply:
         """`agreed` holds the subjects of this site's earlier answers in the round, by phase."""
         raise Malformed("the scheme has no such phase")
 
 
-class Collector(ABC):
+class Aggregator(ABC):
     """The coordinator's side of a scheme, for one round."""
 
     keying: ClassVar[str]
@@ -125,11 +127,11 @@ class Collector(ABC):
     opening: ClassVar[str]
     """What the coordinator does to open the sum, for the log."""
 
-    def __init__(self, party: Party, round: Round, layout: Layout) -> None:
+    def __init__(self, party: Party, round: RoundContext, encoding: Encoding) -> None:
         self.party = party
         self.round = round
-        self.layout = layout
-        self.faults: dict[int, str] = {}
+        self.encoding = encoding
+        self.problems: dict[int, str] = {}
         """Why each rejected site was left out."""
 
     @classmethod
@@ -139,10 +141,10 @@ class Collector(ABC):
     @property
     def upload_bytes(self) -> int:
         """The size of an upload's arrays, without keys and shares."""
-        return self.layout.size_bytes
+        return self.encoding.size_bytes
 
     @abstractmethod
-    def collect(self, uploads: Replies) -> Collecting:
+    def collect(self, uploads: Replies) -> Aggregating:
         """Yield each further request, be sent its replies, and return the sum."""
 
     def _accept(
@@ -159,7 +161,7 @@ class Collector(ABC):
             try:
                 good[site] = read(site, replies[site])
             except Refusal as refusal:
-                self.faults[site] = refusal.code
+                self.problems[site] = refusal.code
         if len(good) < self.round.quorum:
             raise BelowQuorum(f"sound {what}", len(good), self.round.quorum)
         return good

@@ -8,7 +8,7 @@ the own seeds of those in the view and the pair seeds that they share with those
 from collections.abc import Mapping, Sequence
 
 from fedfire.privacy import shamir
-from fedfire.privacy.encoding import Encoded, Layout
+from fedfire.privacy.encoding import Encoded, Encoding
 from fedfire.privacy.primitives import (
     KEY_BYTES,
     OVERHEAD_BYTES,
@@ -19,20 +19,20 @@ from fedfire.privacy.primitives import (
     seal,
     unseal,
 )
-from fedfire.privacy.quorum import majority, masking_fault
+from fedfire.privacy.quorum import majority, masking_problem
 from fedfire.privacy.random_masks import apply_masks
-from fedfire.privacy.refusals import BadCohort, BadSignature, Spoilt, UnconfirmedView
+from fedfire.privacy.refusals import BadCohort, BadSignature, CorruptSum, UnconfirmedView
 from fedfire.privacy.roster import COORDINATOR, Roster
 from fedfire.privacy.schemes.interface import (
-    Answer,
-    Ask,
-    Collecting,
-    Collector,
+    Aggregating,
+    Aggregator,
     Contributor,
-    Opened,
+    OpenedSum,
+    PhaseReply,
+    PhaseRequest,
     Protect,
     Replies,
-    Round,
+    RoundContext,
 )
 from fedfire.privacy.shamir import SHARE_BYTES
 from fedfire.privacy.wire import (
@@ -51,34 +51,34 @@ from fedfire.privacy.wire import (
 VIEW, UNMASK, LEFT_OUT = "view", "unmask", "left-out"
 
 
-def _view_digest(round: Round, view: Sequence[int]) -> bytes:
+def _view_digest(round: RoundContext, view: Sequence[int]) -> bytes:
     return hash_of("view", round.ctx, view)
 
 
-def _released(round: Round, view: Sequence[int]) -> list[tuple[int, int]]:
+def _released(round: RoundContext, view: Sequence[int]) -> list[tuple[int, int]]:
     """The seeds (owner, peer) that unmask this view's sum. An own seed has its owner as peer."""
     outside = set(round.cohort).difference(view)
     return [(i, j) for i in view for j in round.cohort if j == i or j in outside]
 
 
-def _box_bytes(round: Round) -> int:
+def _box_bytes(round: RoundContext) -> int:
     return len(round.cohort) * SHARE_BYTES + OVERHEAD_BYTES
 
 
 class MaskedContributor(Contributor):
-    def _admit(self, round: Round, layout: Layout, attachment: Buffer) -> Protect:
-        if fault := masking_fault(
+    def _admit(self, round: RoundContext, encoding: Encoding, attachment: Buffer) -> Protect:
+        if problem := masking_problem(
             len(round.cohort), round.quorum, self.party.roster.terms.colluders
         ):
-            raise BadCohort(fault)
-        return lambda encoded: self._mask(round, layout, encoded)
+            raise BadCohort(problem)
+        return lambda encoded: self._mask(round, encoding, encoded)
 
-    def _mask(self, round: Round, layout: Layout, encoded: Encoded) -> Sequence[Field]:
+    def _mask(self, round: RoundContext, encoding: Encoding, encoded: Encoded) -> Sequence[Field]:
         me, cohort = self.party.index, round.cohort
         secrets = {peer: self._secret_with(peer) for peer in cohort}
         seeds = {j: derive(secrets[j], "pair", round.ctx, min(me, j), max(me, j)) for j in cohort}
         seeds[me] = fresh_key()
-        apply_masks(layout, encoded, [(seed, peer >= me) for peer, seed in seeds.items()])
+        apply_masks(encoding, encoded, [(seed, peer >= me) for peer, seed in seeds.items()])
         by_seed = [shamir.split_secret(seeds[peer], round.quorum, cohort) for peer in cohort]
         boxes = [
             encrypt(derive(secrets[holder], "box", round.ctx, me, holder), b"", b"".join(shares))
@@ -86,25 +86,27 @@ class MaskedContributor(Contributor):
         ]
         return [encoded.data, b"".join(boxes)]
 
-    def answer(self, round: Round, phase: str, body: Buffer, agreed: Mapping[str, bytes]) -> Answer:
+    def answer(
+        self, round: RoundContext, phase: str, body: Buffer, agreed: Mapping[str, bytes]
+    ) -> PhaseReply:
         if phase == VIEW:
             view = self._view(round, split(body, 1)[0], holds_me=True)
-            return Answer(enc(*view), [self.party.keys.signing.sign(_view_digest(round, view))])
+            return PhaseReply(enc(*view), [self.party.keys.signing.sign(_view_digest(round, view))])
         if phase == UNMASK:
             if VIEW not in agreed:
                 raise UnconfirmedView("this site has signed no view of the round")
             view = as_integers(agreed[VIEW], len(round.cohort))
             signatures, boxes = split(body, 2)
             self._confirm(round, view, signatures)
-            return Answer(agreed[VIEW], [self._release(round, view, split(boxes, len(view)))])
+            return PhaseReply(agreed[VIEW], [self._release(round, view, split(boxes, len(view)))])
         if phase == LEFT_OUT:
             members, signatures = split(body, 2)
             view = self._view(round, members, holds_me=False)
             self._confirm(round, view, signatures)
-            return Answer(enc(*view), [], upload_is_void=True)
+            return PhaseReply(enc(*view), [], upload_is_void=True)
         return super().answer(round, phase, body, agreed)
 
-    def _view(self, round: Round, members: Buffer, holds_me: bool) -> tuple[int, ...]:
+    def _view(self, round: RoundContext, members: Buffer, holds_me: bool) -> tuple[int, ...]:
         view = as_integers(members, len(round.cohort))
         if list(view) != sorted(set(view).intersection(round.cohort)) or len(view) < round.quorum:
             raise BadCohort("the view repeats a site, holds a stranger or is below the quorum")
@@ -112,7 +114,7 @@ class MaskedContributor(Contributor):
             raise BadCohort("the view is not meant for this site")
         return view
 
-    def _confirm(self, round: Round, view: Sequence[int], signatures: Buffer) -> None:
+    def _confirm(self, round: RoundContext, view: Sequence[int], signatures: Buffer) -> None:
         digest = _view_digest(round, view)
         signers = set()
         for pair in split_list(signatures, len(round.cohort)):
@@ -123,7 +125,7 @@ class MaskedContributor(Contributor):
         if len(signers) < round.quorum:
             raise UnconfirmedView(f"{len(signers)} sites signed this view, not {round.quorum}")
 
-    def _release(self, round: Round, view: Sequence[int], boxes: Sequence[Buffer]) -> bytes:
+    def _release(self, round: RoundContext, view: Sequence[int], boxes: Sequence[Buffer]) -> bytes:
         me = self.party.index
         held = {}
         for owner, box in zip(view, boxes, strict=True):
@@ -138,7 +140,7 @@ class MaskedContributor(Contributor):
         return self.party.keys.secret_with(self.party.roster.keys_of(peer))
 
 
-class MaskedCollector(Collector):
+class MaskedAggregator(Aggregator):
     keying = (
         "Each site makes its own masks, and shares their seeds so that {quorum} sites rebuild them"
     )
@@ -149,32 +151,32 @@ class MaskedCollector(Collector):
         """A round with more sites than usual, such as the evaluation, needs a larger majority."""
         return max(roster.terms.quorum, majority(sites, roster.terms.colluders))
 
-    def collect(self, uploads: Replies) -> Collecting:
-        round, total = self.round, self.layout.zeros()
+    def collect(self, uploads: Replies) -> Aggregating:
+        round, total = self.round, self.encoding.zeros()
         box_bytes = _box_bytes(round)
 
         def add(site: int, upload: Buffer) -> None:
             masked, boxes = split(upload, 2)
             sized(boxes, box_bytes * len(round.cohort))
-            self.layout.add(total, sized(masked, self.layout.size_bytes))
+            self.encoding.add(total, sized(masked, self.encoding.size_bytes))
 
         def boxes_for(holder: int) -> list[bytes]:
             at = round.cohort.index(holder) * box_bytes
             return [bytes(split(uploads[owner], 2)[1][at : at + box_bytes]) for owner in view]
 
         view = list(self._accept("uploads", uploads, add))
-        signed = yield Ask(VIEW, view, lambda site: [view])
+        signed = yield PhaseRequest(VIEW, view, lambda site: [view])
         signers = self._accept("confirmations", signed, lambda s, r: self._signature(view, s, r))
         proof = list(signers.items())[: round.quorum]
-        answers = yield Ask(UNMASK, list(signers), lambda site: [proof, boxes_for(site)])
+        answers = yield PhaseRequest(UNMASK, list(signers), lambda site: [proof, boxes_for(site)])
         released = _released(round, view)
         seeds = self._rebuild(answers, len(released))
         apply_masks(
-            self.layout, total, [(s, j < i) for s, (i, j) in zip(seeds, released, strict=True)]
+            self.encoding, total, [(s, j < i) for s, (i, j) in zip(seeds, released, strict=True)]
         )
         if outside := [site for site in round.cohort if site not in view]:
-            yield Ask(LEFT_OUT, outside, lambda site: [view, proof], is_receipt=True)
-        return Opened(total, view)
+            yield PhaseRequest(LEFT_OUT, outside, lambda site: [view, proof], is_receipt=True)
+        return OpenedSum(total, view)
 
     def _signature(self, view: Sequence[int], site: int, reply: Buffer) -> bytes:
         (signature,) = split(reply, 1)
@@ -201,6 +203,6 @@ class MaskedCollector(Collector):
                 % shamir.PRIME
             )
             if seed.bit_length() > 8 * KEY_BYTES:
-                raise Spoilt("the sites' shares do not give a seed")
+                raise CorruptSum("the sites' shares do not give a seed")
             seeds.append(seed.to_bytes(KEY_BYTES))
         return seeds

@@ -9,20 +9,20 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from fedfire.errors import UsageError, needs_extra
-from fedfire.privacy.encoding import Encoded, Layout, Span
+from fedfire.privacy.encoding import Encoded, Encoding, Span
 from fedfire.privacy.primitives import seal, unseal
 from fedfire.privacy.refusals import Malformed, Refusal, RoundFailed
 from fedfire.privacy.roster import COORDINATOR, Roster
 from fedfire.privacy.schemes.interface import (
-    Answer,
-    Ask,
-    Collecting,
-    Collector,
+    Aggregating,
+    Aggregator,
     Contributor,
-    Opened,
+    OpenedSum,
+    PhaseReply,
+    PhaseRequest,
     Protect,
     Replies,
-    Round,
+    RoundContext,
 )
 from fedfire.privacy.wire import Buffer, Field, enc, labelled, sha256, sized, split
 
@@ -41,18 +41,18 @@ def generate_key(bits: int) -> tuple[str, bytes]:
     return f"{public.n:x}", enc(private.p.to_bytes(bits // 8), private.q.to_bytes(bits // 8))
 
 
-def check_size(layout: Layout) -> None:
-    if layout.size_bytes > MAX_ENCODED_BYTES:
+def check_size(encoding: Encoding) -> None:
+    if encoding.size_bytes > MAX_ENCODED_BYTES:
         raise UsageError(
             f"paillier takes at most {MAX_ENCODED_BYTES >> 20} MiB of values, and this network has"
-            f" {layout.size_bytes / 2**20:.0f} MiB."
+            f" {encoding.size_bytes / 2**20:.0f} MiB."
             " Add --freeze-backbone to train the last layer alone."
         )
 
 
-def encryptions(roster: Roster, layout: Layout) -> int:
+def encryptions(roster: Roster, encoding: Encoding) -> int:
     """In one site's upload."""
-    return len(_Packing(roster).spans(layout))
+    return len(_Packing(roster).spans(encoding))
 
 
 def encrypt_zero(roster: Roster) -> None:
@@ -68,11 +68,11 @@ class _Packing:
         self.plain_bytes: int = (self.key.n.bit_length() - 1) // 8
         self.cipher_bytes: int = 2 * (self.plain_bytes + 1)
 
-    def spans(self, layout: Layout) -> list[Span]:
-        return list(layout.spans(self.plain_bytes))
+    def spans(self, encoding: Encoding) -> list[Span]:
+        return list(encoding.spans(self.plain_bytes))
 
-    def offset(self, layout: Layout, span: Span) -> int:
-        return 1 << (8 * span.word_bytes - 2 - layout.site_bits)
+    def offset(self, encoding: Encoding, span: Span) -> int:
+        return 1 << (8 * span.word_bytes - 2 - encoding.site_bits)
 
     def ciphertexts(self, field: Buffer) -> list[int]:
         if len(field) % self.cipher_bytes or len(field) > 3 * MAX_ENCODED_BYTES:
@@ -85,19 +85,21 @@ class _Packing:
 
 
 class PaillierContributor(Contributor):
-    def _admit(self, round: Round, layout: Layout, attachment: Buffer) -> Protect:
-        check_size(layout)
-        return lambda encoded: self._encrypt(layout, encoded)
+    def _admit(self, round: RoundContext, encoding: Encoding, attachment: Buffer) -> Protect:
+        check_size(encoding)
+        return lambda encoded: self._encrypt(encoding, encoded)
 
-    def _encrypt(self, layout: Layout, encoded: Encoded) -> Sequence[Field]:
+    def _encrypt(self, encoding: Encoding, encoded: Encoded) -> Sequence[Field]:
         packing = _Packing(self.party.roster)
-        spans, ciphertexts = packing.spans(layout), []
+        spans, ciphertexts = packing.spans(encoding), []
         for span in self.track(spans, "Encrypting", len(spans)):
-            words = span.words(encoded) + packing.offset(layout, span)
+            words = span.words(encoded) + packing.offset(encoding, span)
             ciphertexts.append(packing.key.raw_encrypt(int.from_bytes(words.tobytes(), "little")))
         return [packing.to_bytes(ciphertexts)]
 
-    def answer(self, round: Round, phase: str, body: Buffer, agreed: Mapping[str, bytes]) -> Answer:
+    def answer(
+        self, round: RoundContext, phase: str, body: Buffer, agreed: Mapping[str, bytes]
+    ) -> PhaseReply:
         if phase != DECRYPT:
             return super().answer(round, phase, body, agreed)
         packing = _Packing(self.party.roster)
@@ -110,21 +112,23 @@ class PaillierContributor(Contributor):
             for ciphertext in self.track(ciphertexts, "Decrypting", len(ciphertexts))
         )
         coordinator = self.party.roster.keys_of(COORDINATOR)
-        return Answer(sha256([body]), [seal(coordinator.sealing, labelled("sum", round.ctx), sums)])
+        return PhaseReply(
+            sha256([body]), [seal(coordinator.sealing, labelled("sum", round.ctx), sums)]
+        )
 
 
-class PaillierCollector(Collector):
+class PaillierAggregator(Aggregator):
     keying = "The sites encrypt under the key that they all hold"
     opening = "multiplies the ciphertexts and has one site decrypt the product"
 
     @property
     def upload_bytes(self) -> int:
         packing = _Packing(self.party.roster)
-        return len(packing.spans(self.layout)) * packing.cipher_bytes
+        return len(packing.spans(self.encoding)) * packing.cipher_bytes
 
-    def collect(self, uploads: Replies) -> Collecting:
+    def collect(self, uploads: Replies) -> Aggregating:
         packing, size = _Packing(self.party.roster), self.upload_bytes
-        product = [gmpy2.mpz(1)] * len(packing.spans(self.layout))
+        product = [gmpy2.mpz(1)] * len(packing.spans(self.encoding))
 
         def multiply(site: int, upload: Buffer) -> None:
             for at, factor in enumerate(packing.ciphertexts(sized(split(upload, 1)[0], size))):
@@ -132,21 +136,21 @@ class PaillierCollector(Collector):
 
         sites = list(self._accept("uploads", uploads, multiply))
         for site in sites:
-            replies = yield Ask(DECRYPT, [site], lambda site: [packing.to_bytes(product)])
+            replies = yield PhaseRequest(DECRYPT, [site], lambda site: [packing.to_bytes(product)])
             try:
                 if site in replies:
-                    return Opened(self._unpack(packing, replies[site], len(sites)), sites)
+                    return OpenedSum(self._unpack(packing, replies[site], len(sites)), sites)
             except Refusal as refusal:
-                self.faults[site] = refusal.code
+                self.problems[site] = refusal.code
         raise RoundFailed("no site stayed to decrypt the sum")
 
     def _unpack(self, packing: _Packing, reply: Buffer, sites: int) -> Encoded:
-        spans, stride = packing.spans(self.layout), packing.plain_bytes + 1
+        spans, stride = packing.spans(self.encoding), packing.plain_bytes + 1
         sums = unseal(self.party.keys.sealing, labelled("sum", self.round.ctx), split(reply, 1)[0])
         sized(sums, len(spans) * stride)
-        total = self.layout.zeros()
+        total = self.encoding.zeros()
         for at, span in enumerate(spans):
             words = span.words(total)
             words[:] = np.frombuffer(sums, words.dtype, len(words), at * stride)
-            words -= sites * packing.offset(self.layout, span)
+            words -= sites * packing.offset(self.encoding, span)
         return total

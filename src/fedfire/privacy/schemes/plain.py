@@ -1,32 +1,32 @@
 """Scheme `plain`: signed but not hidden. It is the baseline that the others must equal."""
 
-from fedfire.privacy.encoding import Layout
+from fedfire.privacy.encoding import Encoding
 from fedfire.privacy.schemes.interface import (
-    Collecting,
-    Collector,
+    Aggregating,
+    Aggregator,
     Contributor,
-    Opened,
+    OpenedSum,
     Protect,
     Replies,
-    Round,
+    RoundContext,
 )
 from fedfire.privacy.wire import Buffer, sized, split
 
 
 class PlainContributor(Contributor):
-    def _admit(self, round: Round, layout: Layout, attachment: Buffer) -> Protect:
+    def _admit(self, round: RoundContext, encoding: Encoding, attachment: Buffer) -> Protect:
         return lambda encoded: [encoded.data]
 
 
-class PlainCollector(Collector):
+class PlainAggregator(Aggregator):
     keying = "No key hides the uploads"
     opening = "adds the uploads as they are"
 
-    def collect(self, uploads: Replies) -> Collecting:
+    def collect(self, uploads: Replies) -> Aggregating:
         yield from ()
-        total = self.layout.zeros()
+        total = self.encoding.zeros()
 
         def add(site: int, upload: Buffer) -> None:
-            self.layout.add(total, sized(split(upload, 1)[0], self.layout.size_bytes))
+            self.encoding.add(total, sized(split(upload, 1)[0], self.encoding.size_bytes))
 
-        return Opened(total, list(self._accept("uploads", uploads, add)))
+        return OpenedSum(total, list(self._accept("uploads", uploads, add)))

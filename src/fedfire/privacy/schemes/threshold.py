@@ -8,16 +8,16 @@ from cryptography.exceptions import InvalidTag
 
 from fedfire.errors import RunError
 from fedfire.privacy import primitives
-from fedfire.privacy.encoding import BLOCK_BYTES, Encoded, Layout
+from fedfire.privacy.encoding import BLOCK_BYTES, Encoded, Encoding
 from fedfire.privacy.refusals import Undecryptable
 from fedfire.privacy.schemes.interface import (
-    Collecting,
-    Collector,
+    Aggregating,
+    Aggregator,
     Contributor,
-    Opened,
+    OpenedSum,
     Protect,
     Replies,
-    Round,
+    RoundContext,
 )
 from fedfire.privacy.tickets import (
     Share,
@@ -31,7 +31,7 @@ from fedfire.privacy.wire import Buffer, enc, sized, split
 
 
 class ThresholdContributor(Contributor):
-    def _admit(self, round: Round, layout: Layout, attachment: Buffer) -> Protect:
+    def _admit(self, round: RoundContext, encoding: Encoding, attachment: Buffer) -> Protect:
         ticket = open_ticket(self.party, round.number, attachment)
         context = enc(round.ctx, self.party.index)
         return lambda encoded: [
@@ -40,13 +40,13 @@ class ThresholdContributor(Contributor):
         ]
 
 
-class ThresholdCollector(Collector):
+class ThresholdAggregator(Aggregator):
     keying = (
         "The dealer's tickets give each a key and a share; {quorum} shares rebuild the round key"
     )
     opening = "rebuilds the key from the shares, decrypts the uploads and adds them"
 
-    def collect(self, uploads: Replies) -> Collecting:
+    def collect(self, uploads: Replies) -> Aggregating:
         yield from ()
         roster, number = self.party.roster, self.round.number
         shares = self._accept("uploads", uploads, self._share)
@@ -56,7 +56,7 @@ class ThresholdCollector(Collector):
                 f"The dealer's shares for round {number} do not give its key."
                 " Have new tickets dealt."
             )
-        total = self.layout.zeros()
+        total = self.encoding.zeros()
 
         def add(site: int, upload: Buffer) -> None:
             if site not in shares:
@@ -65,11 +65,11 @@ class ThresholdCollector(Collector):
                 self._pour(np.subtract, total, key, site, upload)
                 raise Undecryptable("the upload was made for another key or task")
 
-        return Opened(total, list(self._accept("uploads", uploads, add)))
+        return OpenedSum(total, list(self._accept("uploads", uploads, add)))
 
     def _share(self, site: int, upload: Buffer) -> Share:
         box, share = split(upload, 2)
-        sized(box, self.layout.size_bytes + primitives.OVERHEAD_BYTES)
+        sized(box, self.encoding.size_bytes + primitives.OVERHEAD_BYTES)
         return open_share(self.party, self.round.number, site, share)
 
     def _pour(self, how: np.ufunc, total: Encoded, key: bytes, site: int, upload: Buffer) -> bool:
@@ -79,7 +79,7 @@ class ThresholdCollector(Collector):
             own_key, enc(self.round.ctx, site), split(upload, 2)[0]
         )
         block = np.empty(BLOCK_BYTES + primitives.BLOCK_SLACK_BYTES, np.uint8)
-        for span in self.layout.spans():
+        for span in self.encoding.spans():
             size = stream.update_into(ciphertext[span.start : span.stop], block.data)
             words = span.words(total)
             how(words, block[:size].view(words.dtype), out=words)

@@ -6,7 +6,7 @@ from PIL import Image, ImageEnhance
 from fedfire.recipes.plan import Augment
 
 # A closer crop would too often cut a small fire out of a picture that is still labelled fire.
-_LEAST_SIDE = 0.8
+_MIN_SIDE = 0.8
 _LIGHT_SPREAD = 0.25
 
 
@@ -15,7 +15,7 @@ def augment(image: Image.Image, how: Augment, rng: np.random.Generator) -> Image
         image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
     if how == "full":
         size = np.array(image.size)
-        kept = np.ceil(size * rng.uniform(_LEAST_SIDE, 1, 2)).astype(int)
+        kept = np.ceil(size * rng.uniform(_MIN_SIDE, 1, 2)).astype(int)
         left, top = rng.integers(0, size - kept + 1)
         image = relit(image.crop((left, top, left + kept[0], top + kept[1])), rng)
     return image

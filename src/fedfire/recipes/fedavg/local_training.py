@@ -12,12 +12,14 @@ from fedfire.model.model_file import Card
 from fedfire.parallel import parallel_map
 from fedfire.progress import track
 from fedfire.recipes.fedavg.augmentation import augment
-from fedfire.recipes.fedavg.timm_network import Network, as_batch
-from fedfire.recipes.interface import Work
+from fedfire.recipes.fedavg.timm_network import TorchModule, as_batch
+from fedfire.recipes.interface import LocalWork
 from fedfire.recipes.plan import FedavgPlan
 
 
-def train_locally(network: Network, card: Card, plan: FedavgPlan, work: Work, threads: int) -> None:
+def train_locally(
+    network: TorchModule, card: Card, plan: FedavgPlan, work: LocalWork, threads: int
+) -> None:
     """Train the parameters that ask for gradients. All chance comes from (seed, step, site)."""
     rng = np.random.default_rng([plan.seed, work.step, *work.site.encode()])
     device = next(network.parameters()).device
@@ -55,7 +57,7 @@ def _batches(order: Sequence[int], size: int) -> list[list[int]]:
     return [batch * 2 if len(batch) == 1 else batch for batch in batches]
 
 
-def _optimiser(network: Network, plan: FedavgPlan, lr: float) -> torch.optim.Optimizer:
+def _optimiser(network: TorchModule, plan: FedavgPlan, lr: float) -> torch.optim.Optimizer:
     trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
     if plan.optimiser == "adamw":
         return torch.optim.AdamW(trained, lr, fused=True)

@@ -12,10 +12,10 @@ from fedfire.errors import ModelError
 from fedfire.evaluation.scoring import NetworkScoring
 from fedfire.model.model_file import Card, Model
 from fedfire.model.preprocessing import Preprocessing
-from fedfire.privacy.encoding import Slot
+from fedfire.privacy.encoding import ArraySpec
 from fedfire.recipes.fedavg import timm_network
 from fedfire.recipes.fedavg.local_training import train_locally
-from fedfire.recipes.interface import Recipe, Sum, Update, Work
+from fedfire.recipes.interface import Aggregate, LocalWork, Recipe, ServerUpdate
 from fedfire.recipes.plan import FedavgPlan
 from fedfire.storage.tensor_file import Arrays
 
@@ -28,7 +28,7 @@ _PICTURES, _CLIPPED = "#pictures", "#clipped"
 
 class Fedavg(Recipe):
     plan: FedavgPlan
-    repeats_exactly = False
+    one_shot = False
 
     def __init__(self, plan: FedavgPlan, weights: Path | None, device: str, threads: int) -> None:
         facts = timm_network.describe(plan.backbone.name)
@@ -49,14 +49,17 @@ class Fedavg(Recipe):
         self._weights = {name for name, p in built.named_parameters() if p.requires_grad}
         self._shared = [n for n in self._start if n in self._weights or not plan.freeze_backbone]
 
-    def slots(self) -> list[Slot]:
+    def slots(self) -> list[ArraySpec]:
         counted = self.plan.picture_bits
-        slots = [Slot(_PICTURES, (), "int", counted, 64), Slot(_CLIPPED, (), "int", 40, 64)]
+        slots = [
+            ArraySpec(_PICTURES, (), "int", counted, 64),
+            ArraySpec(_CLIPPED, (), "int", 40, 64),
+        ]
         for name in self._shared:
             start, bound_bits = self._start[name], self._reach_bits(name) + counted
             kind: Any = "real" if start.dtype.kind == "f" else "int"
             slots.append(
-                Slot(name, start.shape, kind, bound_bits, 32 if name in self._weights else 64)
+                ArraySpec(name, start.shape, kind, bound_bits, 32 if name in self._weights else 64)
             )
         # Wide words first, so that every word is aligned and the narrow ones form one stretch.
         return sorted(slots, key=lambda slot: -slot.width_bits)
@@ -67,7 +70,7 @@ class Fedavg(Recipe):
     def prepare(self, pictures: Sequence[Picture]) -> list[Skipped]:
         return unreadable(pictures)
 
-    def contribute(self, work: Work) -> Arrays:
+    def contribute(self, work: LocalWork) -> Arrays:
         if work.arrays.keys() != set(self._shared):
             raise ModelError("The task's arrays are not those of the plan's network.")
         timm_network.load_arrays(self._network, {**self._start, **work.arrays})
@@ -96,7 +99,7 @@ class Fedavg(Recipe):
     def broadcast(self, state: Arrays) -> Arrays:
         return state
 
-    def update(self, state: Arrays, total: Sum) -> Update:
+    def update(self, state: Arrays, total: Aggregate) -> ServerUpdate:
         pictures = max(1, int(total.arrays[_PICTURES]))
         averaged = {}
         for name, before in state.items():
@@ -104,7 +107,7 @@ class Fedavg(Recipe):
             averaged[name] = np.asarray(
                 mean if before.dtype.kind == "f" else np.rint(mean), before.dtype
             )
-        return Update(averaged, pictures, int(total.arrays[_CLIPPED]))
+        return ServerUpdate(averaged, pictures, int(total.arrays[_CLIPPED]))
 
     def model(self, state: Arrays) -> Model:
         return Model(self.card, {**self._start, **state})

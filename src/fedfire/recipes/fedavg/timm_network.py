@@ -12,16 +12,16 @@ from PIL import Image
 from safetensors import SafetensorError
 
 from fedfire.errors import ModelError, UsageError, needs_extra
-from fedfire.model.backbones.weights import Published
+from fedfire.model.backbones.weights import HubWeights
 from fedfire.model.model_file import Card, Model
-from fedfire.model.prediction import Floats, Look
+from fedfire.model.prediction import Floats, Prediction
 from fedfire.storage.tensor_file import Arrays
 
 with needs_extra("torch"):
     import timm
     import torch
 
-Network = torch.nn.Module
+TorchModule = torch.nn.Module
 
 
 def describe(name: str) -> Any:
@@ -36,11 +36,11 @@ def describe(name: str) -> Any:
     )
 
 
-def published(name: str) -> Published:
+def published(name: str) -> HubWeights:
     repository = describe(name).hf_hub_id
     if not repository:
         raise UsageError(f"No weights are published for {name}. Add --no-pretrained.")
-    return Published(repository)
+    return HubWeights(repository)
 
 
 def pick_device(name: str) -> torch.device:
@@ -49,7 +49,7 @@ def pick_device(name: str) -> torch.device:
     return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
 
 
-def build(card: Card, weights: Path | None = None, seed: int = 0) -> Network:
+def build(card: Card, weights: Path | None = None, seed: int = 0) -> TorchModule:
     """With published weights if given, and the rest drawn from `seed`."""
     name = card.backbone.name
     options: dict[str, Any] = {"num_classes": len(card.classes), "pretrained": bool(weights)}
@@ -60,7 +60,7 @@ def build(card: Card, weights: Path | None = None, seed: int = 0) -> Network:
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         try:
-            network: Network = timm.create_model(name, **options)
+            network: TorchModule = timm.create_model(name, **options)
         except (RuntimeError, SafetensorError) as error:
             raise ModelError(
                 f"{weights} is damaged, or holds no weights of {name}. Fetch them again."
@@ -68,16 +68,16 @@ def build(card: Card, weights: Path | None = None, seed: int = 0) -> Network:
     return network
 
 
-def place(network: Network, device: torch.device) -> Network:
+def place(network: TorchModule, device: torch.device) -> TorchModule:
     """Channels last makes convolutions faster, on CPU and GPU alike."""
     return network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
 
 
-def arrays_of(network: Network) -> dict[str, Any]:
+def arrays_of(network: TorchModule) -> dict[str, Any]:
     return {name: t.cpu().numpy().copy() for name, t in network.state_dict().items()}
 
 
-def load_arrays(network: Network, arrays: Arrays) -> None:
+def load_arrays(network: TorchModule, arrays: Arrays) -> None:
     try:
         network.load_state_dict({name: torch.tensor(array) for name, array in arrays.items()})
     except RuntimeError as error:
@@ -113,15 +113,15 @@ def as_onnx(model: Model, opset: int) -> bytes:
     return bytes(file.getvalue())
 
 
-class NetworkScorer:
+class TimmClassifier:
     def __init__(self, model: Model, device: str = "auto") -> None:
         self.preprocessing = model.card.preprocessing
         self._device = pick_device(device)
         self._network = place(build(model.card), self._device).eval()
         load_arrays(self._network, model.tensors)
 
-    def look(self, image: Image.Image) -> Look:
-        return Look(self.logits_of_pixels([self.preprocessing(image)])[0])
+    def look(self, image: Image.Image) -> Prediction:
+        return Prediction(self.logits_of_pixels([self.preprocessing(image)])[0])
 
     def logits_of_pixels(self, pixels: Sequence[Any]) -> Floats:
         with torch.inference_mode():

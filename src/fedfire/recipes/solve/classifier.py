@@ -6,7 +6,7 @@ from PIL import Image
 from fedfire.errors import ModelError
 from fedfire.model.backbones.dinov2 import Dinov2
 from fedfire.model.model_file import Model
-from fedfire.model.prediction import Floats, Look
+from fedfire.model.prediction import Floats, Prediction
 from fedfire.model.self_check import KNOWN_ANSWER, check_answer
 from fedfire.recipes.solve.rows import Tokens, patch_rows, picture_rows, row_widths
 
@@ -21,7 +21,7 @@ PATCH_SHARE = 0.75
 """Their say in the score, beside the picture head's."""
 
 
-class RidgeScorer:
+class RidgeClassifier:
     def __init__(self, model: Model, backbone: Dinov2) -> None:
         card, widths = model.card, row_widths(backbone.width)
         if card.backbone.sha256 != backbone.weights.sha256:
@@ -51,10 +51,10 @@ class RidgeScorer:
     def self_check(self) -> None:
         check_answer(self._backbone.answer(), self._known_answer)
 
-    def look(self, image: Image.Image) -> Look:
-        return self.look_at_tokens(self._backbone.tokens(image))
+    def look(self, image: Image.Image) -> Prediction:
+        return self.infer_from_tokens(self._backbone.tokens(image))
 
-    def look_at_tokens(self, tokens: Tokens) -> Look:
+    def infer_from_tokens(self, tokens: Tokens) -> Prediction:
         """The picture head tells fire from smoke, and both heads set how far that leads neutral."""
         (outputs,) = _apply(self.picture_head, picture_rows(tokens[:1]))
         heat = _apply(self.patch_head, patch_rows(tokens[1:]))
@@ -62,7 +62,9 @@ class RidgeScorer:
         peak = np.sort(heat.sum(axis=1))[-HOTTEST:].mean() - self.patch_level
         margin = 2 * PATCH_SHARE * peak + (1 - PATCH_SHARE) * (events.max() - neutral)
         side = self._backbone.side
-        return Look(GAIN * np.append(events, events.max() - margin), heat.reshape(side, side, -1))
+        return Prediction(
+            GAIN * np.append(events, events.max() - margin), heat.reshape(side, side, -1)
+        )
 
 
 def _apply(head: Floats, rows: Floats) -> Floats:

@@ -14,14 +14,14 @@ from fedfire.detector.export import Heads, add_heads, alarm_model
 from fedfire.model import starter
 from fedfire.model.backbones.dinov2 import DINOV2_SMALL
 from fedfire.model.model_file import Card, Model
-from fedfire.model.onnx.graph import Array, Graph
+from fedfire.model.onnx.graph import Array, GraphBuilder
 
 _PUBLISHED_PART = "d45b38a8f1beee15366d50a0c211969217d3b23704ec4525efdb88a60387d6c6"
 """SHA-256 of the nodes and constants that DINOv2-small makes, as `_digest` takes it."""
 _HEAD_NODES, _HEAD_CONSTANTS = 38, 21
 """Those that follow the backbone's."""
 _ZEROED_BYTES = 64
-_MOST_OVER_MEDIAN = 40
+_MAX_OVER_MEDIAN = 40
 """The starter's largest weight is less than 6 times the median."""
 
 
@@ -34,7 +34,7 @@ def check_without_checksum(model: ModelProto, card: Card) -> bool:
         raise ValueError("its metadata contradicts itself")
     if card.recipe != "solve":
         return False
-    backbone = Graph()
+    backbone = GraphBuilder()
     backbone.nodes = list(graph.node[:-_HEAD_NODES])
     backbone.constants = list(graph.initializer[:-_HEAD_CONSTANTS])
     is_published = card.backbone.sha256 == DINOV2_SMALL.sha256
@@ -59,7 +59,7 @@ def _is_starters(shipped: Model, card: Card) -> bool:
     return (card.training, card.feature_id) == (shipped.card.training, shipped.card.feature_id)
 
 
-def _digest(graph: Graph) -> str:
+def _digest(graph: GraphBuilder) -> str:
     digest = hashlib.sha256()
     for part in (*graph.nodes, *graph.constants):
         digest.update(part.SerializeToString())
@@ -91,5 +91,5 @@ def _check_head(matrix: Array, bias: Array) -> None:
     if not np.isfinite(sizes).all():
         raise ValueError("a head holds values that are not numbers")
     learnt = sizes[:, matrix.any(axis=0)]  # No patch may have shown one of the classes.
-    if sizes.max() / _MOST_OVER_MEDIAN > np.median(learnt, axis=0).max():
+    if sizes.max() / _MAX_OVER_MEDIAN > np.median(learnt, axis=0).max():
         raise ValueError("a head holds a weight that training cannot give")

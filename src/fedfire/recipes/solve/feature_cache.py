@@ -31,14 +31,14 @@ class FeatureCache:
         self._has_warned = False
 
     def held(self, keys: Sequence[bytes]) -> list[bytes]:
-        with self._tolerating_faults(), self._transaction(writes=False) as db:
+        with self._tolerating_errors(), self._transaction(writes=False) as db:
             query = "SELECT 1 FROM tokens WHERE key = ?"
             return [key for key in keys if db.execute(query, [key]).fetchone()]
         return []
 
     def get(self, key: bytes) -> bytes | None:
         """None if it is missing or damaged."""
-        with self._tolerating_faults(), self._transaction(writes=False) as db:
+        with self._tolerating_errors(), self._transaction(writes=False) as db:
             query = "SELECT CAST(content AS BLOB) FROM tokens WHERE key = ?"
             stored: bytes = (db.execute(query, [key]).fetchone() or [None])[0] or b""
             if stored[:_CHECK_BYTES] == _check(stored[_CHECK_BYTES:]):
@@ -46,7 +46,7 @@ class FeatureCache:
         return None
 
     def put(self, key: bytes, content: bytes) -> None:
-        with self._tolerating_faults(), self._transaction(writes=True) as db:
+        with self._tolerating_errors(), self._transaction(writes=True) as db:
             stored = [key, _check(content) + content]
             db.execute("INSERT OR REPLACE INTO tokens VALUES (?, ?)", stored)
 
@@ -61,7 +61,7 @@ class FeatureCache:
             yield db
 
     @contextmanager
-    def _tolerating_faults(self) -> Iterator[None]:
+    def _tolerating_errors(self) -> Iterator[None]:
         """One thread at a time, so that none is inside a file that another removes."""
         with self._lock:
             try:

@@ -16,7 +16,7 @@ from fedfire.parallel import parallel_map
 from fedfire.progress import count, log, track
 from fedfire.recipes.solve.feature_cache import FeatureCache
 from fedfire.recipes.solve.rows import LAYERS, Tokens
-from fedfire.recipes.solve.samples import Sample, take_sample
+from fedfire.recipes.solve.samples import TokenSample, take_sample
 
 
 @dataclass(frozen=True)
@@ -37,18 +37,18 @@ class Features:
     ) -> list[Skipped]:
         """Work ahead, and return the pictures that cannot be read."""
         jobs = [*map(self._sample_job, training), *map(self._frame_job, scored)]
-        faults = self._work_through(jobs, "picture")
+        problems = self._work_through(jobs, "picture")
         return [
-            Skipped(picture.path, faults[job.key])
+            Skipped(picture.path, problems[job.key])
             for picture, job in zip((*training, *scored), jobs, strict=True)
-            if job.key in faults
+            if job.key in problems
         ]
 
-    def prepare_mosaics(self, fours: Iterable[Sequence[Picture]]) -> None:
-        self._work_through([self._mosaic_job(four) for four in fours], "mosaic")
+    def prepare_mosaics(self, groups: Iterable[Sequence[Picture]]) -> None:
+        self._work_through([self._mosaic_job(four) for four in groups], "mosaic")
 
-    def sample(self, picture: Picture) -> Sample:
-        return Sample.from_bytes(self._fetch(self._sample_job(picture)), self.backbone.width)
+    def sample(self, picture: Picture) -> TokenSample:
+        return TokenSample.from_bytes(self._fetch(self._sample_job(picture)), self.backbone.width)
 
     def frame(self, picture: Picture) -> tuple[Tokens, bool]:
         """The whole picture's tokens, and whether it is large enough for tiles."""
@@ -91,7 +91,7 @@ class Features:
         if missing:
             log.info("Computing features of %s. They are cached.", count(len(missing), noun))
         results = track(parallel_map(self._attempt, missing.values()), "Features", len(missing))
-        return {key: fault for fault, key in zip(results, missing, strict=True) if fault}
+        return {key: problem for problem, key in zip(results, missing, strict=True) if problem}
 
     def _attempt(self, job: _Job) -> str | None:
         try:

@@ -11,23 +11,23 @@ from numpy.typing import NDArray
 from fedfire.data.labels import CLASSES, Label
 from fedfire.data.pictures import Picture, Skipped, in_split
 from fedfire.errors import DataError
-from fedfire.evaluation.mosaics import mosaic_fours
-from fedfire.evaluation.scoring import RidgeScoring
+from fedfire.evaluation.mosaics import mosaic_groups
+from fedfire.evaluation.scoring import CachedScoring
 from fedfire.model.model_file import Card, Model
 from fedfire.model.self_check import KNOWN_ANSWER
-from fedfire.privacy.encoding import Slot
+from fedfire.privacy.encoding import ArraySpec
 from fedfire.progress import track
-from fedfire.recipes.interface import Recipe, Sum, Update, Work
+from fedfire.recipes.interface import Aggregate, LocalWork, Recipe, ServerUpdate
 from fedfire.recipes.plan import PICTURE_BITS, SolvePlan
 from fedfire.recipes.solve.classifier import PATCH_HEAD, PATCH_LEVEL, PICTURE_HEAD
 from fedfire.recipes.solve.features import Features
 from fedfire.recipes.solve.rows import CONSTANT, row_widths
-from fedfire.recipes.solve.samples import COUNT_UNIT, MOST_ROWS
+from fedfire.recipes.solve.samples import COUNT_UNIT, MAX_ROWS
 from fedfire.recipes.solve.sums import (
     KINDS,
     ROW_SCALE,
-    Equations,
-    Part,
+    NormalEquations,
+    PictureSums,
     pooled,
     square,
     upper,
@@ -37,7 +37,7 @@ from fedfire.storage.tensor_file import Arrays
 
 
 @dataclass(frozen=True)
-class Head:
+class HeadSpec:
     tensor: str
     outputs: tuple[Label, ...]
     ridge: float
@@ -48,8 +48,8 @@ class Head:
 
 
 HEADS = {
-    "picture": Head(PICTURE_HEAD, CLASSES, 1.0, 0.67, 0.6),
-    "patch": Head(PATCH_HEAD, CLASSES[:-1], 0.2, 2.0, 0.4),
+    "picture": HeadSpec(PICTURE_HEAD, CLASSES, 1.0, 0.67, 0.6),
+    "patch": HeadSpec(PATCH_HEAD, CLASSES[:-1], 0.2, 2.0, 0.4),
 }
 GRAM_SHARE = 0.5
 """The part of a head's privacy budget that X'X takes from X'Y."""
@@ -58,7 +58,7 @@ _PICTURES_AT_ONCE = 128
 
 class Solve(Recipe):
     plan: SolvePlan
-    repeats_exactly = True
+    one_shot = True
 
     def __init__(self, plan: SolvePlan, features: Features) -> None:
         self.plan = plan
@@ -72,10 +72,10 @@ class Solve(Recipe):
         self._features = features
         self._widths = row_widths(features.backbone.width)
 
-    def slots(self) -> list[Slot]:
+    def slots(self) -> list[ArraySpec]:
         # One bit above a site's largest true sum leaves room for noise.
         return [
-            Slot(f"{kind}/{head}/{name}", shape, "int", PICTURE_BITS + 31, 64)
+            ArraySpec(f"{kind}/{head}/{name}", shape, "int", PICTURE_BITS + 31, 64)
             for kind in KINDS
             for head, width in self._widths.items()
             for name, shape in (
@@ -93,10 +93,10 @@ class Solve(Recipe):
         if self.plan.epsilon is None:
             paths = {skip.path for skip in skipped}
             readable = [picture for picture in held_out if picture.path not in paths]
-            self._features.prepare_mosaics(mosaic_fours(readable))
+            self._features.prepare_mosaics(mosaic_groups(readable))
         return skipped
 
-    def contribute(self, work: Work) -> Arrays:
+    def contribute(self, work: LocalWork) -> Arrays:
         sums = {}
         for kind in KINDS:
             pictures = [p for p in work.pictures if (p.label == "neutral") == (kind == "neutral")]
@@ -135,15 +135,15 @@ class Solve(Recipe):
         for head, width in self._widths.items():
             twice, share = upper(2 - np.eye(width)), HEADS[head].privacy_share
             # Of all the picture's rows laid end to end, with half a step of rounding in each entry.
-            x = ROW_SCALE * math.hypot(1, CONSTANT) + math.sqrt(MOST_ROWS * width) / 2
-            y = ROW_SCALE + math.sqrt(MOST_ROWS) / 2
+            x = ROW_SCALE * math.hypot(1, CONSTANT) + math.sqrt(MAX_ROWS * width) / 2
+            y = ROW_SCALE + math.sqrt(MAX_ROWS) / 2
             for kind in KINDS:
                 divisors[f"{kind}/{head}/gram"] = x * x / np.sqrt(share * GRAM_SHARE * twice)
                 divisors[f"{kind}/{head}/cross"] = x * y / math.sqrt(share * (1 - GRAM_SHARE))
         return divisors
 
-    def scoring(self, model: Model) -> RidgeScoring:
-        return RidgeScoring(model, self._features)
+    def scoring(self, model: Model) -> CachedScoring:
+        return CachedScoring(model, self._features)
 
     def initial_state(self) -> Arrays:
         return {}
@@ -151,16 +151,18 @@ class Solve(Recipe):
     def broadcast(self, state: Arrays) -> Arrays:
         return {}
 
-    def update(self, state: Arrays, total: Sum) -> Update:
+    def update(self, state: Arrays, total: Aggregate) -> ServerUpdate:
         part = {**total.arrays, "noise_variance": np.array(total.noise_variance)}
         pictures = None if total.noise_variance else round(sum(_class_counts(part).values()))
-        return Update({**state, **{f"{total.id}/{name}": part[name] for name in part}}, pictures)
+        return ServerUpdate(
+            {**state, **{f"{total.id}/{name}": part[name] for name in part}}, pictures
+        )
 
     def model(self, state: Arrays) -> Model:
         sources = {starter: pooled(state, starter) for starter in (True, False)}
         sources = {starter: totals for starter, totals in sources.items() if totals}
         parts = [
-            Part(kind, totals, starter, pictures)
+            PictureSums(kind, totals, starter, pictures)
             for starter, totals in sources.items()
             for kind, pictures in self._kind_counts(totals).items()
             if pictures
@@ -178,9 +180,9 @@ class Solve(Recipe):
         for name, head in HEADS.items():
             known = [at for at, label in enumerate(head.outputs) if label in classes]
             equations = self._equations(name, parts, known)
-            solved, flattery = equations.solve(head.ridge)
+            solved, noise_bias = equations.solve(head.ridge)
             if head.tensor == PATCH_HEAD:
-                solved, level = equations.levelled(solved, flattery)
+                solved, level = equations.levelled(solved, noise_bias)
                 tensors[PATCH_LEVEL] = np.array([level], np.float32)
             tensors[head.tensor] = solved.astype(np.float32)
         return Model(self.card.model_copy(update={"classes": classes}), tensors)
@@ -192,7 +194,9 @@ class Solve(Recipe):
         neutral = counts.pop("neutral")
         return {"event": max(sum(counts.values()), least), "neutral": max(neutral, least)}
 
-    def _equations(self, head: str, parts: Sequence[Part], outputs: list[int]) -> Equations:
+    def _equations(
+        self, head: str, parts: Sequence[PictureSums], outputs: list[int]
+    ) -> NormalEquations:
         weighted = list(zip(weights(parts, HEADS[head].neutral_weight), parts, strict=True))
         gram, cross = (
             np.sum([w * p.totals[f"{p.kind}/{head}/{name}"] for w, p in weighted], axis=0)
@@ -206,7 +210,7 @@ class Solve(Recipe):
             / ROW_SCALE**2
             for name in ("gram", "cross")
         )
-        return Equations(square(gram), cross[:, outputs], *noises)
+        return NormalEquations(square(gram), cross[:, outputs], *noises)
 
 
 def _class_counts(totals: Arrays) -> dict[Label, float]:

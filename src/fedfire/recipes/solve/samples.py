@@ -18,18 +18,18 @@ from fedfire.recipes.solve.sums import ROW_SCALE
 from fedfire.recipes.solve.views import VIEWS, views_of
 
 _PER_VIEW = 10
-MOST_ROWS = VIEWS * _PER_VIEW
+MAX_ROWS = VIEWS * _PER_VIEW
 """Of one picture, for one head."""
 _VIEW_SCALE = ROW_SCALE / math.sqrt(VIEWS)
-_PATCH_SCALE = ROW_SCALE / math.sqrt(MOST_ROWS)
+_PATCH_SCALE = ROW_SCALE / math.sqrt(MAX_ROWS)
 COUNT_UNIT = VIEWS * round(CONSTANT * _VIEW_SCALE) * round(_VIEW_SCALE)
 """What a picture adds to the last line of the picture head's X'Y."""
 
-Places = NDArray[np.intp]
+Indices = NDArray[np.intp]
 
 
 @dataclass(frozen=True)
-class Sample:
+class TokenSample:
     views: Tokens
     """Each view's class token."""
     patches: Tokens
@@ -46,7 +46,7 @@ class Sample:
         tokens, labels = np.split(np.frombuffer(content, np.int8), [len(content) - patches])
         views, rest = np.split(tokens.reshape(-1, LAYERS, width), [VIEWS])
         # The privacy bound rests on this limit, so it is held even against a forged cache.
-        return cls(views, rest[:MOST_ROWS], labels[:MOST_ROWS])
+        return cls(views, rest[:MAX_ROWS], labels[:MAX_ROWS])
 
     def rows(self, label: Label) -> dict[str, Floats]:
         """[X Y] for each head, in whole numbers, scaled so that the picture weighs at most 1."""
@@ -56,7 +56,7 @@ class Sample:
         return {"picture": np.rint(picture * _VIEW_SCALE), "patch": np.rint(patch * _PATCH_SCALE)}
 
 
-def take_sample(picture: Picture, image: Image.Image, backbone: Dinov2) -> Sample:
+def take_sample(picture: Picture, image: Image.Image, backbone: Dinov2) -> TokenSample:
     rng = np.random.default_rng(list(picture.digest))
     views, patches, labels = [], [], []
     for view in views_of(picture, image, backbone.preprocessing.size_px):
@@ -78,10 +78,10 @@ def take_sample(picture: Picture, image: Image.Image, backbone: Dinov2) -> Sampl
         patches.append(tokens[1:][np.append(inside, outside)])
         # Flames often lie within a smoke box, so fire has the first claim.
         labels += [int(fire[at] < smoke[at] / 2) for at in inside] + [NEUTRAL] * len(outside)
-    return Sample(np.array(views), np.vstack(patches), np.array(labels, np.int8))
+    return TokenSample(np.array(views), np.vstack(patches), np.array(labels, np.int8))
 
 
-def _inside(cover: Floats, likeness: Floats, side: int, rng: np.random.Generator) -> Places:
+def _inside(cover: Floats, likeness: Floats, side: int, rng: np.random.Generator) -> Indices:
     """Much of a box is not fire, so its middle and the patches typical of it come first."""
     if not cover.any():
         return np.empty(0, np.intp)
@@ -93,7 +93,7 @@ def _inside(cover: Floats, likeness: Floats, side: int, rng: np.random.Generator
     return np.resize(covered[np.argsort(-rank[covered])], _PER_VIEW // 2)
 
 
-def _outside(cover: Floats, own: Floats, mistaken: Floats, rng: np.random.Generator) -> Places:
+def _outside(cover: Floats, own: Floats, mistaken: Floats, rng: np.random.Generator) -> Indices:
     """In a random order that puts the picture's own patches before most of a backdrop's."""
     rank = rng.random(len(cover)) + (own > 0.5) / 2 + mistaken
     (clear,) = np.nonzero(cover == 0)

@@ -27,7 +27,7 @@ RIDGE_PER_NOISE = 1.5
 many times that."""
 LEVEL_BETWEEN = 0.7
 """From the mean heat of all patches to that of the patches in boxes."""
-MOST_CAUTION = 0.05
+MAX_LEVEL_MARGIN = 0.05
 """Noise makes the hottest of many patches hotter, so the level rises with it, up to this."""
 _TINY = 1e-9
 
@@ -55,7 +55,7 @@ def pooled(state: Arrays, starter: bool) -> Arrays:
 
 
 @dataclass(frozen=True)
-class Part:
+class PictureSums:
     """The pictures of one kind, from the starter or from the runs."""
 
     kind: str
@@ -68,7 +68,7 @@ class Part:
         return float(self.totals.get("noise_variance", 0))
 
 
-def weights(parts: Sequence[Part], neutral_weight: float) -> list[float]:
+def weights(parts: Sequence[PictureSums], neutral_weight: float) -> list[float]:
     """What a picture of each part counts for.
 
     The neutral pictures together weigh `neutral_weight` times the events, however many they are.
@@ -83,7 +83,7 @@ def weights(parts: Sequence[Part], neutral_weight: float) -> list[float]:
 
 
 @dataclass(frozen=True)
-class Equations:
+class NormalEquations:
     """One head's weighted totals, and the deviation of the noise in an entry of each."""
 
     gram: Floats
@@ -93,18 +93,20 @@ class Equations:
 
     def solve(self, ridge: float) -> tuple[Floats, float]:
         """The head, and by how much it seems to fit X'Y better for having fitted its noise."""
-        gram, flattery = self.gram, 0.0
+        gram, noise_bias = self.gram, 0.0
         with threadpool_limits(1):  # LAPACK's rounding depends on the number of threads.
             if self.gram_noise:
                 values, vectors = np.linalg.eigh(gram)
                 values = np.maximum(values, 0)
                 gram = (vectors * values) @ vectors.T
                 ridge += RIDGE_PER_NOISE * self.gram_noise * math.sqrt(len(gram))
-                flattery = self.cross.shape[1] * self.cross_noise**2 * (1 / (values + ridge)).sum()
+                noise_bias = (
+                    self.cross.shape[1] * self.cross_noise**2 * (1 / (values + ridge)).sum()
+                )
             head = np.linalg.solve(gram + ridge * np.eye(len(gram)), self.cross)
-        return head.astype(np.float64), flattery
+        return head.astype(np.float64), noise_bias
 
-    def levelled(self, head: Floats, flattery: float) -> tuple[Floats, float]:
+    def levelled(self, head: Floats, noise_bias: float) -> tuple[Floats, float]:
         """The patch head, and the heat at which it says neither yes nor no.
 
         Few pictures or much noise make a head timid. Against a fixed level it would then argue for
@@ -114,9 +116,9 @@ class Equations:
         heat, inside = head.sum(axis=1), self.cross.sum(axis=1)
         # Every row ends in the constant, so the last lines of X'X and X'Y hold plain sums.
         everywhere = (heat * self.gram[-1]).sum() / max(self.gram[-1, -1], _TINY) * CONSTANT
-        fits = np.array([(heat * inside).sum(), flattery])
+        fits = np.array([(heat * inside).sum(), noise_bias])
         seeming, excess = fits / max(inside[-1], _TINY) * CONSTANT
         level = everywhere + LEVEL_BETWEEN * (seeming - excess - everywhere)
-        level += min(MOST_CAUTION, excess / 6)
+        level += min(MAX_LEVEL_MARGIN, excess / 6)
         trust = max(0.0, 1 - excess / max(seeming, _TINY))
         return trust * head, float(trust * np.clip(level, 0, 1))

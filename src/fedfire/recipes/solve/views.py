@@ -17,7 +17,7 @@ _BICUBIC = Image.Resampling.BICUBIC
 
 
 @dataclass(frozen=True)
-class View:
+class AugmentedView:
     image: Image.Image
     marks: Image.Image
     """Its three channels are bright in a fire box, in a smoke box, and on the picture itself. In a
@@ -33,26 +33,30 @@ class View:
         return np.column_stack(shares).astype(np.float64) / 255
 
 
-def views_of(picture: Picture, image: Image.Image, size_px: int) -> list[View]:
+def views_of(picture: Picture, image: Image.Image, size_px: int) -> list[AugmentedView]:
     marks = np.zeros((size_px, size_px, 3), np.uint8)
     marks[..., 2] = 255
     for box in picture.boxes:
         x0, y0, x1, y1 = (int(size_px * max(0, edge)) for edge in (box.x0, box.y0, box.x1, box.y1))
         if (box.label == "neutral") == (picture.label == "neutral"):
             marks[y0 : y1 + 1, x0 : x1 + 1, int(box.label == "smoke")] = 255
-    plain = View(image, Image.fromarray(marks))
-    small = View(image.resize((size_px, size_px), _BICUBIC), plain.marks)
+    plain = AugmentedView(image, Image.fromarray(marks))
+    small = AugmentedView(image.resize((size_px, size_px), _BICUBIC), plain.marks)
     first, second = (np.random.default_rng([view, *picture.digest]) for view in (1, 2))
-    return [plain, _shrunken(_flipped(small, first), first), _worn(_flipped(small, second), second)]
+    return [
+        plain,
+        _shrunken(_flipped(small, first), first),
+        _degraded(_flipped(small, second), second),
+    ]
 
 
-def _flipped(view: View, rng: np.random.Generator) -> View:
+def _flipped(view: AugmentedView, rng: np.random.Generator) -> AugmentedView:
     if rng.random() < 0.5:
         return view
-    return View(ImageOps.mirror(view.image), ImageOps.mirror(view.marks))
+    return AugmentedView(ImageOps.mirror(view.image), ImageOps.mirror(view.marks))
 
 
-def _worn(view: View, rng: np.random.Generator) -> View:
+def _degraded(view: AugmentedView, rng: np.random.Generator) -> AugmentedView:
     """As a poor or a night camera might show it. Never hazy, for that is what smoke does."""
     image = view.image
     if rng.random() < 0.6:
@@ -61,10 +65,10 @@ def _worn(view: View, rng: np.random.Generator) -> View:
         image = ImageEnhance.Brightness(image).enhance(2 ** rng.uniform(-1.5, 1.2))
     if rng.random() < 0.4:
         image = image.filter(ImageFilter.GaussianBlur(rng.uniform(0.6, 1.6)))
-    return View(image, view.marks)
+    return AugmentedView(image, view.marks)
 
 
-def _shrunken(view: View, rng: np.random.Generator) -> View:
+def _shrunken(view: AugmentedView, rng: np.random.Generator) -> AugmentedView:
     """Neutral pictures are shrunk just as events are, so that a paste in itself tells nothing."""
     size_px = view.image.width
     image, marks = _backdrop(size_px, rng), Image.new("RGB", view.marks.size)
@@ -76,7 +80,7 @@ def _shrunken(view: View, rng: np.random.Generator) -> View:
         opacity = Image.fromarray((255 * np.outer(fade, fade)).astype(np.uint8))
     image.paste(view.image.resize((side, side), _BICUBIC), (x, y), opacity)
     marks.paste(view.marks.resize((side, side), Image.Resampling.BILINEAR), (x, y), opacity)
-    return View(image, marks, shrunken=True)
+    return AugmentedView(image, marks, shrunken=True)
 
 
 def _backdrop(size_px: int, rng: np.random.Generator) -> Image.Image:

@@ -28,7 +28,7 @@ def render(record: RunRecord) -> str:
         test=test,
         classes=CLASSES,
         summary=wording.summary_of(record),
-        cautions=wording.cautions(record),
+        cautions=wording.warnings_of(record),
         guarantee=wording.guarantee(record),
         reveals=wording.what_sums_reveal(record),
         settings=history.plan.model_dump(

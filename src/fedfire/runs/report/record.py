@@ -5,14 +5,14 @@ from typing import Literal
 from fedfire.evaluation.metrics import Scores
 from fedfire.federation.checkpoint import History
 from fedfire.model.model_file import Classes
-from fedfire.privacy.roster import Terms
+from fedfire.privacy.roster import RosterTerms
 from fedfire.storage.records import Record
 
 
 class RunRecord(Record):
     format: Literal["record"] = "record"
     version: Literal[1] = 1
-    terms: Terms
+    terms: RosterTerms
     pictures: dict[str, dict[str, int]]
     """For each site: its training pictures by class, and the sizes of `val` and `test`. A
     coordinator on another machine does not know them, and has each site's name alone."""

@@ -1,7 +1,7 @@
 """What a run must tell its user in words, alike on the terminal and in the report."""
 
 from fedfire.data.labels import CLASSES
-from fedfire.model.model_file import UNTRAINED, blind_spot
+from fedfire.model.model_file import UNTRAINED, missing_class_warning
 from fedfire.privacy.noise import DELTA
 from fedfire.privacy.roster import SchemeName
 from fedfire.progress import count, some
@@ -77,7 +77,7 @@ def summary_of(record: RunRecord) -> str:
     )
 
 
-def cautions(record: RunRecord) -> list[str]:
+def warnings_of(record: RunRecord) -> list[str]:
     terms, history = record.terms, record.history
     summed = [round for round in history.rounds if round.ok]
     left_out = [
@@ -94,7 +94,7 @@ def cautions(record: RunRecord) -> list[str]:
         "The base run's sums have no noise, so ε covers only the pictures added now.": (
             history.plan.epsilon and None in history.base_epsilons
         ),
-        blind_spot(record.classes or history.plan.classes): True,
+        missing_class_warning(record.classes or history.plan.classes): True,
         _costly_threshold(record): True,
         UNTRAINED: record.test and not summed,
         f"This run added nothing from: {some(left_out)}.": record.test and summed and left_out,

@@ -8,9 +8,9 @@ from itertools import pairwise, product
 import numpy as np
 
 from fedfire.model.prediction import Floats
-from fedfire.study.comparison import Lead
-from fedfire.study.context import Lab, Trial
-from fedfire.study.findings import Cell, Chart, Claim, Findings, Line, Table, all_of, verdict
+from fedfire.study.comparison import Difference
+from fedfire.study.context import Study, Trial
+from fedfire.study.findings import Cell, Chart, Claim, Findings, Series, Table, all_of, verdict
 
 _GOAL = 80
 _MOSTLY = 0.8
@@ -39,31 +39,31 @@ class Curves:
         return next((at for at, acc in enumerate(self.acc.mean(axis=0), 1) if acc >= _GOAL), None)
 
 
-def run(lab: Lab) -> Findings:
-    system = lab.fedavg()
-    epochs, fewer = system["local_epochs"], lab.scale.fewer_per_round
+def run(study: Study) -> Findings:
+    system = study.fedavg()
+    epochs, fewer = system["local_epochs"], study.scale.fewer_per_round
     central = {"sites": 1, "sites_per_round": 1}
     arms = {
         f"federated, M = {system['sites_per_round']}": system,
-        f"federated, M = {fewer}": lab.fedavg(sites_per_round=fewer),
-        f"central, K = {epochs}": lab.fedavg(**central),
-        "central, K = 1": lab.fedavg(**central, local_epochs=1),
+        f"federated, M = {fewer}": study.fedavg(sites_per_round=fewer),
+        f"central, K = {epochs}": study.fedavg(**central),
+        "central, K = 1": study.fedavg(**central, local_epochs=1),
     }
-    trials = {name: lab.trials(name, lab.few, given) for name, given in arms.items()}
+    trials = {name: study.trials(name, study.few, given) for name, given in arms.items()}
     curves = {name: Curves.of(trials[name], arms[name]["local_epochs"]) for name in arms}
-    showings = {name: lab.showing(each) for name, each in trials.items()}
+    scores_by_method = {name: study.method_scores(each) for name, each in trials.items()}
     summary: list[dict[str, Cell]] = [
         {
             "Training": name,
             f"Rounds to {_GOAL}%": own.arrival,
             f"Pictures to {_GOAL}%": own.arrival and int(own.pictures[:, own.arrival - 1].mean()),
             "Pictures in all": int(own.pictures[:, -1].mean()),
-            **showings[name].cells(),
+            **scores_by_method[name].cells(),
         }
         for name, own in curves.items()
     ]
-    federated, _, centrally, _ = showings.values()
-    lead = Lead.of(federated, centrally)
+    federated, _, centrally, _ = scores_by_method.values()
+    lead = Difference.of(federated, centrally)
     equal = Claim(
         says="Figure 5: federated and central training end about equally accurate",
         found=f"Test ACC {federated.percent('acc')} against {centrally.percent('acc')}: {lead}",
@@ -134,7 +134,7 @@ def _chart(curves: Mapping[str, Curves], y: str, x: str) -> Chart:
         known = np.flatnonzero(np.isfinite(values).all(axis=0)).tolist()
         points = [(at + 1 if x == "rounds" else pictures[at], values[:, at].mean()) for at in known]
         spans = [(values[:, at].min(), values[:, at].max()) for at in known]
-        lines.append(Line(label=name, points=points, spans=spans if len(values) > 1 else None))
+        lines.append(Series(label=name, points=points, spans=spans if len(values) > 1 else None))
     what, figure = ("ACC %", 5) if y == "acc" else ("loss", 6)
     return Chart(
         name=f"convergence-{y}-by-{x}",

@@ -5,20 +5,20 @@ from collections.abc import Sequence
 
 from fedfire.data.labels import CLASSES, SPLITS, Split
 from fedfire.data.pictures import Picture, by_site
-from fedfire.study.context import Lab
+from fedfire.study.context import Study
 from fedfire.study.findings import Cell, Claim, Findings, Table, verdict
 
 _PAPERS: dict[Split, int] = {"train": 37_802, "val": 4_536, "test": 4_659}
 
 
-def run(lab: Lab) -> Findings:
-    pictures = lab.everything
+def run(study: Study) -> Findings:
+    pictures = study.everything
     splits = Counter(picture.split for picture in pictures)
     sets: dict[str, Sequence[Picture]] = {
         **{str(label): [p for p in pictures if p.label == label] for label in CLASSES},
         "all": pictures,
-        "used at this scale": lab.pictures,
-        "of those, for the curves": [*lab.few, *lab.test],
+        "used at this scale": study.pictures,
+        "of those, for the curves": [*study.few, *study.test],
     }
     by_class = [{"Pictures": name, **_counts(held)} for name, held in sets.items()]
     sites = [

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from fedfire.data.pictures import in_split
-from fedfire.study.comparison import Lead, Showing
-from fedfire.study.context import Lab, Trial
-from fedfire.study.findings import Cell, Chart, Claim, Findings, Line, Table, percent, verdict
+from fedfire.study.comparison import Difference, MethodScores
+from fedfire.study.context import Study, Trial
+from fedfire.study.findings import Cell, Chart, Claim, Findings, Series, Table, percent, verdict
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class Arm:
     dropout: float
     invited: int
     trials: list[Trial]
-    showing: Showing
+    method_scores: MethodScores
 
     @property
     def quorum(self) -> int:
@@ -47,18 +47,18 @@ class Arm:
             "Rounds": len(self.outcomes),
             "Succeeded": sum(self.outcomes),
             "Expected %": percent(self.expected),
-            **(self.showing.cells() if self.has_model else {}),
+            **(self.method_scores.cells() if self.has_model else {}),
         }
 
 
-def run(lab: Lab) -> Findings:
-    scale, pictures = lab.scale, in_split(lab.few, "train")
-    system = lab.fedavg(rounds=scale.short_rounds, local_epochs=1)
+def run(study: Study) -> Findings:
+    scale, pictures = study.scale, in_split(study.few, "train")
+    system = study.fedavg(rounds=scale.short_rounds, local_epochs=1)
 
     def arm(name: str, invited: int, dropout: float, **given: Any) -> Arm:
         title = f"{name}, {dropout:.0%} dropout, t = {given.get('quorum', 'the default')}"
-        trials = lab.trials(title, pictures, given | {"dropout": dropout})
-        return Arm(name, dropout, invited, trials, lab.showing(trials))
+        trials = study.trials(title, pictures, given | {"dropout": dropout})
+        return Arm(name, dropout, invited, trials, study.method_scores(trials))
 
     sites, chosen = system["sites"], system["sites_per_round"]
     steady = arm("fedavg", chosen, **system, dropout=0.0)
@@ -67,7 +67,7 @@ def run(lab: Lab) -> Findings:
         for t in scale.quorums
     ]
     solved = [
-        arm("solve", sites, **lab.solve(sites=sites, dropout=p)) for p in (0.0, *scale.dropouts)
+        arm("solve", sites, **study.solve(sites=sites, dropout=p)) for p in (0.0, *scale.dropouts)
     ]
     arms = [each for own in series for each in own]
     rounds = [record for each in arms for trial in each.trials for record in trial.rounds]
@@ -75,7 +75,7 @@ def run(lab: Lab) -> Findings:
     wrong = sum(record.ok != (len(record.sites) >= record.quorum) for record in rounds)
     survived = sum(record.ok and bool(record.absent) for record in rounds)
     mild = series[len(series) // 2][0]
-    lead = Lead.of(mild.showing, steady.showing) if mild.has_model else None
+    lead = Difference.of(mild.method_scores, steady.method_scores) if mild.has_model else None
     claims = [
         Claim(
             says="A round succeeds with t sites or more, and otherwise the next begins",
@@ -93,16 +93,16 @@ def run(lab: Lab) -> Findings:
     # With no dropout t changes nothing, so every line of fedavg starts from the same run.
     lines = {own[0].label: [steady, *own] for own in series} | {solved[0].label: solved}
     successes = [
-        Line(
+        Series(
             label=label,
             points=[(100 * a.dropout, 100 * sum(a.outcomes) / len(a.outcomes)) for a in own],
         )
         for label, own in lines.items()
     ]
     accuracies = [
-        Line(
+        Series(
             label=label,
-            points=[(100 * a.dropout, a.showing.percent("acc")) for a in own if a.has_model],
+            points=[(100 * a.dropout, a.method_scores.percent("acc")) for a in own if a.has_model],
         )
         for label, own in lines.items()
     ]

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from fedfire.data.pictures import in_split
-from fedfire.study.context import Lab, Trial
-from fedfire.study.findings import Cell, Chart, Claim, Findings, Line, Table, verdict
+from fedfire.study.context import Study, Trial
+from fedfire.study.findings import Cell, Chart, Claim, Findings, Series, Table, verdict
 
 _SCHEMES = ("plain", "threshold", "masked")
 _LIMIT = 0.01
@@ -16,7 +16,7 @@ _NEARLY_THE_PAPERS = 3000
 
 
 @dataclass(frozen=True)
-class Round:
+class TimedRound:
     """One round under a scheme, and its twin under `plain`."""
 
     settings: dict[str, Any]
@@ -62,20 +62,20 @@ class Round:
         return self.own.tensors_sha256 == self.plain.tensors_sha256
 
 
-def run(lab: Lab) -> Findings:
-    scale, system = lab.scale, lab.fedavg()
-    by_network = [_round(lab, s, network=name) for name in scale.networks for s in _SCHEMES]
+def run(study: Study) -> Findings:
+    scale, system = study.scale, study.fedavg()
+    by_network = [_round(study, s, network=name) for name in scale.networks for s in _SCHEMES]
     epochs = sorted({*scale.epochs, system["local_epochs"]})
-    by_epochs = [_round(lab, scheme, local_epochs=k) for k in epochs for scheme in _SCHEMES]
+    by_epochs = [_round(study, scheme, local_epochs=k) for k in epochs for scheme in _SCHEMES]
     by_keys = [
-        *(_round(lab, "threshold", aes_bits=bits) for bits in (128, 256)),
-        *(_round(lab, s, rsa_bits=bits) for bits in scale.key_bits[1:] for s in _SCHEMES[1:]),
+        *(_round(study, "threshold", aes_bits=bits) for bits in (128, 256)),
+        *(_round(study, s, rsa_bits=bits) for bits in scale.key_bits[1:] for s in _SCHEMES[1:]),
     ]
     last_layer = [
-        _round(lab, "plain", freeze_backbone=True),
-        *(_round(lab, "paillier", freeze_backbone=True, paillier_bits=b) for b in scale.key_bits),
+        _round(study, "plain", freeze_backbone=True),
+        *(_round(study, "paillier", freeze_backbone=True, paillier_bits=b) for b in scale.key_bits),
     ]
-    papers = _round(lab, "threshold", local_epochs=system["local_epochs"])
+    papers = _round(study, "threshold", local_epochs=system["local_epochs"])
     # Paillier's time goes with the bytes that it encrypts.
     paillier_s = last_layer[1].added_s / last_layer[0].upload_mb
     every = [*by_network, *by_epochs, *by_keys, *last_layer]
@@ -100,20 +100,20 @@ def run(lab: Lab) -> Findings:
     )
 
 
-def _round(lab: Lab, scheme: str, **changes: Any) -> Round:
+def _round(study: Study, scheme: str, **changes: Any) -> TimedRound:
     """The time does not depend on the weights, so none are downloaded."""
-    given = lab.fedavg(rounds=1, local_epochs=1, pretrained=False) | changes | {"scheme": scheme}
-    keys = {name: lab.fedavg()[name] for name in ("aes_bits", "rsa_bits")}
+    given = study.fedavg(rounds=1, local_epochs=1, pretrained=False) | changes | {"scheme": scheme}
+    keys = {name: study.fedavg()[name] for name in ("aes_bits", "rsa_bits")}
     twin = {k: v for k, v in given.items() if k != "paillier_bits"} | keys | {"scheme": "plain"}
-    pictures = in_split(lab.few, "train")
+    pictures = in_split(study.few, "train")
     own, plain = (
-        lab.trial(f"A round under {each['scheme']}, {changes}", pictures, each, scored=False)
+        study.trial(f"A round under {each['scheme']}, {changes}", pictures, each, scored=False)
         for each in (given, twin)
     )
-    return Round(given, own, plain)
+    return TimedRound(given, own, plain)
 
 
-def _claims(papers: Round, every: Sequence[Round], paillier_s: float) -> list[Claim]:
+def _claims(papers: TimedRound, every: Sequence[TimedRound], paillier_s: float) -> list[Claim]:
     shares = [100 * each.share for each in every if each.settings["scheme"] == "threshold"]
     record, costs = papers.own.rounds[0], papers.own.costs[0]
     pictures = (record.pictures or 0) / len(record.sites)
@@ -150,8 +150,10 @@ def _claims(papers: Round, every: Sequence[Round], paillier_s: float) -> list[Cl
     ]
 
 
-def _charts(networks: Sequence[Round], epochs: Sequence[Round], paillier_s: float) -> list[Chart]:
-    def under(rounds: Sequence[Round], scheme: str) -> list[Round]:
+def _charts(
+    networks: Sequence[TimedRound], epochs: Sequence[TimedRound], paillier_s: float
+) -> list[Chart]:
+    def under(rounds: Sequence[TimedRound], scheme: str) -> list[TimedRound]:
         return [each for each in rounds if each.settings["scheme"] == scheme]
 
     plain = under(networks, "plain")
@@ -173,7 +175,7 @@ def _charts(networks: Sequence[Round], epochs: Sequence[Round], paillier_s: floa
             title="Figure 8",
             x_label="Model, MB",
             y_label="Seconds a round",
-            lines=[Line(label=label, points=points) for label, points in times.items()],
+            lines=[Series(label=label, points=points) for label, points in times.items()],
             log_y=True,
         ),
         Chart(
@@ -181,6 +183,6 @@ def _charts(networks: Sequence[Round], epochs: Sequence[Round], paillier_s: floa
             title="Table 3",
             x_label="Local epochs",
             y_label="Overhead %",
-            lines=[Line(label=label, points=points) for label, points in shares.items()],
+            lines=[Series(label=label, points=points) for label, points in shares.items()],
         ),
     ]

@@ -7,8 +7,8 @@ import numpy as np
 
 from fedfire.data.pictures import Picture, in_split
 from fedfire.model.prediction import Floats
-from fedfire.study.comparison import Showing, best_threshold
-from fedfire.study.context import Lab
+from fedfire.study.comparison import MethodScores, best_threshold
+from fedfire.study.context import Study
 from fedfire.study.findings import Cell, Findings, Table
 from fedfire.study.rivals import trained_methods, tuning
 from fedfire.study.rivals.claims import ALL, BOXED, FLAME, HAN, KHALIL, YOLO, claims_on
@@ -28,7 +28,7 @@ Task = Callable[[Picture], bool]
 class Method:
     name: str
     frame_ms: float
-    showings: dict[str, Showing] = field(default_factory=dict)
+    scores_by_method: dict[str, MethodScores] = field(default_factory=dict)
     settings: dict[str, str] = field(default_factory=dict)
     """Both are by task."""
     watched: list[tuple[list[ClipScore], float]] = field(default_factory=list)
@@ -38,25 +38,26 @@ class Method:
     is_colour: bool = False
 
 
-def run(lab: Lab) -> Findings:
-    tasks, notes, tables = _tasks(lab), [], []
-    methods = [_colour(lab, tasks, HAN, HAN_RULES), _colour(lab, tasks, KHALIL, KHALIL_RULES)]
-    if any(picture.boxes for picture in in_split(lab.pictures, "train")):
-        yolos = [trained_methods.yolo(lab, seed) for seed in lab.seeds]
-        methods.append(_learnt(lab, tasks, YOLO, yolos))
+def run(study: Study) -> Findings:
+    tasks, notes, tables = _tasks(study), [], []
+    methods = [_colour(study, tasks, HAN, HAN_RULES), _colour(study, tasks, KHALIL, KHALIL_RULES)]
+    if any(picture.boxes for picture in in_split(study.pictures, "train")):
+        yolos = [trained_methods.yolo(study, seed) for seed in study.seeds]
+        methods.append(_learnt(study, tasks, YOLO, yolos))
         tables.append(_precisions(yolos))
     else:
         notes.append("The YOLO-style rival has no boxes to learn from, and is left out.")
     recipes = {
         "fedavg": [
-            trained_methods.ours(lab, lab.fedavg(**lab.scale.table_4, seed=s)) for s in lab.seeds
+            trained_methods.ours(study, study.fedavg(**study.scale.table_4, seed=s))
+            for s in study.seeds
         ],
-        "solve": [trained_methods.ours(lab, lab.solve())],
+        "solve": [trained_methods.ours(study, study.solve())],
     }
     for name, runs in recipes.items():
-        methods.append(_learnt(lab, tasks, name, runs))
-        methods.append(_learnt(lab, tasks, f"{name}, as trained", runs, tuned=False))
-    if lab.clips:
+        methods.append(_learnt(study, tasks, name, runs))
+        methods.append(_learnt(study, tasks, f"{name}, as trained", runs, tuned=False))
+    if study.clips:
         tables += _on_clips(methods)
     else:
         notes.append(
@@ -71,19 +72,19 @@ def run(lab: Lab) -> Findings:
         " `train` would set, and the motion rivals get, for each clip, the area that suits all the"
         " other clips best.",
         tables=[*(_on_pictures(methods, task) for task in tasks), *tables],
-        claims=claims_on(lab, {method.name: method.showings for method in methods}),
+        claims=claims_on(study, {method.name: method.scores_by_method for method in methods}),
         notes=notes,
     )
 
 
-def _tasks(lab: Lab) -> dict[str, Task]:
+def _tasks(study: Study) -> dict[str, Task]:
     """Those that leave pictures of both kinds, and are not simply all the pictures again."""
-    boxed = {picture.site for picture in lab.pictures if picture.boxes}
+    boxed = {picture.site for picture in study.pictures if picture.boxes}
     narrow: dict[str, Task] = {
         FLAME: lambda picture: picture.label != "smoke",
         BOXED: lambda picture: picture.site in boxed,
     }
-    held_out = [picture for picture in lab.pictures if picture.split != "train"]
+    held_out = [picture for picture in study.pictures if picture.split != "train"]
     return {ALL: lambda picture: True} | {
         name: task
         for name, task in narrow.items()
@@ -92,37 +93,43 @@ def _tasks(lab: Lab) -> dict[str, Task]:
     }
 
 
-def _tune(lab: Lab, task: Task, scores: Floats) -> tuple[float, float]:
-    validation = in_split(lab.pictures, "val")
+def _tune(study: Study, task: Task, scores: Floats) -> tuple[float, float]:
+    validation = in_split(study.pictures, "val")
     return best_threshold(list(filter(task, validation)), scores[list(map(task, validation))])
 
 
-def _colour(lab: Lab, tasks: Mapping[str, Task], name: str, rules: Sequence[ColourRule]) -> Method:
+def _colour(
+    study: Study, tasks: Mapping[str, Task], name: str, rules: Sequence[ColourRule]
+) -> Method:
     def stills(split: str, tried: Sequence[ColourRule]) -> Floats:
-        held = [picture for picture in lab.pictures if picture.split == split]
+        held = [picture for picture in study.pictures if picture.split == split]
         title, inputs = f"Colour rules {name}", (split, tried)
-        kept = lab.once(title, inputs, tuning.Stills, lambda _: tuning.score_stills(tried, held))
+        kept = study.once(
+            title, inputs, tuning.StillScores, lambda _: tuning.score_stills(tried, held)
+        )
         return np.array(kept.scores).T
 
     method, on_validation = Method(name, 0, is_colour=True), stills("val", rules)
     chosen = {}
     for key, task in tasks.items():
-        tuned = [_tune(lab, task, scores) for scores in on_validation]
+        tuned = [_tune(study, task, scores) for scores in on_validation]
         best = max(range(len(rules)), key=lambda at: tuned[at][1])
         chosen[key], area = rules[best], tuned[best][0]
-        method.showings[key] = Showing(lab.test, stills("test", [rules[best]]) - area).among(task)
+        method.scores_by_method[key] = MethodScores(
+            study.test, stills("test", [rules[best]]) - area
+        ).among(task)
         values = ", ".join(f"{k.replace('_', ' ')} {v}" for k, v in vars(rules[best]).items())
         method.settings[key] = f"{values}, area {area:.3%}"
     rule = chosen.get(FLAME, chosen[ALL])
     method.frame_ms = trained_methods.frame_ms(
-        lambda image: still_score(rule, reduced(image)), lab.test
+        lambda image: still_score(rule, reduced(image)), study.test
     )
-    if lab.clips:
-        timelines = lab.once(
+    if study.clips:
+        timelines = study.once(
             f"Motion {name}",
-            (rule, lab.clips_id),
-            tuning.Timelines,
-            lambda _: tuning.follow_clips(rule, lab.clips),
+            (rule, study.clips_id),
+            tuning.ClipSeries,
+            lambda _: tuning.follow_clips(rule, study.clips),
         ).each
         method.watched = [(tuning.left_out_in_turn(timelines), sum(t.cpu_s for t in timelines))]
         if name == KHALIL:
@@ -131,18 +138,18 @@ def _colour(lab: Lab, tasks: Mapping[str, Task], name: str, rules: Sequence[Colo
 
 
 def _learnt(
-    lab: Lab,
+    study: Study,
     tasks: Mapping[str, Task],
     name: str,
-    entered: Sequence[trained_methods.Entrant],
+    entered: Sequence[trained_methods.TrainedMethod],
     tuned: bool = True,
 ) -> Method:
     runs = [entrant.scored for entrant in entered]
     method = Method(name, round(float(np.mean([run.frame_ms for run in runs])), 1))
     for key, task in tasks.items():
-        cuts = [_tune(lab, task, np.array(r.val))[0] if tuned else r.threshold for r in runs]
+        cuts = [_tune(study, task, np.array(r.val))[0] if tuned else r.threshold for r in runs]
         margins = np.array([run.test for run in runs]) - np.array(cuts)[:, None]
-        method.showings[key] = Showing(lab.test, margins).among(task)
+        method.scores_by_method[key] = MethodScores(study.test, margins).among(task)
     if name == YOLO or not tuned:
         method.watched = [(each.watched.clips, each.watched.cpu_s) for each in entered]
     return method
@@ -152,17 +159,17 @@ def _on_pictures(methods: Sequence[Method], task: str) -> Table:
     rows: list[dict[str, Cell]] = [
         {
             "Method": method.name + ", colour only" * method.is_colour,
-            **method.showings[task].cells(("acc", "tpr", "fpr")),
+            **method.scores_by_method[task].cells(("acc", "tpr", "fpr")),
             "CPU ms a frame": method.frame_ms,
             "Settings": method.settings.get(task),
         }
         for method in methods
     ]
-    pictures = len(methods[0].showings[task].pictures)
+    pictures = len(methods[0].scores_by_method[task].pictures)
     return Table(name=task, title=f"{_TITLES[task]}: {pictures:,} test pictures", rows=rows)
 
 
-def _precisions(runs: Sequence[trained_methods.Entrant]) -> Table:
+def _precisions(runs: Sequence[trained_methods.TrainedMethod]) -> Table:
     rows: list[dict[str, Cell]] = []
     for seed, each in enumerate(runs):
         known = {kind: ap for kind, ap in each.scored.precisions.items() if ap is not None}

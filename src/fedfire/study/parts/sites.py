@@ -9,11 +9,11 @@ import numpy as np
 
 from fedfire.data.partition import deal_out
 from fedfire.data.pictures import Picture, by_site, in_split
-from fedfire.study.comparison import Lead, Showing
-from fedfire.study.context import Lab, Trial
-from fedfire.study.findings import Cell, Chart, Claim, Findings, Line, Table, all_of
+from fedfire.study.comparison import Difference, MethodScores
+from fedfire.study.context import Study, Trial
+from fedfire.study.findings import Cell, Chart, Claim, Findings, Series, Table, all_of
 
-_MOST_NATURAL = 10
+_MAX_NATURAL = 10
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Federation:
     sites: int
     pictures: int
     trials: list[Trial]
-    showing: Showing
+    method_scores: MethodScores
 
     def row(self) -> dict[str, Cell]:
         timed = (cost.sites_s for trial in self.trials for cost in trial.costs)
@@ -33,30 +33,30 @@ class Federation:
             "Recipe": self.recipe,
             "Sites": self.sites,
             "Pictures": self.pictures,
-            **self.showing.cells(),
+            **self.method_scores.cells(),
             "Mean site, s a round": round(float(np.mean(rounds)), 1) if rounds else None,
             "Slowest site, s a round": round(mean(map(max, rounds)), 1) if rounds else None,
         }
 
 
-def run(lab: Lab) -> Findings:
-    training = in_split(lab.few, "train")
-    even = list(by_site(deal_out(training, lab.fedavg()["sites"], seed=0)).values())
+def run(study: Study) -> Findings:
+    training = in_split(study.few, "train")
+    even = list(by_site(deal_out(training, study.fedavg()["sites"], seed=0)).values())
     natural = _largest_first(by_site(training))
-    kinds = {"even": (even, lab.scale.federations)}
+    kinds = {"even": (even, study.scale.federations)}
     if len(natural) > 1:
-        middle = {3} if len(lab.scale.federations) > 2 else set()
+        middle = {3} if len(study.scale.federations) > 2 else set()
         kinds["natural"] = (natural, tuple(sorted({1, len(natural)} | middle))[: len(natural)])
     series = {
-        (kind, recipe): [_federate(lab, kind, recipe, sites[:size]) for size in sizes]
+        (kind, recipe): [_federate(study, kind, recipe, sites[:size]) for size in sizes]
         for kind, (sites, sizes) in kinds.items()
         for recipe in ("fedavg", "solve")
     }
     lines = [
-        Line(
+        Series(
             label=f"{recipe}, {kind} sites",
-            points=[(each.sites, each.showing.percent("acc")) for each in federations],
-            spans=[each.showing.interval("acc") for each in federations],
+            points=[(each.sites, each.method_scores.percent("acc")) for each in federations],
+            spans=[each.method_scores.interval("acc") for each in federations],
         )
         for (kind, recipe), federations in series.items()
     ]
@@ -71,7 +71,7 @@ def run(lab: Lab) -> Findings:
     )
     return Findings(
         title="One site against many",
-        method=f"Every site of a federation takes part in each of {lab.scale.short_rounds} rounds,"
+        method=f"Every site of a federation takes part in each of {study.scale.short_rounds} rounds,"
         " and all models meet the same test pictures, at the likeliest class. Even sites are equal"
         " random shares. Natural sites are the data's own and join largest first, so the one that"
         " trains alone has the best chance. The times of `solve` leave out its features.",
@@ -94,30 +94,35 @@ def _largest_first(sites: Mapping[str, list[Picture]]) -> list[list[Picture]]:
 
     ranked = sorted(sites.values(), key=len, reverse=True)
     first = next(filter(can_train, ranked), None)
-    return [first, *(held for held in ranked if held is not first)][:_MOST_NATURAL] if first else []
+    return [first, *(held for held in ranked if held is not first)][:_MAX_NATURAL] if first else []
 
 
-def _federate(lab: Lab, kind: str, recipe: str, sites: Sequence[Sequence[Picture]]) -> Federation:
+def _federate(
+    study: Study, kind: str, recipe: str, sites: Sequence[Sequence[Picture]]
+) -> Federation:
     pictures = [picture for held in sites for picture in held]
     name = f"{recipe} on {len(sites)} of the {kind} sites"
     if recipe == "solve":  # It has nothing for a seed to change.
-        trials = [lab.trial(name, pictures, lab.solve(scheme="threshold"))]
+        trials = [study.trial(name, pictures, study.solve(scheme="threshold"))]
     else:
-        work = {"rounds": lab.scale.short_rounds, "local_epochs": lab.scale.short_epochs}
-        given = lab.fedavg(sites=None, sites_per_round=None, **work)
-        trials = lab.trials(name, pictures, given)
-    return Federation(kind, recipe, len(sites), len(pictures), trials, lab.showing(trials))
+        work = {"rounds": study.scale.short_rounds, "local_epochs": study.scale.short_epochs}
+        given = study.fedavg(sites=None, sites_per_round=None, **work)
+        trials = study.trials(name, pictures, given)
+    return Federation(kind, recipe, len(sites), len(pictures), trials, study.method_scores(trials))
 
 
 def _claims(kind: str, federations: Sequence[Federation]) -> list[Claim]:
     alone, *joined = federations
-    lead = Lead.of(joined[-1].showing, alone.showing)
-    steps = [(a.sites, b.sites, Lead.of(b.showing, a.showing)) for a, b in pairwise(joined)]
+    lead = Difference.of(joined[-1].method_scores, alone.method_scores)
+    steps = [
+        (a.sites, b.sites, Difference.of(b.method_scores, a.method_scores))
+        for a, b in pairwise(joined)
+    ]
     return [
         Claim(
             says=f"Figure 7, {kind} sites: a federation beats one site alone",
-            found=f"ACC {joined[-1].showing.percent('acc')} with {joined[-1].sites} sites against"
-            f" {alone.showing.percent('acc')}: {lead}",
+            found=f"ACC {joined[-1].method_scores.percent('acc')} with {joined[-1].sites} sites against"
+            f" {alone.method_scores.percent('acc')}: {lead}",
             verdict=lead.is_better,
         ),
         Claim(

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 
-from fedfire.study.comparison import Lead, Showing
-from fedfire.study.context import Lab
+from fedfire.study.comparison import Difference, MethodScores
+from fedfire.study.context import Study
 from fedfire.study.findings import Claim, Verdict, all_of, verdict
 from fedfire.study.parts.data import is_the_papers
 
@@ -11,9 +11,11 @@ HAN, KHALIL, YOLO = "in the style of Han", "in the style of Khalil", "in the sty
 ALL, FLAME, BOXED = "rivals", "rivals-flame", "rivals-boxed"
 
 
-def claims_on(lab: Lab, showings: Mapping[str, Mapping[str, Showing]]) -> list[Claim]:
-    own = showings["fedavg"][ALL]
-    told = is_the_papers(lab.everything) and lab.scale.name == "paper"
+def claims_on(
+    study: Study, scores_by_method: Mapping[str, Mapping[str, MethodScores]]
+) -> list[Claim]:
+    own = scores_by_method["fedavg"][ALL]
+    told = is_the_papers(study.everything) and study.scale.name == "paper"
     # With the sign of FPR turned, more is better in all three.
     reached = [
         verdict(
@@ -32,9 +34,9 @@ def claims_on(lab: Lab, showings: Mapping[str, Mapping[str, Showing]]) -> list[C
     ]
     for rival in (HAN, KHALIL):
         leads = {
-            where: Lead.of(showings["fedavg"][task], showings[rival][task])
+            where: Difference.of(scores_by_method["fedavg"][task], scores_by_method[rival][task])
             for task, where in ((ALL, "On all"), (FLAME, "on flame alone"))
-            if task in showings[rival]
+            if task in scores_by_method[rival]
         }
         claims.append(
             Claim(
@@ -44,14 +46,16 @@ def claims_on(lab: Lab, showings: Mapping[str, Mapping[str, Showing]]) -> list[C
             )
         )
     near, better = "Table 4: near YOLOv3 in ACC", "Table 4: better than YOLOv3 in TPR and in FPR"
-    if YOLO in showings:
+    if YOLO in scores_by_method:
         # It learns events only where there are boxes, so a verdict must hold there as well.
         both = {"On all": ALL, "on the sites with boxes": BOXED}
         acc, tpr, fpr = (
             {
-                where: Lead.of(showings["fedavg"][task], showings[YOLO][task], rate)
+                where: Difference.of(
+                    scores_by_method["fedavg"][task], scores_by_method[YOLO][task], rate
+                )
                 for where, task in both.items()
-                if task in showings[YOLO]
+                if task in scores_by_method[YOLO]
             }
             for rate in ("acc", "tpr", "fpr")
         )
@@ -71,7 +75,7 @@ def claims_on(lab: Lab, showings: Mapping[str, Mapping[str, Showing]]) -> list[C
         claims += [
             Claim(says=s, found="No boxes", verdict="cannot be told") for s in (near, better)
         ]
-    lead = Lead.of(showings["solve"][ALL], own)
+    lead = Difference.of(scores_by_method["solve"][ALL], own)
     says = "fedfire's own claim: `solve` is more accurate than `fedavg`"
     return [*claims, Claim(says=says, found=f"It leads by {lead}", verdict=lead.is_better)]
 

@@ -24,7 +24,7 @@ class Motion:
 
 
 @dataclass(frozen=True)
-class Region:
+class MovingBlob:
     trail: tuple[tuple[float, Blob], ...]
     """Its last second, oldest first."""
 
@@ -47,14 +47,14 @@ class Region:
         return self.blob.area / self.trail[0][1].area
 
 
-def follow(regions: Sequence[Region], found: Sequence[Blob], time_s: float) -> list[Region]:
+def follow(regions: Sequence[MovingBlob], found: Sequence[Blob], time_s: float) -> list[MovingBlob]:
     """Each blob carries on the region that it overlaps most, or begins one."""
     followed = []
     for blob in found:
         overlaps = [_overlap(region.blob, blob) for region in regions]
         trail = regions[overlaps.index(max(overlaps))].trail if any(overlaps) else ()
         recent = [step for step in trail if step[0] >= time_s - _MEMORY_S]
-        followed.append(Region((*recent, (time_s, blob))))
+        followed.append(MovingBlob((*recent, (time_s, blob))))
     return followed
 
 
@@ -75,7 +75,7 @@ class MovingFlame:
         self.growth = 1.0
         """Of the largest region that counted in the last frame."""
         self._rule, self._motion = rule, Motion()
-        self._regions: list[Region] = []
+        self._regions: list[MovingBlob] = []
 
     def __call__(self, rgb: Pixels, time_s: float) -> float:
         found = blobs(self._motion(rgb) & self._rule(rgb))

@@ -7,7 +7,7 @@ import numpy as np
 from fedfire.data.labels import Label
 from fedfire.data.pictures import Box
 
-_LEAST_IOU = 0.5
+_MIN_IOU = 0.5
 
 
 def iou(a: Box, b: Box) -> float:
@@ -27,7 +27,7 @@ def average_precision(
     taken, hits = set(), []
     for _, at, box in sorted(said, key=lambda each: -each[0]):
         overlap, which = max(((iou(box, b), n) for n, b in enumerate(wanted[at])), default=(0, 0))
-        hits.append(overlap >= _LEAST_IOU and (at, which) not in taken)
+        hits.append(overlap >= _MIN_IOU and (at, which) not in taken)
         if hits[-1]:
             taken.add((at, which))
     precision = np.cumsum(hits) / np.arange(1, len(hits) + 1)

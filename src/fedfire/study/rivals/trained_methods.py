@@ -14,27 +14,27 @@ from PIL import Image
 from fedfire.data.decoding import open_picture
 from fedfire.data.labels import CLASSES
 from fedfire.data.pictures import Picture, in_split
-from fedfire.evaluation.counts import GRID, Tally
-from fedfire.evaluation.round import Evaluation
-from fedfire.model.model_file import Backbone, Card, Model
+from fedfire.evaluation.counts import GRID, ScoreCounts
+from fedfire.evaluation.round import EvaluationRound
+from fedfire.model.model_file import BackboneId, Card, Model
 from fedfire.model.prediction import logit, sigmoid
-from fedfire.model.predictor import Scanner
+from fedfire.model.predictor import Predictor
 from fedfire.model.preprocessing import Preprocessing
 from fedfire.progress import track
 from fedfire.recipes.fedavg import timm_network
 from fedfire.runs.folder import RunFolder
 from fedfire.runs.settings import Settings
 from fedfire.storage.records import Record
-from fedfire.study.context import Lab
+from fedfire.study.context import Study
 from fedfire.study.rivals.precision import average_precision
-from fedfire.study.rivals.yolo import KINDS, YoloScorer
+from fedfire.study.rivals.yolo import KINDS, YoloClassifier
 from fedfire.study.rivals.yolo_training import train_yolo
 from fedfire.watch.clip_evaluation import ClipScore, watch_clip
 
 _TIMED = 40
 
 
-class Scored(Record):
+class PictureResults(Record):
     val: list[float]
     test: list[float]
     """The logit of each picture's score."""
@@ -44,104 +44,110 @@ class Scored(Record):
     precisions: dict[str, float | None] = {}  # noqa: RUF012
 
 
-class Watched(Record):
+class ClipResults(Record):
     clips: list[ClipScore]
     cpu_s: float
 
 
 @dataclass(frozen=True)
-class Entrant:
-    scored: Scored
-    watched: Watched
+class TrainedMethod:
+    scored: PictureResults
+    watched: ClipResults
 
 
-def ours(lab: Lab, given: dict[str, Any]) -> Entrant:
-    inputs = lab.identity(given)
-    file = lab.place_for(inputs).with_suffix(".safetensors")
+def ours(study: Study, given: dict[str, Any]) -> TrainedMethod:
+    inputs = study.identity(given)
+    file = study.place_for(inputs).with_suffix(".safetensors")
 
-    def scanner() -> Scanner:
+    def predictor() -> Predictor:
         if given["recipe"] == "solve":
-            return Scanner.open(file, lab.backbone)
-        return Scanner((model := Model.load(file)).card, timm_network.NetworkScorer(model, "cpu"))
+            return Predictor.open(file, study.backbone)
+        return Predictor(
+            (model := Model.load(file)).card, timm_network.TimmClassifier(model, "cpu")
+        )
 
-    def score(place: Path) -> Scored:
-        lab.train(lab.pictures, folder := RunFolder(place / "run"), given)
+    def score(place: Path) -> PictureResults:
+        study.train(study.pictures, folder := RunFolder(place / "run"), given)
         shutil.copy(folder.model, file)
-        val, test = (lab.margins(file, in_split(lab.pictures, s)).tolist() for s in ("val", "test"))
-        own = scanner()
-        threshold, timed = logit(own.card.threshold), frame_ms(own.scan, lab.test)
-        return Scored(val=val, test=test, threshold=threshold, frame_ms=timed)
+        val, test = (
+            study.margins(file, in_split(study.pictures, s)).tolist() for s in ("val", "test")
+        )
+        own = predictor()
+        threshold, timed = logit(own.card.threshold), frame_ms(own.scan, study.test)
+        return PictureResults(val=val, test=test, threshold=threshold, frame_ms=timed)
 
-    scored = lab.once(f"{given['recipe']} on all the pictures", inputs, Scored, score)
-    return Entrant(scored, _watched(lab, inputs, scanner))
+    scored = study.once(f"{given['recipe']} on all the pictures", inputs, PictureResults, score)
+    return TrainedMethod(scored, _watched(study, inputs, predictor))
 
 
-def yolo(lab: Lab, seed: int) -> Entrant:
-    inputs, trained = _yolo_inputs(lab, seed), cache(lambda: trained_yolo(lab, seed))
+def yolo(study: Study, seed: int) -> TrainedMethod:
+    inputs, trained = _yolo_inputs(study, seed), cache(lambda: trained_yolo(study, seed))
 
-    def score(_: Path) -> Scored:
-        scorer, validation = trained(), in_split(lab.pictures, "val")
+    def score(_: Path) -> PictureResults:
+        classifier, validation = trained(), in_split(study.pictures, "val")
         val, test = (
             np.array(
-                [scorer.look(open_picture(p)).logits for p in track(held, "Scoring", len(held))]
+                [classifier.look(open_picture(p)).logits for p in track(held, "Scoring", len(held))]
             )
-            for held in (validation, lab.test)
+            for held in (validation, study.test)
         )
-        tally = Tally.of(validation, val, CLASSES, GRID)
-        return Scored(
+        counts = ScoreCounts.of(validation, val, CLASSES, GRID)
+        return PictureResults(
             val=val[:, :-1].max(axis=1).tolist(),
             test=test[:, :-1].max(axis=1).tolist(),
-            threshold=logit(Evaluation(False, None).threshold(tally, Settings().target_fpr)[0]),
-            frame_ms=frame_ms(scorer.look, lab.test),
-            precisions=precisions(scorer, lab.test),
+            threshold=logit(
+                EvaluationRound(False, None).threshold(counts, Settings().target_fpr)[0]
+            ),
+            frame_ms=frame_ms(classifier.look, study.test),
+            precisions=precisions(classifier, study.test),
         )
 
-    def scanner() -> Scanner:
+    def predictor() -> Predictor:
         threshold = float(sigmoid(np.array(scored.threshold)))
-        return Scanner(trained().card.model_copy(update={"threshold": threshold}), trained())
+        return Predictor(trained().card.model_copy(update={"threshold": threshold}), trained())
 
-    scored = lab.once("The YOLO-style rival", inputs, Scored, score)
-    return Entrant(scored, _watched(lab, inputs, scanner))
-
-
-def _yolo_inputs(lab: Lab, seed: int) -> object:
-    weights = lab.weights(system := lab.fedavg())
-    return lab.scale.yolo, system["network"], weights and weights.sha256, seed
+    scored = study.once("The YOLO-style rival", inputs, PictureResults, score)
+    return TrainedMethod(scored, _watched(study, inputs, predictor))
 
 
-def trained_yolo(lab: Lab, seed: int) -> YoloScorer:
+def _yolo_inputs(study: Study, seed: int) -> object:
+    weights = study.weights(system := study.fedavg())
+    return study.scale.yolo, system["network"], weights and weights.sha256, seed
+
+
+def trained_yolo(study: Study, seed: int) -> YoloClassifier:
     """Wherever it trains, it is scored and timed on the CPU."""
-    system, plan = lab.fedavg(), lab.scale.yolo
+    system, plan = study.fedavg(), study.scale.yolo
     card = Card(
         recipe="fedavg",
         classes=CLASSES,
         preprocessing=Preprocessing(size_px=plan.size_px),
-        backbone=Backbone(name=system["network"], sha256=None),
+        backbone=BackboneId(name=system["network"], sha256=None),
     )
-    weights = found.path if (found := lab.weights(system)) else None
-    training, device = in_split(lab.pictures, "train"), timm_network.pick_device(lab.device)
-    file = lab.place_for(_yolo_inputs(lab, seed)).with_suffix(".safetensors")
-    scorer = train_yolo(training, card, weights, plan, seed, device, file)
-    scorer.network.cpu()
-    return scorer
+    weights = found.path if (found := study.weights(system)) else None
+    training, device = in_split(study.pictures, "train"), timm_network.pick_device(study.device)
+    file = study.place_for(_yolo_inputs(study, seed)).with_suffix(".safetensors")
+    classifier = train_yolo(training, card, weights, plan, seed, device, file)
+    classifier.network.cpu()
+    return classifier
 
 
-def precisions(scorer: YoloScorer, pictures: Sequence[Picture]) -> dict[str, float | None]:
+def precisions(classifier: YoloClassifier, pictures: Sequence[Picture]) -> dict[str, float | None]:
     """An event with no boxes has no truth to be held to, and is left out."""
     known = [picture for picture in pictures if picture.boxes or picture.label == "neutral"]
-    truth, found = [p.boxes for p in known], [scorer.boxes(open_picture(p)) for p in known]
+    truth, found = [p.boxes for p in known], [classifier.boxes(open_picture(p)) for p in known]
     return {kind: average_precision(truth, found, kind) for kind in KINDS}
 
 
-def _watched(lab: Lab, inputs: object, scanner: Callable[[], Scanner]) -> Watched:
-    def watch(_: Path) -> Watched:
-        own, began_s = scanner(), time.process_time()
-        clips = [watch_clip(clip, own) for clip in track(lab.clips, "Watching", len(lab.clips))]
-        return Watched(clips=clips, cpu_s=time.process_time() - began_s)
+def _watched(study: Study, inputs: object, predictor: Callable[[], Predictor]) -> ClipResults:
+    def watch(_: Path) -> ClipResults:
+        own, began_s = predictor(), time.process_time()
+        clips = [watch_clip(clip, own) for clip in track(study.clips, "Watching", len(study.clips))]
+        return ClipResults(clips=clips, cpu_s=time.process_time() - began_s)
 
-    if not lab.clips:
-        return Watched(clips=[], cpu_s=0)
-    return lab.once("The same on the clips", (inputs, lab.clips_id), Watched, watch)
+    if not study.clips:
+        return ClipResults(clips=[], cpu_s=0)
+    return study.once("The same on the clips", (inputs, study.clips_id), ClipResults, watch)
 
 
 def frame_ms(look: Callable[[Image.Image], object], pictures: Sequence[Picture]) -> float:

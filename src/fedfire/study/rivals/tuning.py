@@ -16,7 +16,7 @@ from fedfire.progress import track
 from fedfire.storage.records import Record
 from fedfire.study.rivals.colour import ColourRule, reduced, still_score
 from fedfire.study.rivals.motion import MovingFlame
-from fedfire.watch.clip_evaluation import Clip, ClipScore
+from fedfire.watch.clip_evaluation import ClipScore, LabelledClip
 from fedfire.watch.pipeline import alarm_rule
 from fedfire.watch.replay import frames_of
 
@@ -26,21 +26,23 @@ _LOOK_S = 0.5
 _AREAS = np.geomspace(1e-5, 0.1, 17).tolist()
 
 
-class Stills(Record):
+class StillScores(Record):
     scores: list[list[float]]
     """Pictures by rules."""
 
 
-def score_stills(rules: Sequence[ColourRule], pictures: Sequence[Picture]) -> Stills:
+def score_stills(rules: Sequence[ColourRule], pictures: Sequence[Picture]) -> StillScores:
     def under_each(picture: Picture) -> list[float]:
         rgb = reduced(open_picture(picture))
         return [still_score(rule, rgb) for rule in rules]
 
-    return Stills(scores=list(track(parallel_map(under_each, pictures), "Scoring", len(pictures))))
+    return StillScores(
+        scores=list(track(parallel_map(under_each, pictures), "Scoring", len(pictures)))
+    )
 
 
-class Timeline(Record):
-    clip: Clip
+class ScoreSeries(Record):
+    clip: LabelledClip
     frames: list[tuple[float, float, float]]
     """Time, score and growth."""
     cpu_s: float
@@ -49,12 +51,14 @@ class Timeline(Record):
         """Through the product's own alarm rule."""
         times, scores, _ = np.array(self.frames).T
         looks = (times // _LOOK_S).astype(int)
-        state, alarms_s = alarm_rule.State(), []
+        state, alarms_s = alarm_rule.AlarmState(), []
         for look in np.unique(looks):
             time_s, mean = float(times[looks == look][-1]), float(scores[looks == look].mean())
-            spots = (alarm_rule.Spot("fire", WHOLE, math.log(mean / area)),) if mean else ()
-            state, said = alarm_rule.step(
-                alarm_rule.Rule(), state, alarm_rule.Observation(time_s, mean, spots)
+            detections = (
+                (alarm_rule.Detection("fire", WHOLE, math.log(mean / area)),) if mean else ()
+            )
+            state, said = alarm_rule.update(
+                alarm_rule.AlarmRule(), state, alarm_rule.FrameDetections(time_s, mean, detections)
             )
             alarms_s += [each.time_s for each in said if each.kind == "alarm_start"]
         return ClipScore(
@@ -66,11 +70,11 @@ class Timeline(Record):
         )
 
 
-class Timelines(Record):
-    each: list[Timeline]
+class ClipSeries(Record):
+    each: list[ScoreSeries]
 
 
-def follow_clips(rule: ColourRule, clips: Sequence[Clip]) -> Timelines:
+def follow_clips(rule: ColourRule, clips: Sequence[LabelledClip]) -> ClipSeries:
     timelines = []
     for clip in track(clips, "Watching", len(clips)):
         began_s, flame, frames, due_s = time.process_time(), MovingFlame(rule), [], 0.0
@@ -78,11 +82,11 @@ def follow_clips(rule: ColourRule, clips: Sequence[Clip]) -> Timelines:
             if time_s >= due_s:
                 due_s = (time_s // _FRAME_S + 1) * _FRAME_S
                 frames.append((time_s, flame(reduced(upright(frame)), time_s), flame.growth))
-        timelines.append(Timeline(clip=clip, frames=frames, cpu_s=time.process_time() - began_s))
-    return Timelines(each=timelines)
+        timelines.append(ScoreSeries(clip=clip, frames=frames, cpu_s=time.process_time() - began_s))
+    return ClipSeries(each=timelines)
 
 
-def left_out_in_turn(timelines: Sequence[Timeline]) -> list[ClipScore]:
+def left_out_in_turn(timelines: Sequence[ScoreSeries]) -> list[ClipScore]:
     """There are no validation clips, so each clip gets the area that suits all the others best."""
     scored = [[timeline.at(area) for area in _AREAS] for timeline in timelines]
     right = np.array([[_is_right(each) for each in own] for own in scored], int)

@@ -16,7 +16,7 @@ from torchvision.ops import batched_nms, complete_box_iou_loss
 from fedfire.data.labels import CLASSES
 from fedfire.data.pictures import Box
 from fedfire.model.model_file import Card
-from fedfire.model.prediction import Floats, Look
+from fedfire.model.prediction import Floats, Prediction
 from fedfire.recipes.fedavg.timm_network import as_batch
 
 KINDS = CLASSES[:-1]
@@ -25,7 +25,7 @@ _OUTPUTS = 5 + len(KINDS)
 _WIDTHS = (48, 96, 192)
 _REACH = 4
 """An anchor stretches or shrinks by up to this factor, and answers for the boxes within it."""
-_MOST_BOXES = 30
+_MAX_BOXES = 30
 
 
 def fit_anchors(boxes: Sequence[Box]) -> Tensor:
@@ -125,22 +125,22 @@ def _entropy(logits: Tensor, wanted: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True)
-class YoloScorer:
+class YoloClassifier:
     card: Card
     network: Yolo
 
     def boxes(self, image: Image.Image) -> list[tuple[float, Box]]:
         """With their confidences, surest first."""
         rows, sure = self._said(image)
-        best = sure.flatten().topk(min(10 * _MOST_BOXES, sure.numel()))
+        best = sure.flatten().topk(min(10 * _MAX_BOXES, sure.numel()))
         corners, kinds = rows[best.indices // len(KINDS), :4].clamp(0, 1), best.indices % len(KINDS)
-        kept = batched_nms(corners, best.values, kinds, 0.5)[:_MOST_BOXES]
+        kept = batched_nms(corners, best.values, kinds, 0.5)[:_MAX_BOXES]
         return [(float(best.values[k]), Box(KINDS[kinds[k]], *corners[k].tolist())) for k in kept]
 
-    def look(self, image: Image.Image) -> Look:
+    def look(self, image: Image.Image) -> Prediction:
         """A picture scores as its surest box."""
         logits: Floats = torch.logit(self._said(image)[1].amax(0), 1e-7).double().numpy()
-        return Look(np.append(logits, 0))
+        return Prediction(np.append(logits, 0))
 
     def _said(self, image: Image.Image) -> tuple[Tensor, Tensor]:
         with torch.inference_mode():

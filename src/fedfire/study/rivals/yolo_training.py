@@ -19,7 +19,7 @@ from fedfire.recipes.fedavg.augmentation import relit
 from fedfire.recipes.fedavg.local_training import mixed_precision, repeatable
 from fedfire.storage.records import Record
 from fedfire.storage.tensor_file import TensorFormat
-from fedfire.study.rivals.yolo import KINDS, Yolo, YoloScorer, fit_anchors, loss_of
+from fedfire.study.rivals.yolo import KINDS, Yolo, YoloClassifier, fit_anchors, loss_of
 from fedfire.study.scales import YoloPlan
 
 _NEUTRALS_A_BOXED = 0.4
@@ -43,7 +43,7 @@ def train_yolo(
     seed: int,
     device: torch.device,
     file: Path,
-) -> YoloScorer:
+) -> YoloClassifier:
     """Goes on from `file`, where it saves each epoch."""
     boxed = [picture for picture in pictures if picture.boxes]
     neutral = [picture for picture in pictures if picture.label == "neutral"]
@@ -80,7 +80,7 @@ def train_yolo(
             losses.append(loss.item())
         log.info("Epoch %d of %d: loss %.3f.", epoch + 1, plan.epochs, np.mean(losses))
         _save(file, epoch + 1, yolo, optimiser)
-    return YoloScorer(card, yolo.eval())
+    return YoloClassifier(card, yolo.eval())
 
 
 def _batch(

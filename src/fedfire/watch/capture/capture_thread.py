@@ -9,9 +9,15 @@ from av import VideoFrame
 
 from fedfire.progress import count, log
 from fedfire.watch.capture import lockout
-from fedfire.watch.capture.errors import CLOSED, Closed, LoginRefused, StreamFault, WrongPassword
+from fedfire.watch.capture.errors import (
+    CLOSED,
+    ConnectionClosed,
+    LoginRefused,
+    StreamError,
+    WrongPassword,
+)
 from fedfire.watch.capture.streams import Frames, frames_from
-from fedfire.watch.config.settings import Camera
+from fedfire.watch.config.settings import CameraConfig
 
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.5, 5
 _REPEAT_S = 600
@@ -22,10 +28,10 @@ class _LoginHeld(WrongPassword):
     """Other cameras at this address were refused the same login, so it was not sent."""
 
 
-class Feed:
+class CaptureThread:
     def __init__(
         self,
-        camera: Camera,
+        camera: CameraConfig,
         on_frame: Callable[[VideoFrame, float], None],
         clock_s: Callable[[], float] = time.monotonic,
     ) -> None:
@@ -42,30 +48,30 @@ class Feed:
     def run(self, stopped: threading.Event) -> None:
         pause_s = _FIRST_PAUSE_S
         while not stopped.is_set():
-            began_s, fault = self._clock_s(), self._connect(stopped)
+            began_s, failure = self._clock_s(), self._connect(stopped)
             if stopped.is_set():
                 return
             is_snapshot = self._frames == 1 and self._camera.source.kind == "http"
-            if is_snapshot and isinstance(fault, Closed):
+            if is_snapshot and isinstance(failure, ConnectionClosed):
                 pause_s = _FIRST_PAUSE_S
                 stopped.wait(began_s + 0.5 / self._camera.rate - self._clock_s())
                 continue
             self._login.ended(self)
-            self.cause, self.refused = str(fault), isinstance(fault, _LoginHeld)
-            if self._may_lock_out(fault):
+            self.cause, self.refused = str(failure), isinstance(failure, _LoginHeld)
+            if self._may_lock_out(failure):
                 self._refusals, self.refused = self._refusals + 1, True
                 long_pause_s = lockout.pause_s(self._refusals)
                 minutes = count(round(long_pause_s / 60), "minute")
-                self._log(f"{fault}. Trying again in {minutes}, so as not to be locked out.")
+                self._log(f"{failure}. Trying again in {minutes}, so as not to be locked out.")
                 stopped.wait(long_pause_s)
                 continue
-            self._log(f"{fault}. Trying again.")
+            self._log(f"{failure}. Trying again.")
             if self._frames and self._clock_s() - began_s > _LONGEST_PAUSE_S:
                 pause_s = _FIRST_PAUSE_S
             stopped.wait(pause_s)
             pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
 
-    def _connect(self, stopped: threading.Event) -> StreamFault:
+    def _connect(self, stopped: threading.Event) -> StreamError:
         """Hands on one connection's frames, and gives the reason why they ended."""
         self._frames = 0
         try:
@@ -76,11 +82,11 @@ class Feed:
                     self._frames, self._has_worked = self._frames + 1, True
                     self._on_frame(*received)
                     received = next(frames, None)
-        except StreamFault as fault:
-            return fault
+        except StreamError as failure:
+            return failure
         except Exception as error:  # One odd camera must not end the others' watch.
-            return StreamFault(f"its frames cannot be used ({type(error).__name__})")
-        return Closed(CLOSED) if self._frames else StreamFault("it sends no video")
+            return StreamError(f"its frames cannot be used ({type(error).__name__})")
+        return ConnectionClosed(CLOSED) if self._frames else StreamError("it sends no video")
 
     def _first_of(self, frames: Frames) -> tuple[VideoFrame, float] | None:
         with self._login.turn():
@@ -96,9 +102,9 @@ class Feed:
                 self._login.accepted(self)
             return first
 
-    def _may_lock_out(self, fault: StreamFault) -> bool:
+    def _may_lock_out(self, failure: StreamError) -> bool:
         """A login that has been giving frames gets one more try: the camera may have been busy."""
-        if not isinstance(fault, LoginRefused) or isinstance(fault, _LoginHeld):
+        if not isinstance(failure, LoginRefused) or isinstance(failure, _LoginHeld):
             return False
         has_worked, self._has_worked = self._has_worked, False
         return self._camera.source.has_login and not has_worked

@@ -19,14 +19,14 @@ BEFORE_S, AFTER_S = 7, 5
 _LONG_SIDE_PX = 640
 _MILLISECONDS = Fraction(1, 1000)
 
-Timed = tuple[float, VideoFrame]
+TimedFrame = tuple[float, VideoFrame]
 
 
 @dataclass
-class Take:
+class PendingClip:
     until_s: float
     rotation: int
-    frames: list[Timed]
+    frames: list[TimedFrame]
     done: threading.Event = field(default_factory=threading.Event)
 
     def to_mp4(self) -> bytes:
@@ -38,10 +38,10 @@ class Take:
         return file.getvalue()
 
 
-class Reel:
+class ClipBuffer:
     def __init__(self) -> None:
-        self._frames: deque[Timed] = deque()
-        self._takes: list[Take] = []
+        self._frames: deque[TimedFrame] = deque()
+        self._clips: list[PendingClip] = []
         self._rotation = 0
         self._scaler = VideoReformatter()
 
@@ -51,20 +51,20 @@ class Reel:
         self._frames.append((time_s, small))
         while self._frames[0][0] < time_s - BEFORE_S:
             self._frames.popleft()
-        for take in self._takes:
+        for take in self._clips:
             take.frames.append((time_s, small))
             if time_s >= take.until_s:
                 take.done.set()
-        self._takes = [take for take in self._takes if not take.done.is_set()]
+        self._clips = [take for take in self._clips if not take.done.is_set()]
 
-    def take(self, time_s: float) -> Take:
-        self._takes.append(Take(time_s + AFTER_S, self._rotation, list(self._frames)))
-        return self._takes[-1]
+    def take(self, time_s: float) -> PendingClip:
+        self._clips.append(PendingClip(time_s + AFTER_S, self._rotation, list(self._frames)))
+        return self._clips[-1]
 
     def cut(self) -> None:
         """No more frames will come for now."""
-        while self._takes:
-            self._takes.pop().done.set()
+        while self._clips:
+            self._clips.pop().done.set()
 
 
 def fitted(width: int, height: int, long_side_px: int) -> tuple[int, int]:
@@ -73,7 +73,7 @@ def fitted(width: int, height: int, long_side_px: int) -> tuple[int, int]:
     return max(2, int(width * scale) // 2 * 2), max(2, int(height * scale) // 2 * 2)
 
 
-def write_mp4(file: BinaryIO, frames: Iterable[Timed]) -> None:
+def write_mp4(file: BinaryIO, frames: Iterable[TimedFrame]) -> None:
     """At the size of the first frame, and with each frame at its own time."""
     with av.open(file, "w", format="mp4") as container:
         stream = container.add_stream("h264", options={"preset": "veryfast", "crf": "24"})

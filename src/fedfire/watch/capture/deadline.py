@@ -2,7 +2,7 @@
 
 import time
 
-from fedfire.watch.capture.errors import StreamFault
+from fedfire.watch.capture.errors import StreamError
 
 _FIRST_FRAME = 2.5
 """Times the usual wait, since a new connection may have to wait for a key frame."""
@@ -21,8 +21,8 @@ class FrameDeadline:
         if is_whole:
             self._whole_s = now_s
         elif now_s - self._whole_s > _WHOLE_FRAME * self.wait_s:
-            raise StreamFault("all of its frames arrive damaged")
+            raise StreamError("all of its frames arrive damaged")
 
     def check(self) -> None:
         if time.monotonic() > self._due_s:
-            raise StreamFault("it sends data, but no frame that can be decoded")
+            raise StreamError("it sends data, but no frame that can be decoded")

@@ -10,21 +10,21 @@ from typing import Any, cast
 from urllib.parse import SplitResult, quote, urljoin, urlsplit
 
 from fedfire.watch.capture.deadline import FrameDeadline
-from fedfire.watch.capture.errors import StreamFault, fault_of, fault_of_status
-from fedfire.watch.capture.login import Login, challenges_in
+from fedfire.watch.capture.errors import StreamError, status_error, stream_error
+from fedfire.watch.capture.login import CameraLogin, challenges_in
 from fedfire.watch.capture.sockets import connect
-from fedfire.watch.config.settings import Camera
+from fedfire.watch.config.settings import CameraConfig
 
-_MOST_REQUESTS = 8
+_MAX_REQUESTS = 8
 _HEAD_BYTES = 16
 
 
-class Body:
-    """A file for FFmpeg. A fault ends it and waits in `fault`, since FFmpeg would garble it."""
+class ResponseBody:
+    """A file for FFmpeg. A fault ends it and waits in `failure`, since FFmpeg would garble it."""
 
     def __init__(self, response: HTTPResponse) -> None:
         self.content_type = response.headers.get("content-type", "").lower()
-        self.fault: StreamFault | None = None
+        self.failure: StreamError | None = None
         if "multipart" in self.content_type:
             response.length = None  # Some cameras state the length of the first picture.
         self.length, self._response = response.length, response
@@ -40,25 +40,25 @@ class Body:
 
     def _more(self, size: int) -> bytes:
         try:
-            return b"" if self.fault else self._response.read1(size)
+            return b"" if self.failure else self._response.read1(size)
         except (OSError, HTTPException) as error:
-            self.fault = fault_of(error)
-        except StreamFault as fault:
-            self.fault = fault
+            self.failure = stream_error(error)
+        except StreamError as failure:
+            self.failure = failure
         return b""
 
 
 @contextmanager
-def fetched(camera: Camera, deadline: FrameDeadline) -> Iterator[Body]:
+def fetched(camera: CameraConfig, deadline: FrameDeadline) -> Iterator[ResponseBody]:
     address = urlsplit(camera.source.target)
-    login, cookies = Login(address), dict[str, str]()
-    for _ in range(_MOST_REQUESTS):
+    login, cookies = CameraLogin(address), dict[str, str]()
+    for _ in range(_MAX_REQUESTS):
         with connect(camera, address, deadline.wait_s) as connection:
             connection.sendall(_request(address, login, cookies))
             with HTTPResponse(cast(socket.socket, _Reader(connection, deadline))) as response:
                 response.begin()
                 if response.status // 100 == 2:
-                    yield Body(response)
+                    yield ResponseBody(response)
                     return
         for cookie in response.headers.get_all("set-cookie", []):
             name, _, value = cookie.partition(";")[0].partition("=")
@@ -69,13 +69,13 @@ def fetched(camera: Camera, deadline: FrameDeadline) -> Iterator[Body]:
             before, address = address, _redirected(address, response.headers["location"])
             login.accepted()
             if address.username or address.hostname != before.hostname:
-                login, cookies = Login(address), {}
+                login, cookies = CameraLogin(address), {}
         else:
-            raise fault_of_status(response.status)
-    raise StreamFault("it redirects without end")
+            raise status_error(response.status)
+    raise StreamError("it redirects without end")
 
 
-def _request(address: SplitResult, login: Login, cookies: dict[str, str]) -> bytes:
+def _request(address: SplitResult, login: CameraLogin, cookies: dict[str, str]) -> bytes:
     path = (address.path or "/") + f"?{address.query}" * bool(address.query)
     target = quote(path, safe=string.punctuation)
     headers = {
@@ -96,9 +96,9 @@ def _redirected(address: SplitResult, location: str) -> SplitResult:
     try:
         moved = urlsplit(urljoin(bare.geturl(), location))
     except ValueError:
-        raise StreamFault("it redirects to an address that cannot be read") from None
+        raise StreamError("it redirects to an address that cannot be read") from None
     if moved.scheme not in (address.scheme, "https"):
-        raise StreamFault("it redirects to an address that is not https")
+        raise StreamError("it redirects to an address that is not https")
     return moved
 
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from urllib.parse import urlsplit
 from weakref import WeakValueDictionary
 
-from fedfire.watch.config.source import Source
+from fedfire.watch.config.source import CameraSource
 
 PAUSES_S = (60, 300, 1800)
 """After a camera's first, second and every later refusal in a row."""
@@ -29,7 +29,7 @@ class SharedLogin:
         self._refusals, self._due_s = 0, float("-inf")
 
     @classmethod
-    def of(cls, source: Source) -> "SharedLogin":
+    def of(cls, source: CameraSource) -> "SharedLogin":
         address = urlsplit(source.target) if source.kind in ("rtsp", "http") else None
         return _SHARED.setdefault(address.netloc, cls()) if address and address.username else cls()
 

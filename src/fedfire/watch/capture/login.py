@@ -35,7 +35,7 @@ def hash_of(challenge: Challenge) -> str | None:
     return _HASHES.get(name) if challenge[""] == "digest" else None
 
 
-class Login:
+class CameraLogin:
     def __init__(self, address: SplitResult) -> None:
         self._user = unquote(address.username or "", "latin-1")
         self._password = unquote(address.password or "", "latin-1")

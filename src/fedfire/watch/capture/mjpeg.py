@@ -7,7 +7,7 @@ own markers are read.
 import re
 from collections.abc import Iterable, Iterator
 
-from fedfire.watch.capture.errors import StreamFault
+from fedfire.watch.capture.errors import StreamError
 
 MAX_PICTURE_BYTES = 2**25
 _START = b"\xff\xd8\xff"
@@ -46,6 +46,6 @@ def pictures_in(chunks: Iterable[bytes]) -> Iterator[bytes]:
             else:
                 break
         if len(held) > MAX_PICTURE_BYTES:
-            raise StreamFault(f"it sends a picture of over {MAX_PICTURE_BYTES >> 20} MiB")
+            raise StreamError(f"it sends a picture of over {MAX_PICTURE_BYTES >> 20} MiB")
     if at:
         yield bytes(held)

@@ -15,30 +15,32 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from urllib.parse import urlsplit
 
-from fedfire.watch.capture.errors import StreamFault, Unreachable, WrongPassword, fault_of
-from fedfire.watch.capture.login import Challenge, Login, challenges_in, hash_of
-from fedfire.watch.capture.sockets import connect, place_of
-from fedfire.watch.config.settings import Camera
+from fedfire.watch.capture.errors import StreamError, Unreachable, WrongPassword, stream_error
+from fedfire.watch.capture.login import CameraLogin, Challenge, challenges_in, hash_of
+from fedfire.watch.capture.sockets import connect, host_and_port
+from fedfire.watch.config.settings import CameraConfig
 
-_MOST_BYTES = 2**18
+_MAX_BYTES = 2**18
 _NAP_S = 0.1
 _HEAD_END = re.compile(rb"\r?\n\r?\n")
 _LENGTH = re.compile(rb"(?im)^content-length: *(\d{1,9})")
 _START = re.compile(rb"\$|[A-Z]")
 
 
-class Relay:
-    def __init__(self, camera: Camera, remote: socket.socket, port: int, is_retry: bool) -> None:
+class RtspRelay:
+    def __init__(
+        self, camera: CameraConfig, remote: socket.socket, port: int, is_retry: bool
+    ) -> None:
         self.address = f"rtsp://127.0.0.1:{port}/{secrets.token_hex(16)}"
         """Any user of this machine can reach the port, but only FFmpeg knows the path."""
-        self.fault: StreamFault | None = None
+        self.failure: StreamError | None = None
         self.is_let_in = False
         self._remote, self._is_retry = remote, is_retry
         address = urlsplit(camera.source.target)
-        host, port = place_of(address)
+        host, port = host_and_port(address)
         rest = camera.source.target.partition(address.netloc)[2]
         target = f"{address.scheme}://{f'[{host}]' if ':' in host else host}:{port}{rest}"
-        self._target, self._login = target.encode().decode("latin-1"), Login(address)
+        self._target, self._login = target.encode().decode("latin-1"), CameraLogin(address)
         self._request: str | None = None
 
     def serve(self, listener: socket.socket, ended: threading.Event) -> None:
@@ -46,10 +48,10 @@ class Relay:
             try:
                 local = stack.enter_context(self._accept(listener, ended))
                 self._pump(local, ended)
-            except StreamFault as fault:
-                self.fault = fault
+            except StreamError as failure:
+                self.failure = failure
             except OSError as error:
-                self.fault = fault_of(error)
+                self.failure = stream_error(error)
 
     def _accept(self, listener: socket.socket, ended: threading.Event) -> socket.socket:
         with listener:
@@ -114,13 +116,16 @@ class Relay:
 
 
 @contextmanager
-def relayed(camera: Camera, timeout_s: float, is_retry: bool = False) -> Iterator[Relay]:
+def relayed(camera: CameraConfig, timeout_s: float, is_retry: bool = False) -> Iterator[RtspRelay]:
     """`is_retry` says that FFmpeg was refused. What it has sent in vain is not sent again."""
     with (
         connect(camera, urlsplit(camera.source.target), timeout_s) as remote,
         socket.create_server(("127.0.0.1", 0)) as listener,
     ):
-        relay, ended = Relay(camera, remote, listener.getsockname()[1], is_retry), threading.Event()
+        relay, ended = (
+            RtspRelay(camera, remote, listener.getsockname()[1], is_retry),
+            threading.Event(),
+        )
         thread = threading.Thread(target=relay.serve, args=(listener, ended), daemon=True)
         thread.start()
         try:
@@ -146,8 +151,8 @@ def _receive(end: socket.socket, held: bytearray) -> bool:
         return True
     finally:
         end.settimeout(timeout_s)
-    if len(held) > _MOST_BYTES:
-        raise StreamFault("what it sends is not RTSP")
+    if len(held) > _MAX_BYTES:
+        raise StreamError("what it sends is not RTSP")
     return bool(data)
 
 

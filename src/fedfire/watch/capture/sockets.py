@@ -12,13 +12,13 @@ from urllib.parse import SplitResult
 import certifi
 
 from fedfire.watch.capture.errors import Unreachable
-from fedfire.watch.config.settings import Camera
+from fedfire.watch.config.settings import CameraConfig
 
 _PORTS = {"http": 80, "https": 443, "rtsp": 554, "rtsps": 322}
 _PEM = re.compile(rb"-----BEGIN CERTIFICATE-----([^-]+)-----END")
 
 
-def place_of(address: SplitResult) -> tuple[str, int]:
+def host_and_port(address: SplitResult) -> tuple[str, int]:
     try:
         host = (address.hostname or "").encode("idna").decode()
         return host, address.port or _PORTS[address.scheme]
@@ -26,8 +26,8 @@ def place_of(address: SplitResult) -> tuple[str, int]:
         raise Unreachable("its host name or port is not valid") from None
 
 
-def connect(camera: Camera, address: SplitResult, timeout_s: float) -> socket.socket:
-    place = place_of(address)
+def connect(camera: CameraConfig, address: SplitResult, timeout_s: float) -> socket.socket:
+    place = host_and_port(address)
     if address.scheme not in ("https", "rtsps"):
         return socket.create_connection(place, timeout_s)
     if camera.fingerprint:

@@ -18,21 +18,20 @@ from fedfire.watch.capture.deadline import FrameDeadline
 from fedfire.watch.capture.errors import (
     LoginRefused,
     NoSuchTransport,
-    StreamFault,
+    StreamError,
     Unreachable,
     WrongPassword,
-    fault_of,
+    stream_error,
 )
-from fedfire.watch.capture.http_stream import Body, fetched
+from fedfire.watch.capture.http_stream import ResponseBody, fetched
 from fedfire.watch.capture.mjpeg import MAX_PICTURE_BYTES, pictures_in
 from fedfire.watch.capture.rtsp_relay import relayed
 from fedfire.watch.capture.usb import open_device
-from fedfire.watch.config.settings import Camera
+from fedfire.watch.config.settings import CameraConfig
 
 if TYPE_CHECKING:
     from av.container import InputContainer
 
-__all__ = ["StreamFault", "frames_from"]
 
 TIMEOUT_S = 8
 _BEHIND_S = 10
@@ -57,44 +56,44 @@ _MJPEG = re.compile(rb"(?i)\s*(--|content-|\xff\xd8)")
 Frames = Generator[tuple[VideoFrame, float], None, None]
 
 
-def frames_from(camera: Camera) -> Frames:
+def frames_from(camera: CameraConfig) -> Frames:
     """One connection's frames, each with how far it lags. A snapshot address gives just one."""
     read = {"rtsp": _over_rtsp, "http": _over_http, "device": _from_device}[camera.source.kind]
-    with _as_faults():
+    with _as_stream_errors():
         yield from read(camera)
 
 
 @contextmanager
-def _as_faults() -> Iterator[None]:
+def _as_stream_errors() -> Iterator[None]:
     try:
         yield
     except (av.FFmpegError, OSError, HTTPException) as error:
-        raise fault_of(error) from None
+        raise stream_error(error) from None
 
 
-def _over_rtsp(camera: Camera) -> Frames:
+def _over_rtsp(camera: CameraConfig) -> Frames:
     """TCP loses no packets, so UDP is for a camera that answers but gives no video over TCP."""
     if camera.transport != "auto" or camera.source.is_secure:
         yield from _logged_in(camera, "udp" if camera.transport == "udp" else "tcp")
         return
-    faults = []
+    failures = []
     for transport in ("tcp", "udp"):
         has_frames = False
         try:
             for frame in _logged_in(camera, transport):
                 has_frames = True
                 yield frame
-        except StreamFault as fault:
-            if has_frames or isinstance(fault, LoginRefused | Unreachable):
+        except StreamError as failure:
+            if has_frames or isinstance(failure, LoginRefused | Unreachable):
                 raise
-            faults.append(fault)
+            failures.append(failure)
         if has_frames:
             return
-    if faults:
-        raise min(faults, key=lambda fault: isinstance(fault, NoSuchTransport))
+    if failures:
+        raise min(failures, key=lambda failure: isinstance(failure, NoSuchTransport))
 
 
-def _logged_in(camera: Camera, transport: str) -> Frames:
+def _logged_in(camera: CameraConfig, transport: str) -> Frames:
     """FFmpeg knows the quirks of many cameras, so it goes by itself wherever it can."""
     is_direct = not camera.source.is_secure
     if is_direct:
@@ -107,54 +106,54 @@ def _logged_in(camera: Camera, transport: str) -> Frames:
             doubted = refusal
     relay = None
     try:
-        with _as_faults(), relayed(camera, TIMEOUT_S, is_retry=is_direct) as relay:
+        with _as_stream_errors(), relayed(camera, TIMEOUT_S, is_retry=is_direct) as relay:
             try:
                 yield from _rtsp_frames(relay.address, transport)
-            except StreamFault as fault:
-                raise relay.fault or fault from None
-    except StreamFault as fault:
-        if is_direct and not (isinstance(fault, LoginRefused) or (relay and relay.is_let_in)):
+            except StreamError as failure:
+                raise relay.failure or failure from None
+    except StreamError as failure:
+        if is_direct and not (isinstance(failure, LoginRefused) or (relay and relay.is_let_in)):
             raise doubted from None
         raise
 
 
 def _rtsp_frames(address: str, transport: str) -> Frames:
     options = _RTSP_OPTIONS | {"rtsp_transport": _TRANSPORTS[transport]}
-    least_s = float("inf")
-    with _as_faults(), open_input(address, timeout=TIMEOUT_S, options=options) as container:
+    min_s = float("inf")
+    with _as_stream_errors(), open_input(address, timeout=TIMEOUT_S, options=options) as container:
         try:
             for time_ms, frame in _in_time(container, FrameDeadline(TIMEOUT_S)):
                 offset_s = time.monotonic() - time_ms / 1000
                 # Only RTSP has true timestamps. The slack allows for a camera's slow clock.
-                least_s = min(least_s + 1e-3, offset_s)
-                if offset_s - least_s > _BEHIND_S:
-                    raise StreamFault("its frames come too late to be of use")
-                yield frame, offset_s - least_s
+                min_s = min(min_s + 1e-3, offset_s)
+                if offset_s - min_s > _BEHIND_S:
+                    raise StreamError("its frames come too late to be of use")
+                yield frame, offset_s - min_s
         except av.error.ExitError:
-            raise StreamFault("it sends no video") from None
+            raise StreamError("it sends no video") from None
 
 
-def _over_http(camera: Camera) -> Frames:
+def _over_http(camera: CameraConfig) -> Frames:
     deadline = FrameDeadline(TIMEOUT_S)
     with fetched(camera, deadline) as body:
         try:
             read = _jpeg_frames if _is_mjpeg(camera, body) else _container_frames
             yield from read(body, deadline)
         except av.FFmpegError:
-            if not body.fault:
+            if not body.failure:
                 raise
-        if body.fault:
-            raise body.fault
+        if body.failure:
+            raise body.failure
 
 
-def _is_mjpeg(camera: Camera, body: Body) -> bool:
+def _is_mjpeg(camera: CameraConfig, body: ResponseBody) -> bool:
     is_named = re.search("multipart|jpe?g", body.content_type) or re.search(
         r"(?i)\.m?jpe?g(\?|$)", camera.source.target
     )
     return bool(_MJPEG.match(body.head) or (is_named and not _OTHER_FORMAT.match(body.head)))
 
 
-def _jpeg_frames(body: Body, deadline: FrameDeadline) -> Frames:
+def _jpeg_frames(body: ResponseBody, deadline: FrameDeadline) -> Frames:
     """FFmpeg's readers need sound boundaries, or else hold several pictures back at the start."""
     decoder = VideoDecoder.for_jpeg(MAX_FRAME_PIXELS)
     for picture in pictures_in(iter(body.read, b"")):
@@ -165,7 +164,7 @@ def _jpeg_frames(body: Body, deadline: FrameDeadline) -> Frames:
             deadline.renew(not is_damaged(frame))
 
 
-def _container_frames(body: Body, deadline: FrameDeadline) -> Frames:
+def _container_frames(body: ResponseBody, deadline: FrameDeadline) -> Frames:
     # A short MP4 may have its index at its end.
     is_clip = body.head[4:8] == b"ftyp" and 0 < (body.length or 0) <= MAX_PICTURE_BYTES
     file = io.BytesIO(b"".join(iter(body.read, b""))) if is_clip else body
@@ -174,7 +173,7 @@ def _container_frames(body: Body, deadline: FrameDeadline) -> Frames:
             yield frame, 0
 
 
-def _from_device(camera: Camera) -> Frames:
+def _from_device(camera: CameraConfig) -> Frames:
     with open_device(camera, TIMEOUT_S) as container:
         for _, frame in _in_time(container, FrameDeadline(TIMEOUT_S)):
             yield frame, 0

@@ -6,9 +6,9 @@ import av
 
 from fedfire.data.video import MAX_FRAME_PIXELS, open_input
 from fedfire.progress import some
-from fedfire.watch.capture.errors import StreamFault
+from fedfire.watch.capture.errors import StreamError
 from fedfire.watch.config import source
-from fedfire.watch.config.settings import Camera
+from fedfire.watch.config.settings import CameraConfig
 
 if TYPE_CHECKING:
     from av.container import InputContainer
@@ -17,7 +17,7 @@ _USUAL_RATES = (30, 29.97, 25, 24, 20, 15, 10, 60, 50, 5)
 """AVFoundation takes only a rate that is exactly the top of one of the camera's ranges."""
 
 
-def open_device(camera: Camera, timeout_s: float) -> "InputContainer":
+def open_device(camera: CameraConfig, timeout_s: float) -> "InputContainer":
     driver, name = source.DEVICE_FORMAT, camera.source.target
     if driver == "dshow" and (number := name.removeprefix("video=")).isdecimal():
         name = f"video={_directshow_name(int(number))}"
@@ -33,7 +33,7 @@ def open_device(camera: Camera, timeout_s: float) -> "InputContainer":
             return at(fps)
         except av.error.OSError:
             continue
-    raise StreamFault(
+    raise StreamError(
         "it opens at no usual frame rate; check its number and this program's access to cameras,"
         " or give its rate as the setting fps"
     )
@@ -44,5 +44,5 @@ def _directshow_name(number: int) -> str:
     cameras = [each for each in av.enumerate_input_devices("dshow") if "video" in each.media_types]
     if number >= len(cameras):
         there = some(f"usb:{at} ({each.description})" for at, each in enumerate(cameras))
-        raise StreamFault(f"there is no such device; there are: {there or 'none'}")
+        raise StreamError(f"there is no such device; there are: {there or 'none'}")
     return cameras[number].name

@@ -9,7 +9,7 @@ from fedfire.errors import UsageError
 from fedfire.storage.atomic import PRIVATE
 from fedfire.storage.records import Record, load_record, store_record
 from fedfire.watch.config.masks import Polygon, polygons
-from fedfire.watch.config.settings import Camera
+from fedfire.watch.config.settings import CameraConfig
 
 FILE_NAME = "masks.json"
 
@@ -31,7 +31,7 @@ def save(state: Path, camera: str, masks: tuple[Polygon, ...]) -> None:
     store_record(state / FILE_NAME, DrawnMasks(cameras=load(state) | {camera: masks}), PRIVATE)
 
 
-def applied(camera: Camera, drawn: tuple[Polygon, ...]) -> Camera:
+def applied(camera: CameraConfig, drawn: tuple[Polygon, ...]) -> CameraConfig:
     try:
         return camera.model_copy(update={"masks": polygons([*camera.masks, *drawn])})
     except ValueError as error:

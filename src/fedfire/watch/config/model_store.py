@@ -16,7 +16,7 @@ from pydantic import Field
 from fedfire.detector.exported import SUFFIX, is_export
 from fedfire.errors import ModelError
 from fedfire.model import model_file
-from fedfire.model.predictor import Scanner
+from fedfire.model.predictor import Predictor
 from fedfire.model.self_check import probe
 from fedfire.model.starter import model_path
 from fedfire.storage.atomic import PRIVATE, write_atomically
@@ -29,7 +29,7 @@ _SPARED_S = 86_400
 """The console may still be weighing up a model that came lately."""
 
 
-class Choice(Record):
+class ModelChoice(Record):
     format: Literal["choice"] = "choice"
     version: Literal[1] = 1
     model: ModelName
@@ -37,7 +37,7 @@ class Choice(Record):
     """The configured model at the time. When that changes, it is the later choice, and wins."""
 
 
-class Loaded(Record):
+class LoadedModels(Record):
     format: Literal["loaded"] = "loaded"
     version: Literal[1] = 1
     current: ModelName
@@ -65,20 +65,20 @@ def _named(sha256: str, exported: bool) -> str:
     return sha256[:32] + (SUFFIX if exported else ".safetensors")
 
 
-def open_checked(file: Path, backbone: Path | None) -> Scanner:
+def open_checked(file: Path, backbone: Path | None) -> Predictor:
     """For a model that is to take a working one's place."""
-    scanner = Scanner.open(file, backbone)
-    is_shelved = file.parent.name == _FOLDER_NAME and re.match(_NAME, file.name)
-    if is_shelved and name_of_file(file) != file.name:
+    predictor = Predictor.open(file, backbone)
+    is_stored = file.parent.name == _FOLDER_NAME and re.match(_NAME, file.name)
+    if is_stored and name_of_file(file) != file.name:
         raise ModelError(f"{file} is damaged: it has changed since it was stored. Offer it again.")
-    if model_file.UNTRAINED in scanner.card.warnings():
+    if model_file.UNTRAINED in predictor.card.warnings():
         raise ModelError(model_file.UNTRAINED)
-    if not np.isfinite(scanner.sight(probe()).look.logits).all():
+    if not np.isfinite(predictor.sight(probe()).look.logits).all():
         raise ModelError("The model fails its self-check: it gives no number. Train again.")
-    return scanner
+    return predictor
 
 
-class Shelf:
+class ModelStore:
     def __init__(self, state: Path) -> None:
         self.folder = state / _FOLDER_NAME
         self.choice_file, self._loaded_file = (
@@ -101,22 +101,22 @@ class Shelf:
         model_file.check_model_size(file)
         return self.put(file.read_bytes(), is_export(file))
 
-    def choice(self) -> Choice | None:
+    def choice(self) -> ModelChoice | None:
         file = self.choice_file
-        return load_record(Choice, file, "Delete it.") if file.exists() else None
+        return load_record(ModelChoice, file, "Delete it.") if file.exists() else None
 
     def choose(self, name: str, configured: str) -> None:
         if (file := self.folder / name).is_file():  # It may be the only copy, and must now last.
             write_atomically(file, file.read_bytes(), PRIVATE)
-        store_record(self.choice_file, Choice(model=name, instead_of=configured), PRIVATE)
+        store_record(self.choice_file, ModelChoice(model=name, instead_of=configured), PRIVATE)
 
     def wanted(self, configured: str) -> str:
         choice = self.choice()
         return choice.model if choice and choice.instead_of == configured else configured
 
-    def loaded(self) -> Loaded | None:
+    def loaded(self) -> LoadedModels | None:
         file = self._loaded_file
-        return load_record(Loaded, file, "Delete it.") if file.exists() else None
+        return load_record(LoadedModels, file, "Delete it.") if file.exists() else None
 
     def note(self, current: str, configured: str, backbone: Path | None) -> None:
         """Also removes the models that nothing names any more."""
@@ -125,7 +125,9 @@ class Shelf:
             if before := self.loaded():
                 previous = before.previous if before.current == current else before.current
         place = backbone and backbone.resolve()
-        loaded = Loaded(current=current, previous=previous, configured=configured, backbone=place)
+        loaded = LoadedModels(
+            current=current, previous=previous, configured=configured, backbone=place
+        )
         content = loaded.model_dump_json(indent=1).encode()
         write_atomically(self._loaded_file, content, PRIVATE, durable=False)
         if current == configured and (choice := self.choice()) and choice.instead_of != configured:

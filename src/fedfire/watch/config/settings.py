@@ -22,7 +22,7 @@ from fedfire.errors import UsageError
 from fedfire.storage.records import Record, did_you_mean, what_is_wanted
 from fedfire.storage.settings_file import read_toml
 from fedfire.watch.config.masks import Polygon, polygons
-from fedfire.watch.config.source import Source
+from fedfire.watch.config.source import CameraSource
 
 MAX_CAMERAS = 256
 _MAX_BYTES = 2**20
@@ -75,9 +75,9 @@ Sensitivity = Annotated[float, Field(ge=-5, le=3)]
 WebAddress = Annotated[SecretStr, AfterValidator(_web)]
 
 
-class Camera(Record):
+class CameraConfig(Record):
     name: Name
-    source: Source
+    source: CameraSource
     sensitivity: Sensitivity | None = None
     """Added to the logit of each score. None leaves it to a calibration, or else at 0."""
     night_sensitivity: Sensitivity | None = None
@@ -99,7 +99,7 @@ class Camera(Record):
     @field_validator("fingerprint", "transport")
     @classmethod
     def _suits_the_source(cls, value: str | None, known: ValidationInfo) -> str | None:
-        source: Source | None = known.data.get("source")
+        source: CameraSource | None = known.data.get("source")
         if source and source.is_live:
             if known.field_name == "fingerprint" and value and not source.is_secure:
                 raise ValueError("it needs a source that begins with https:// or rtsps://")
@@ -108,13 +108,13 @@ class Camera(Record):
         return value
 
 
-class JsonLines(Record):
+class JsonLinesConfig(Record):
     kind: Literal["jsonl"] = "jsonl"
     name: Name
     path: Path
 
 
-class Webhook(Record):
+class WebhookConfig(Record):
     kind: Literal["webhook"] = "webhook"
     name: Name
     url: WebAddress
@@ -122,7 +122,7 @@ class Webhook(Record):
     ca_file: FilePath | None = None
 
 
-class Mqtt(Record):
+class MqttConfig(Record):
     kind: Literal["mqtt"] = "mqtt"
     name: Name
     host: Annotated[str, AfterValidator(_bare_host)]
@@ -138,25 +138,25 @@ class Mqtt(Record):
     retain: bool = True
 
 
-class Apprise(Record):
+class AppriseConfig(Record):
     kind: Literal["apprise"] = "apprise"
     name: Name
     url: SecretStr
     snapshot: bool = False
 
 
-Address = JsonLines | Webhook | Mqtt | Apprise
-_DESTINATIONS: dict[str, type[Address]] = {
-    "jsonl": JsonLines,
-    "webhook": Webhook,
-    "mqtt": Mqtt,
-    "apprise": Apprise,
+DestinationConfig = JsonLinesConfig | WebhookConfig | MqttConfig | AppriseConfig
+_DESTINATIONS: dict[str, type[DestinationConfig]] = {
+    "jsonl": JsonLinesConfig,
+    "webhook": WebhookConfig,
+    "mqtt": MqttConfig,
+    "apprise": AppriseConfig,
 }
 
 
-class Config(Record):
-    cameras: tuple[Camera, ...] = Field(default=(), max_length=MAX_CAMERAS)
-    destinations: tuple[Address, ...] = ()
+class WatchConfig(Record):
+    cameras: tuple[CameraConfig, ...] = Field(default=(), max_length=MAX_CAMERAS)
+    destinations: tuple[DestinationConfig, ...] = ()
     model: Path | None = None
     backbone: Path | None = None
     state: Path | None = None
@@ -166,15 +166,17 @@ class Config(Record):
     metrics: Annotated[str, BeforeValidator(str)] | None = None
 
 
-def read_config(file: Path) -> Config:
+def read_watch_config(file: Path) -> WatchConfig:
     top = _table(read_toml(file, _MAX_BYTES), str(file), file.parent)
-    cameras: list[Camera] = []
+    cameras: list[CameraConfig] = []
     for where, table in _tables(top, "camera", file):
         if not isinstance(text := table.pop("source", None), str):
             raise UsageError(f'{where} has no source. Add a line such as source = "rtsp://...".')
         password = table.pop("password", None)
         try:
-            source = Source.parse(text, file.parent, None if password is None else str(password))
+            source = CameraSource.parse(
+                text, file.parent, None if password is None else str(password)
+            )
         except UsageError as error:
             raise UsageError(f"{where}: {error}") from error
         if password is not None and "@" not in text:
@@ -188,17 +190,19 @@ def read_config(file: Path) -> Config:
     if len({destination.name for destination in destinations}) < len(destinations):
         raise UsageError(f"{file} gives two destinations one name. Rename one.")
     top.setdefault("state", file.parent / "state")
-    return checked(Config, {**top, "cameras": cameras, "destinations": destinations}, str(file))
+    return checked(
+        WatchConfig, {**top, "cameras": cameras, "destinations": destinations}, str(file)
+    )
 
 
 def camera_of(
-    source: Source, values: Mapping[str, Any], others: list[Camera], where: str
-) -> Camera:
+    source: CameraSource, values: Mapping[str, Any], others: list[CameraConfig], where: str
+) -> CameraConfig:
     taken = {camera.name.casefold() for camera in others}
     stem = "".join(filter(str.isprintable, source.name))[:56] or "camera"
     names = (stem if number == 1 else f"{stem}-{number}" for number in range(1, len(taken) + 2))
     unused = next(name for name in names if name.casefold() not in taken)
-    camera = checked(Camera, {"name": unused, **values, "source": source}, where)
+    camera = checked(CameraConfig, {"name": unused, **values, "source": source}, where)
     if camera.name.casefold() in taken:
         raise UsageError(f"{where}: there is a camera named {camera.name!r} already. Rename one.")
     return camera
@@ -207,7 +211,7 @@ def camera_of(
 def checked(form: type[R], values: Mapping[str, Any], where: str) -> R:
     """The message never quotes a value, which may be a secret."""
     for name in values.keys() - form.model_fields.keys():
-        known = [*form.model_fields, *(["camera", *_DESTINATIONS] if form is Config else [])]
+        known = [*form.model_fields, *(["camera", *_DESTINATIONS] if form is WatchConfig else [])]
         hint = did_you_mean(name, known, "See the manual's page on watching.")
         raise UsageError(f"{where} has no setting {name!r}. {hint}")
     try:

@@ -23,7 +23,7 @@ DEVICE_FORMAT = {"darwin": "avfoundation", "win32": "dshow"}.get(sys.platform, "
 
 
 @dataclass(frozen=True)
-class Source:
+class CameraSource:
     kind: Literal["file", "rtsp", "http", "device"]
     target: str = field(repr=False)
     shown: str

@@ -9,18 +9,18 @@ from typing import Literal
 from fedfire.storage.atomic import PRIVATE, write_atomically
 from fedfire.storage.records import Record, load_record
 from fedfire.watch.events.event import Event
-from fedfire.watch.events.store import Entry, Receipt
+from fedfire.watch.events.store import DeliveryReceipt, StoredEvent
 
 FILE_NAME = "unstored.json"
-MOST_EVENTS = 10_000
+MAX_EVENTS = 10_000
 _BATCH = 500
 
 
 class Unstored(Record):
     format: Literal["unstored"] = "unstored"
     version: Literal[1] = 1
-    entries: tuple[Entry, ...] = ()
-    receipts: tuple[Receipt, ...] = ()
+    entries: tuple[StoredEvent, ...] = ()
+    receipts: tuple[DeliveryReceipt, ...] = ()
 
     def owed(self) -> list[tuple[str, Event]]:
         owed = [(name, entry.event) for entry in self.entries for name in entry.destinations]
@@ -35,8 +35,8 @@ class Backlog:
     def __init__(self, state: Path) -> None:
         self.file = state / FILE_NAME
         self._lock = threading.Lock()
-        self._entries: dict[str, Entry] = {}
-        self._receipts: deque[Receipt] = deque(maxlen=10 * MOST_EVENTS)
+        self._entries: dict[str, StoredEvent] = {}
+        self._receipts: deque[DeliveryReceipt] = deque(maxlen=10 * MAX_EVENTS)
         self._changes = self._saved_changes = 0
         self.restored: Unstored | None = None
         """What the last watch left, once that has been read."""
@@ -61,17 +61,17 @@ class Backlog:
     def is_saved(self) -> bool:
         return self._changes == self._saved_changes
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: StoredEvent) -> None:
         """Past the limit the oldest fault goes, and an alarm only if there is no fault."""
         with self._lock:
             entries = self._entries
             entries[entry.event.id] = entry
-            if len(entries) > MOST_EVENTS:
+            if len(entries) > MAX_EVENTS:
                 faults = (id for id, each in entries.items() if not each.event.is_alarm)
                 del entries[next(faults, next(iter(entries)))]
             self._changes += 1
 
-    def settle(self, receipt: Receipt) -> None:
+    def settle(self, receipt: DeliveryReceipt) -> None:
         with self._lock:
             self._receipts.append(receipt)
             self._changes += 1

@@ -4,9 +4,9 @@ import json
 from datetime import UTC, datetime
 from typing import Self
 
-from fedfire.model.heat_maps import Place
+from fedfire.model.heat_maps import ScoredBox
 from fedfire.storage.records import Record
-from fedfire.watch.events.transition import Kind
+from fedfire.watch.events.transition import EventKind
 
 _ENDS = {
     "clear": "is over",
@@ -36,11 +36,11 @@ class Area(Record):
     y1: float
 
     @classmethod
-    def of(cls, place: Place) -> Self:
+    def of(cls, place: ScoredBox) -> Self:
         return cls(label=place.label, x0=place.x0, y0=place.y0, x1=place.x1, y1=place.y1)
 
 
-class Detail(Record):
+class AlarmDetail(Record):
     """What is stored beside an alarm's event, and is not delivered."""
 
     scores: tuple[tuple[float, float], ...]
@@ -53,7 +53,7 @@ class Detail(Record):
 
 
 class Event(Record):
-    event: Kind
+    event: EventKind
     id: str
     """Of this event alone. A second delivery has the same."""
     incident: str

@@ -8,7 +8,7 @@ from fedfire.watch.events.backlog import Backlog, Unstored
 from fedfire.watch.events.event import Event
 from fedfire.watch.events.state_lock import StateLock
 from fedfire.watch.events.storage_monitor import StorageMonitor
-from fedfire.watch.events.store import Store
+from fedfire.watch.events.store import EventStore
 
 _RETRY_S = 1
 
@@ -18,7 +18,7 @@ OnLeftOpen = Callable[[Sequence[Event]], None]
 
 class EventWriter:
     def __init__(
-        self, store: Store, backlog: Backlog, lock: StateLock, monitor: StorageMonitor
+        self, store: EventStore, backlog: Backlog, lock: StateLock, monitor: StorageMonitor
     ) -> None:
         self._store, self._backlog, self._lock, self._monitor = store, backlog, lock, monitor
         self._woken, self._closed = threading.Event(), threading.Event()
@@ -42,7 +42,7 @@ class EventWriter:
             self._woken.clear()
             has_written = False
             with self._monitor.guard("events"):
-                self._hand_over_owed(on_owed)
+                self._pass_on_undelivered(on_owed)
                 if self._has_restored and self._lock.is_held:
                     self._write(on_left_open)
                     has_written = True
@@ -51,7 +51,7 @@ class EventWriter:
             elif self.is_idle and not self._closed.is_set():
                 self._woken.wait()
 
-    def _hand_over_owed(self, on_owed: OnOwed) -> None:
+    def _pass_on_undelivered(self, on_owed: OnOwed) -> None:
         """This only reads, so it works beside a reader and on a folder that is read-only."""
         restored = self._backlog.restored
         if restored and not self._has_restored:

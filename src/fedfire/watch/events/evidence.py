@@ -11,13 +11,13 @@ from fedfire.model.annotation import as_jpeg
 from fedfire.progress import log
 from fedfire.storage.atomic import make_durable
 from fedfire.threads import JobQueue
-from fedfire.watch.capture.clip_buffer import AFTER_S, Take
-from fedfire.watch.events.media import Media
+from fedfire.watch.capture.clip_buffer import AFTER_S, PendingClip
+from fedfire.watch.events.media import MediaFolder
 from fedfire.watch.events.storage_monitor import StorageMonitor
-from fedfire.watch.pipeline.camera_pipeline import Report
+from fedfire.watch.pipeline.camera_pipeline import PendingEvent
 
 _FRAME_PX = 1280
-_MOST_WAITING = 512
+_MAX_WAITING = 512
 
 
 @dataclass(frozen=True)
@@ -33,12 +33,12 @@ class EvidenceWriter:
     """Only what is encoded waits for the disk, so a stalled disk costs little memory."""
 
     def __init__(self, state: Path, quota_bytes: int, monitor: StorageMonitor) -> None:
-        self._media, self._monitor = Media(state, quota_bytes), monitor
-        self.queues = [JobQueue(_MOST_WAITING) for _ in range(4)]
+        self._media, self._monitor = MediaFolder(state, quota_bytes), monitor
+        self.queues = [JobQueue(_MAX_WAITING) for _ in range(4)]
         self._frames, self._clips, self._writes, self._syncs = self.queues
         self._last_written: Future[bool] | None = None
 
-    def write(self, report: Report, snapshot: bytes, patience_s: float) -> Evidence:
+    def write(self, report: PendingEvent, snapshot: bytes, timeout_s: float) -> Evidence:
         """Waits that long for the snapshot, so that whoever gets the event can find its file."""
         stem, written = self._media.next_stem(), Future[bool]()
         name = f"{stem}.jpg"
@@ -47,10 +47,12 @@ class EvidenceWriter:
             return Evidence()
         self._last_written = written
         with suppress(TimeoutError):
-            if not written.result(patience_s if keeps_up else 0):
+            if not written.result(timeout_s if keeps_up else 0):
                 return Evidence()
         clip, take = f"{stem}.mp4", report.take
-        has_clip = take and take.frames and self._later(self._clips, clip, partial(_film, take))
+        has_clip = (
+            take and take.frames and self._later(self._clips, clip, partial(_encode_clip, take))
+        )
         frames = {
             f"{stem}.{at}.jpg": partial(as_jpeg, frame, _FRAME_PX)
             for at, frame in enumerate(report.frames, 1)
@@ -87,6 +89,6 @@ class EvidenceWriter:
             make_durable(file)
 
 
-def _film(take: Take) -> bytes:
+def _encode_clip(take: PendingClip) -> bytes:
     take.done.wait(2 * AFTER_S)
     return take.to_mp4()

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
-from fedfire.watch.events.event import Detail, Event
+from fedfire.watch.events.event import AlarmDetail, Event
 from fedfire.watch.events.store import FILTERS, index_for, open_database
 
 MISSED = "missed"
 """The label of an event that the watch did not see, and a person did."""
-MOST_COUNTED = 100
-_MOST_EVENTS = 50
+MAX_COUNTED = 100
+_MAX_EVENTS = 50
 _BANNER_S = 2
 _BATCH = 500
 _LAST = 2**62
@@ -37,7 +37,7 @@ class Incident:
 
 
 @dataclass(frozen=True)
-class Selection:
+class IncidentFilter:
     """None lets everything through. The mark of an unmarked incident is the empty text."""
 
     kind: str = "alarm"
@@ -48,7 +48,7 @@ class Selection:
     until_utc: str | None = None
 
 
-Step = tuple[Event, Detail | None]
+IncidentEvent = tuple[Event, AlarmDetail | None]
 _SELECT = f"SELECT {', '.join(field.name for field in fields(Incident))} FROM incidents"
 
 
@@ -58,7 +58,7 @@ class Incidents:
         with self._database.transaction():  # Makes the tables, which a reader could not.
             pass
 
-    def page(self, selection: Selection, before: int | None, size: int) -> list[Incident]:
+    def page(self, selection: IncidentFilter, before: int | None, size: int) -> list[Incident]:
         """Newest first, from just below the number `before`."""
         given = {name: value for name in FILTERS if (value := getattr(selection, name)) is not None}
         with self._database.transaction(writes=False) as db:
@@ -77,7 +77,7 @@ class Incidents:
             )
             return [Incident(*row) for row in rows]
 
-    def batches(self, selection: Selection) -> Iterator[list[Incident]]:
+    def batches(self, selection: IncidentFilter) -> Iterator[list[Incident]]:
         """Each is read apart, since the watch cannot write while anybody reads."""
         before = None
         while batch := self.page(selection, before, _BATCH):
@@ -93,7 +93,7 @@ class Incidents:
         """Every page's banner asks this, and must show an alarm even while the file is held."""
         query = f"{_SELECT} WHERE news IS NOT NULL ORDER BY news DESC LIMIT ?"
         with replace(self._database, busy_s=_BANNER_S).transaction(writes=False) as db:
-            return [Incident(*row) for row in db.execute(query, [MOST_COUNTED])]
+            return [Incident(*row) for row in db.execute(query, [MAX_COUNTED])]
 
     def cameras(self) -> list[str]:
         """Hops from name to name in the index."""
@@ -106,7 +106,7 @@ class Incidents:
                     names.add(name)
             return sorted(names)
 
-    def steps(self, id: str, up_to: int = _LAST) -> list[Step]:
+    def steps(self, id: str, up_to: int = _LAST) -> list[IncidentEvent]:
         """Its first events and its last, in order."""
         some = (
             "SELECT number FROM events WHERE incident = :id AND number <= :up_to"
@@ -118,12 +118,12 @@ class Incidents:
         )
         with self._database.transaction(writes=False) as db:
             rows = db.execute(
-                query, {"id": id, "up_to": up_to, "most": _MOST_EVENTS // 2}
+                query, {"id": id, "up_to": up_to, "most": _MAX_EVENTS // 2}
             ).fetchall()
         return [
             (
                 Event.model_validate_json(event),
-                Detail.model_validate_json(detail) if detail else None,
+                AlarmDetail.model_validate_json(detail) if detail else None,
             )
             for event, detail in rows
         ]
@@ -152,7 +152,7 @@ class Incidents:
             db.execute(f"UPDATE incidents SET {rest}", values)
 
 
-def _numbers(db: sqlite3.Connection, selection: Selection) -> tuple[int, int]:
+def _numbers(db: sqlite3.Connection, selection: IncidentFilter) -> tuple[int, int]:
     """The first incident of the period and its last. Incidents are numbered as they arrive."""
     low, high = 0, _LAST
     if selection.from_utc:

@@ -15,7 +15,7 @@ _RESERVE_BYTES = 4 * 2**20
 _ROOM_BYTES = 2**20
 
 
-class Media:
+class MediaFolder:
     """Files are numbered in order of arrival, so no clock has a say in which are oldest."""
 
     def __init__(self, state: Path, quota_bytes: int) -> None:

@@ -14,8 +14,8 @@ from fedfire.watch.events.event_writer import EventWriter, OnLeftOpen, OnOwed
 from fedfire.watch.events.evidence import Evidence, EvidenceWriter
 from fedfire.watch.events.state_lock import StateLock
 from fedfire.watch.events.storage_monitor import StorageMonitor
-from fedfire.watch.events.store import Entry, Receipt, Store
-from fedfire.watch.pipeline.camera_pipeline import Report
+from fedfire.watch.events.store import DeliveryReceipt, EventStore, StoredEvent
+from fedfire.watch.pipeline.camera_pipeline import PendingEvent
 
 _EVENTS_SHARE, _MEDIA_SHARE = 0.15, 0.8
 _OPENING_S, _CLOSING_S = 5, 2
@@ -29,10 +29,10 @@ class Recorder:
         self.folder, self.monitor = folder, StorageMonitor(folder)
         self._media_bytes = int(_MEDIA_SHARE * quota_bytes)
         self._lock, self._backlog = StateLock(folder), Backlog(folder)
-        store = Store(folder, int(_EVENTS_SHARE * quota_bytes))
+        store = EventStore(folder, int(_EVENTS_SHARE * quota_bytes))
         self._writer = EventWriter(store, self._backlog, self._lock, self.monitor)
         self._evidence: EvidenceWriter | None = None
-        self._others = JobQueue(most_waiting=2)
+        self._others = JobQueue(max_waiting=2)
         self._rival: RunError | None = None
         self._opened, self._closed = threading.Event(), threading.Event()
         self._has_work = threading.Event()
@@ -57,23 +57,23 @@ class Recorder:
         """Each function is called as soon as it is known what the last watch left."""
         self._threads.append(start_thread(self._writer.run, on_owed, on_left_open))
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: StoredEvent) -> None:
         self._backlog.add(entry)
         self._writer.wake()
         if entry.event.is_alarm:  # The backlog's file outlasts a kill sooner than a commit does.
             self._has_work.set()
 
-    def settle(self, receipt: Receipt) -> None:
+    def settle(self, receipt: DeliveryReceipt) -> None:
         """If this is never stored, the event is delivered again after a restart."""
         self._backlog.settle(receipt)
         self._writer.wake()
 
-    def write_evidence(self, report: Report, snapshot: bytes, patience_s: float) -> Evidence:
+    def write_evidence(self, report: PendingEvent, snapshot: bytes, timeout_s: float) -> Evidence:
         if self._evidence and self.may_write:
-            return self._evidence.write(report, snapshot, patience_s)
+            return self._evidence.write(report, snapshot, timeout_s)
         return Evidence()
 
-    def write_aside(self, write: Callable[[], None]) -> None:
+    def write_in_background(self, write: Callable[[], None]) -> None:
         """For any other write to the folder. It is left out while this watch lacks the lock."""
 
         def job() -> None:
@@ -83,7 +83,7 @@ class Recorder:
 
         self._others.submit(job)
 
-    def flush(self, patience_s: float) -> None:
+    def flush(self, timeout_s: float) -> None:
         """Waits until all is written, or is known not to be."""
         monitor = self.monitor
 
@@ -92,7 +92,7 @@ class Recorder:
             has_events = has_failed or self._writer.is_idle
             return bool(has_events) and all(jobs.is_idle for jobs in self._queues())
 
-        wait_until(lambda: monitor.is_stalled or is_done(), patience_s)
+        wait_until(lambda: monitor.is_stalled or is_done(), timeout_s)
 
     def close(self) -> None:
         self._writer.close()

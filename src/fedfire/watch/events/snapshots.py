@@ -6,22 +6,25 @@ from pathlib import Path
 
 from PIL import Image
 
+from fedfire.data.labels import Label
 from fedfire.model.annotation import annotate, as_jpeg
-from fedfire.model.predictor import Detection
+from fedfire.model.predictor import DetectionResult
 from fedfire.watch.events.event import Event
-from fedfire.watch.events.transition import Happening
+from fedfire.watch.events.transition import Transition
 
 _SNAPSHOT_PX = 1920
-_MOST_KEPT = 32
+_MAX_KEPT = 32
 """Of alarms, and as many of faults."""
 
 
-def snapshot_of(image: Image.Image, happening: Happening) -> bytes:
+def snapshot_of(image: Image.Image, transition: Transition) -> bytes:
     image = image.copy()
     image.thumbnail((_SNAPSHOT_PX, _SNAPSHOT_PX))
-    if happening.is_alarm:
-        label = "fire" if happening.label == "fire" else "smoke"
-        image = annotate(image, Detection(label, True, happening.score or 0, happening.boxes))  # type: ignore[arg-type]
+    if transition.is_alarm:
+        label: Label = "fire" if transition.label == "fire" else "smoke"
+        image = annotate(
+            image, DetectionResult(label, True, transition.score or 0, transition.boxes)
+        )
     return as_jpeg(image)
 
 
@@ -33,7 +36,7 @@ class Snapshots:
     def keep(self, event: Event, content: bytes) -> None:
         kept = self._kept[event.is_alarm]
         kept[event.id] = content
-        if len(kept) > _MOST_KEPT:
+        if len(kept) > _MAX_KEPT:
             kept.popitem(last=False)
 
     def file_of(self, event: Event) -> Path | None:

@@ -6,7 +6,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from fedfire.storage.cache import cache_folder
-from fedfire.storage.lock import LOCK, alone_in
+from fedfire.storage.lock import LOCK, lock_folder
 
 
 class StateLock:
@@ -36,10 +36,10 @@ class StateLock:
             with suppress(OSError):  # A watch needs no cache folder.
                 name = hashlib.sha256(os.fsencode(self._state.resolve())).hexdigest()
                 (folder := cache_folder() / "locks" / name).mkdir(parents=True, exist_ok=True)
-                self._outside.enter_context(alone_in(folder, self._state))
+                self._outside.enter_context(lock_folder(folder, self._state))
                 self._has_outside = True
         self._state.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self._inside.enter_context(alone_in(self._state))
+        self._inside.enter_context(lock_folder(self._state))
         self._file = self._stat()
 
     def release(self) -> None:

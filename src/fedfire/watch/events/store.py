@@ -13,7 +13,7 @@ from fedfire.data.layouts.recognition import EVENTS
 from fedfire.progress import count, log
 from fedfire.storage.database import Database
 from fedfire.storage.records import Record
-from fedfire.watch.events.event import Detail, Event
+from fedfire.watch.events.event import AlarmDetail, Event
 
 _TABLES = """
 CREATE TABLE events (
@@ -52,15 +52,15 @@ def open_database(folder: Path, busy_s: float) -> Database:
     return Database(folder / EVENTS, 1, ";".join([_TABLES, *indexes]), advice, busy_s=busy_s)
 
 
-class Entry(Record):
+class StoredEvent(Record):
     """An event, with all that is stored of it."""
 
     event: Event
-    detail: Detail | None = None
+    detail: AlarmDetail | None = None
     destinations: tuple[str, ...] = ()
 
 
-class Receipt(Record):
+class DeliveryReceipt(Record):
     """A destination has had an event, or has refused it for good."""
 
     id: str
@@ -68,7 +68,7 @@ class Receipt(Record):
     refused: str | None = None
 
 
-class Store:
+class EventStore:
     """Age is the order of arrival, so a clock that jumps deletes nothing."""
 
     def __init__(self, folder: Path, quota_bytes: int) -> None:
@@ -77,7 +77,9 @@ class Store:
         self._quota_bytes = quota_bytes
         self.damaged_rows = 0
 
-    def write(self, entries: Iterable[Entry], receipts: Iterable[Receipt] = ()) -> None:
+    def write(
+        self, entries: Iterable[StoredEvent], receipts: Iterable[DeliveryReceipt] = ()
+    ) -> None:
         """Writing the same again changes nothing. A refused event keeps its row, and says why."""
         with self._database.transaction() as db:
             for entry in entries:
@@ -149,7 +151,7 @@ class Store:
                 log.warning("The quota is full: dropped %s.", count(gone, "old event"))
 
 
-def insert_event(db: sqlite3.Connection, event: Event, detail: Detail | None) -> None:
+def insert_event(db: sqlite3.Connection, event: Event, detail: AlarmDetail | None) -> None:
     row = event.model_dump() | {
         "json": event.to_json(),
         "detail": detail and detail.model_dump_json(),

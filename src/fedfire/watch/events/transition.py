@@ -3,27 +3,27 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from fedfire.model.heat_maps import Place
+from fedfire.model.heat_maps import ScoredBox
 
-Kind = Literal["alarm_start", "alarm_update", "alarm_end", "fault_start", "fault_end"]
+EventKind = Literal["alarm_start", "alarm_update", "alarm_end", "fault_start", "fault_end"]
 
 
 @dataclass(frozen=True)
-class Happening:
-    kind: Kind
+class Transition:
+    kind: EventKind
     label: str
     """`fire` or `smoke`; of a fault, what is wrong."""
     time_s: float
     reason: str | None = None
     score: float | None = None
-    boxes: tuple[Place, ...] = ()
+    boxes: tuple[ScoredBox, ...] = ()
 
     @property
     def is_alarm(self) -> bool:
         return self.kind.startswith("alarm")
 
 
-class Fault:
+class FaultTimer:
     """A condition that is a fault once it has held for a while, and over once it has not."""
 
     def __init__(self, label: str, after_s: float = 0, over_s: float = 0) -> None:
@@ -32,7 +32,7 @@ class Fault:
         self._waits_s = {False: after_s, True: over_s}
         self._since_s: float | None = None
 
-    def note(self, present: bool, time_s: float, reason: str | None = None) -> list[Happening]:
+    def note(self, present: bool, time_s: float, reason: str | None = None) -> list[Transition]:
         if present == self.is_open:
             self._since_s = None
             return []
@@ -42,10 +42,10 @@ class Fault:
             return []
         self.is_open, self._since_s = present, None
         if present:
-            return [Happening("fault_start", self.label, time_s, reason)]
-        return [Happening("fault_end", self.label, time_s)]
+            return [Transition("fault_start", self.label, time_s, reason)]
+        return [Transition("fault_end", self.label, time_s)]
 
-    def end(self, time_s: float, reason: str) -> list[Happening]:
+    def end(self, time_s: float, reason: str) -> list[Transition]:
         """It is given up, though nothing was mended."""
         was_open, self.is_open, self._since_s = self.is_open, False, None
-        return [Happening("fault_end", self.label, time_s, reason)] if was_open else []
+        return [Transition("fault_end", self.label, time_s, reason)] if was_open else []

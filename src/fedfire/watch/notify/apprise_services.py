@@ -9,7 +9,7 @@ import apprise
 from apprise.attachment.memory import AttachMemory
 
 from fedfire.errors import UsageError
-from fedfire.watch.config.settings import Apprise
+from fedfire.watch.config.settings import AppriseConfig
 from fedfire.watch.events.event import Event
 from fedfire.watch.events.snapshots import Snapshots
 from fedfire.watch.notify.interface import Destination, Undelivered
@@ -29,7 +29,7 @@ class _Attachment(AttachMemory):
 
 
 class AppriseDestination(Destination):
-    def __init__(self, config: Apprise, snapshots: Snapshots) -> None:
+    def __init__(self, config: AppriseConfig, snapshots: Snapshots) -> None:
         logging.getLogger("apprise").disabled = True  # Its messages quote addresses.
         self.name = config.name
         self._config, self._snapshots = config, snapshots

@@ -14,22 +14,28 @@ from fedfire.errors import needs_extra
 from fedfire.model.annotation import as_jpeg
 from fedfire.progress import log
 from fedfire.threads import start_thread
-from fedfire.watch.config.settings import Address, Config, JsonLines, Mqtt, Webhook
+from fedfire.watch.config.settings import (
+    DestinationConfig,
+    JsonLinesConfig,
+    MqttConfig,
+    WatchConfig,
+    WebhookConfig,
+)
 from fedfire.watch.events.event import Event, utc_text
 from fedfire.watch.events.snapshots import Snapshots
 from fedfire.watch.notify.interface import Destination, Undelivered, any_failure_as_undelivered
-from fedfire.watch.notify.jsonl import LinesDestination
+from fedfire.watch.notify.jsonl import JsonLinesDestination
 from fedfire.watch.notify.webhook import WebhookDestination
 from fedfire.watch.notify.worker import CALL_S, NO_ANSWER
 
 
-def open_destination(address: Address, snapshots: Snapshots, live: bool) -> Destination:
-    if isinstance(address, JsonLines):
-        return LinesDestination(address)
-    if isinstance(address, Webhook):
+def open_destination(address: DestinationConfig, snapshots: Snapshots, live: bool) -> Destination:
+    if isinstance(address, JsonLinesConfig):
+        return JsonLinesDestination(address)
+    if isinstance(address, WebhookConfig):
         return WebhookDestination(address)
     with needs_extra("alerts"):
-        if isinstance(address, Mqtt):
+        if isinstance(address, MqttConfig):
             from fedfire.watch.notify.mqtt import MqttDestination
 
             return MqttDestination(address, keeps_state=live)
@@ -38,7 +44,7 @@ def open_destination(address: Address, snapshots: Snapshots, live: bool) -> Dest
         return AppriseDestination(address, snapshots)
 
 
-def try_each(config: Config) -> Iterator[tuple[str, str | None]]:
+def try_each(config: WatchConfig) -> Iterator[tuple[str, str | None]]:
     """Each destination's name, and why a test alarm, sent as a real one is, did not reach it."""
     id = uuid.uuid4().hex
     event = Event(
@@ -58,7 +64,7 @@ def try_each(config: Config) -> Iterator[tuple[str, str | None]]:
             destination = open_destination(address, Snapshots(Path(folder)), live=False)
             sent, outcome = pictured if address.kind == "apprise" else event, Future[str | None]()
             start_thread(_try, destination, sent, outcome)
-            if isinstance(address, Mqtt) and address.version != "5":
+            if isinstance(address, MqttConfig) and address.version != "5":
                 log.warning(
                     "%s: MQTT 3.1.1 drops a refused message in silence, so check that it arrived.",
                     address.name,

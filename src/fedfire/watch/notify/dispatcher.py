@@ -14,11 +14,11 @@ from fedfire.watch.events.event import Area, Event, utc_text
 from fedfire.watch.events.evidence import Evidence
 from fedfire.watch.events.recorder import Recorder
 from fedfire.watch.events.snapshots import Snapshots, snapshot_of
-from fedfire.watch.events.store import Entry, Receipt
-from fedfire.watch.events.transition import Fault, Happening, Kind
+from fedfire.watch.events.store import DeliveryReceipt, StoredEvent
+from fedfire.watch.events.transition import EventKind, FaultTimer, Transition
 from fedfire.watch.notify.interface import Destination
 from fedfire.watch.notify.worker import LABEL, DeliveryWorker
-from fedfire.watch.pipeline.camera_pipeline import Report
+from fedfire.watch.pipeline.camera_pipeline import PendingEvent
 
 _TICK_S = 0.25
 _SNAPSHOT_S = 0.25
@@ -38,7 +38,7 @@ class EventDispatcher:
     ) -> None:
         """`takes_over` delivers what the last watch owed, and ends what it left open."""
         self._show, self._recorder, self._snapshots = show, recorder, snapshots
-        self._reports: queue.PriorityQueue[tuple[bool, int, Report]] = queue.PriorityQueue()
+        self._reports: queue.PriorityQueue[tuple[bool, int, PendingEvent]] = queue.PriorityQueue()
         self._numbers, self._lock, self._closed = numbers(), threading.Lock(), threading.Event()
         self._open: dict[tuple[str | None, str], Event] = {}
         """The first event of each open alarm and fault, by its subject."""
@@ -47,12 +47,13 @@ class EventDispatcher:
         self._remote = {each.name for each in destinations if not each.is_local}
         self._takes_over = takes_over
         self.workers = [DeliveryWorker(each, self._settle) for each in destinations]
-        self._sources: dict[Fault, Callable[[], str | None]] = {
-            Fault(LABEL + worker.destination.name): worker.poll_fault for worker in self.workers
+        self._sources: dict[FaultTimer, Callable[[], str | None]] = {
+            FaultTimer(LABEL + worker.destination.name): worker.poll_fault
+            for worker in self.workers
         }
         self._began_s = time.monotonic()
         if recorder:
-            self._sources[Fault("storage")] = lambda: recorder.monitor.fault
+            self._sources[FaultTimer("storage")] = lambda: recorder.monitor.fault
             recorder.start(self._restore, self._end_left_open)
         self._thread = start_thread(self._run)
 
@@ -75,18 +76,18 @@ class EventDispatcher:
         is_unstored = self._recorder and self._recorder.unstored
         return not (is_unstored or any(worker.waiting for worker in self.workers))
 
-    def report(self, report: Report) -> None:
+    def report(self, report: PendingEvent) -> None:
         """Returns at once. Alarms go ahead of the faults that wait."""
-        self._reports.put((not report.happening.is_alarm, next(self._numbers), report))
+        self._reports.put((not report.transition.is_alarm, next(self._numbers), report))
 
-    def dispatch(self, report: Report, utc_s: float | None = None) -> None:
+    def dispatch(self, report: PendingEvent, utc_s: float | None = None) -> None:
         """Returns once the event is handed on, so that events keep the caller's order."""
-        happening, id, utc = report.happening, uuid.uuid4().hex, utc_text(utc_s or time.time())
+        transition, id, utc = report.transition, uuid.uuid4().hex, utc_text(utc_s or time.time())
         snapshot, evidence = self._snapshot_of(report), Evidence()
         if snapshot and self._recorder:
-            patience_s = _SNAPSHOT_S * self._reports.empty()
-            evidence = self._recorder.write_evidence(report, snapshot, patience_s)
-        event = _event_of(happening, report.camera, id, id, utc)
+            timeout_s = _SNAPSHOT_S * self._reports.empty()
+            evidence = self._recorder.write_evidence(report, snapshot, timeout_s)
+        event = _event_of(transition, report.camera, id, id, utc)
         with self._lock:
             first = self._open.setdefault(event.subject, event)
             if event.is_end:
@@ -99,15 +100,15 @@ class EventDispatcher:
             if snapshot and self._snapshots:
                 self._snapshots.keep(event, snapshot)
             detail = report.detail and report.detail.model_copy(update={"frames": evidence.frames})
-            self._hand_on(Entry(event=event, detail=detail))
+            self._deliver(StoredEvent(event=event, detail=detail))
 
-    def close(self, patience_s: float) -> None:
+    def close(self, timeout_s: float) -> None:
         """Gives storing and delivery that long."""
-        deadline_s, recorder = time.monotonic() + patience_s, self._recorder
+        deadline_s, recorder = time.monotonic() + timeout_s, self._recorder
         self._closed.set()
         self._thread.join()
         if recorder:
-            recorder.flush(patience_s)
+            recorder.flush(timeout_s)
             self._note_faults()
         wait_until(lambda: not any(w.waiting for w in self.workers), deadline_s - time.monotonic())
         for worker in self.workers:
@@ -129,19 +130,19 @@ class EventDispatcher:
         now_s = time.monotonic() - self._began_s
         for fault, poll in self._sources.items():
             why = poll()
-            for happening in fault.note(bool(why), now_s, why):
-                self.dispatch(Report(None, happening))
+            for transition in fault.note(bool(why), now_s, why):
+                self.dispatch(PendingEvent(None, transition))
 
-    def _snapshot_of(self, report: Report) -> bytes | None:
+    def _snapshot_of(self, report: PendingEvent) -> bytes | None:
         if not (report.image and self._recorder):
             return None
         try:
-            return snapshot_of(report.image, report.happening)
+            return snapshot_of(report.image, report.transition)
         except Exception as error:  # The event is worth more than its picture.
             log.warning("%s: no snapshot can be made (%s).", report.camera, type(error).__name__)
             return None
 
-    def _hand_on(self, entry: Entry) -> None:
+    def _deliver(self, entry: StoredEvent) -> None:
         if self._recorder:  # First, so that a delivery is never settled before it is owed.
             names = tuple(worker.destination.name for worker in self.workers)
             self._recorder.add(entry.model_copy(update={"destinations": names}))
@@ -154,7 +155,9 @@ class EventDispatcher:
         if not refused and (destination in self._remote or not self._remote):
             self._untold.pop(event.id, None)
         if self._recorder:
-            self._recorder.settle(Receipt(id=event.id, destination=destination, refused=refused))
+            self._recorder.settle(
+                DeliveryReceipt(id=event.id, destination=destination, refused=refused)
+            )
 
     def _restore(self, owed: Sequence[tuple[str, Event]]) -> None:
         workers = {worker.destination.name: worker for worker in self.workers}
@@ -167,23 +170,29 @@ class EventDispatcher:
     def _end_left_open(self, left_open: Sequence[Event]) -> None:
         with self._lock:
             for last in left_open if self._takes_over else ():
-                kind: Kind = "alarm_end" if last.is_alarm else "fault_end"
-                ending = Happening(kind, last.label, 0, "watch restarted")
+                kind: EventKind = "alarm_end" if last.is_alarm else "fault_end"
+                ending = Transition(kind, last.label, 0, "watch restarted")
                 id, utc = uuid.uuid4().hex, utc_text(time.time())
-                self._hand_on(Entry(event=_event_of(ending, last.camera, id, last.incident, utc)))
+                self._deliver(
+                    StoredEvent(event=_event_of(ending, last.camera, id, last.incident, utc))
+                )
 
 
-def _event_of(happening: Happening, camera: str | None, id: str, incident: str, utc: str) -> Event:
-    reason = happening.reason  # It may name a file, whose name need not be text that JSON can hold.
+def _event_of(
+    transition: Transition, camera: str | None, id: str, incident: str, utc: str
+) -> Event:
+    reason = (
+        transition.reason
+    )  # It may name a file, whose name need not be text that JSON can hold.
     return Event(
-        event=happening.kind,
+        event=transition.kind,
         id=id,
         incident=incident,
         utc=utc,
         camera=camera,
-        time_s=round(happening.time_s, 3),
-        label=happening.label,
+        time_s=round(transition.time_s, 3),
+        label=transition.label,
         reason=reason and reason.encode(errors="backslashreplace").decode(),
-        score=happening.score and round(happening.score, 4),
-        boxes=tuple(map(Area.of, happening.boxes)),
+        score=transition.score and round(transition.score, 4),
+        boxes=tuple(map(Area.of, transition.boxes)),
     )

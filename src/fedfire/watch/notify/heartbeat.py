@@ -12,7 +12,7 @@ _QUIET_S = 30
 """A heartbeat that is held back for less, as it is at every start, is not worth a message."""
 
 
-def beat(
+def send_heartbeats(
     url: str, every_s: float, why_not: Callable[[], str | None], stopped: threading.Event
 ) -> None:
     """`why_not` says what holds the heartbeat back. It goes again as soon as nothing does."""

@@ -5,18 +5,18 @@ import json
 import re
 from collections.abc import Iterator
 
-from fedfire.watch.config.settings import Mqtt
+from fedfire.watch.config.settings import MqttConfig
 
 
-def status_topic(config: Mqtt) -> str:
+def status_topic(config: MqttConfig) -> str:
     return f"{config.topic}/status"
 
 
-def state_topic(config: Mqtt, camera: str) -> str:
+def state_topic(config: MqttConfig, camera: str) -> str:
     return f"{config.topic}/{_slug(camera)}/state"
 
 
-def discovery_messages(config: Mqtt, camera: str) -> Iterator[tuple[str, str]]:
+def discovery_messages(config: MqttConfig, camera: str) -> Iterator[tuple[str, str]]:
     device, state = _slug(f"{config.topic}_{_slug(camera)}"), state_topic(config, camera)
     running = {"topic": status_topic(config)}
     # A camera that cannot see must read as unavailable, never as clear.

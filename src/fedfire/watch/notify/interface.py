@@ -33,7 +33,7 @@ def any_failure_as_undelivered() -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class Status:
+class CameraState:
     alarm: str | None
     fault: str | None
 
@@ -49,7 +49,7 @@ class Destination(ABC):
     def send(self, event: Event) -> None:
         """Returns once the other side has the event. Raises `Undelivered`. Calls may overlap."""
 
-    def show(self, cameras: Mapping[str, Status]) -> None:  # noqa: B027
+    def show(self, cameras: Mapping[str, CameraState]) -> None:  # noqa: B027
         """The present state of every camera, for a destination that keeps one. It must not wait."""
 
     def close(self) -> None:  # noqa: B027

@@ -3,17 +3,17 @@
 import os
 import threading
 
-from fedfire.watch.config.settings import JsonLines
+from fedfire.watch.config.settings import JsonLinesConfig
 from fedfire.watch.events.event import Event
 from fedfire.watch.notify.interface import Destination, Unavailable
 
 
-class LinesDestination(Destination):
+class JsonLinesDestination(Destination):
     """The file is opened for each event, so that it can be rotated."""
 
     is_local = True
 
-    def __init__(self, config: JsonLines) -> None:
+    def __init__(self, config: JsonLinesConfig) -> None:
         self.name = config.name
         self._path, self._writing = config.path, threading.Lock()
 

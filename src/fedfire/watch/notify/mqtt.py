@@ -10,12 +10,12 @@ from paho.mqtt.client import MQTTMessage
 
 from fedfire.progress import log
 from fedfire.threads import start_thread, wait_until
-from fedfire.watch.config.settings import Mqtt
+from fedfire.watch.config.settings import MqttConfig
 from fedfire.watch.events.event import Event
 from fedfire.watch.notify.home_assistant import discovery_messages, state_topic, status_topic
 from fedfire.watch.notify.interface import (
+    CameraState,
     Destination,
-    Status,
     Unavailable,
     Undelivered,
     any_failure_as_undelivered,
@@ -25,17 +25,17 @@ from fedfire.watch.notify.mqtt_connection import TIMEOUT_S, MqttConnection, Reta
 _PAUSE_S, _PAUSE_AFTER_REFUSAL_S = 1, 5
 _REPEAT_S = 30
 """Between repeats of every state, on a broker that retains none."""
-_MOST_FAILED_SUBSCRIPTIONS = 2
+_MAX_FAILED_SUBSCRIPTIONS = 2
 """Some brokers hang up on a client that may only publish. Events need no subscription."""
-_NOT_WATCHED = Status(None, "not watched")
+_NOT_WATCHED = CameraState(None, "not watched")
 
 
 class MqttDestination(Destination):
-    def __init__(self, config: Mqtt, keeps_state: bool) -> None:
+    def __init__(self, config: MqttConfig, keeps_state: bool) -> None:
         """A test alarm or a file logs in as a watch does, but leaves the published state alone."""
         self.name, self.outage = config.name, "it does not answer"
         self._config, self._keeps_state = config, keeps_state
-        self._cameras: Mapping[str, Status] = {}
+        self._cameras: Mapping[str, CameraState] = {}
         self._connection: MqttConnection | None = None
         self._publishing = threading.Lock()
         """Keeps a state that is announced again from overtaking a newer one."""
@@ -49,7 +49,7 @@ class MqttDestination(Destination):
             raise Unavailable(self.outage)
         connection.publish(f"{self._config.topic}/events", event.to_json())
 
-    def show(self, cameras: Mapping[str, Status]) -> None:
+    def show(self, cameras: Mapping[str, CameraState]) -> None:
         with self._publishing:
             before, self._cameras = self._cameras, cameras
             for name, status in cameras.items():
@@ -90,7 +90,7 @@ class MqttDestination(Destination):
             self._subscribe()
             self._announce()
             connection.wait_until_ended()
-            if self._failed_subscriptions < _MOST_FAILED_SUBSCRIPTIONS:
+            if self._failed_subscriptions < _MAX_FAILED_SUBSCRIPTIONS:
                 failed = self._failed_subscriptions + 1 if connection.awaits_subscription else 0
                 self._failed_subscriptions = failed
             self.outage, self._has_failed, self._connection = "it has hung up", True, None
@@ -105,7 +105,7 @@ class MqttDestination(Destination):
 
     def _subscribe(self) -> None:
         config = self._config
-        may = self._keeps_state and self._failed_subscriptions < _MOST_FAILED_SUBSCRIPTIONS
+        may = self._keeps_state and self._failed_subscriptions < _MAX_FAILED_SUBSCRIPTIONS
         if may and self._cameras and (connection := self._connection):
             connection.subscribe(status_topic(config))
             connection.subscribe(f"{config.topic}/+/state")
@@ -143,5 +143,5 @@ class MqttDestination(Destination):
             connection.publish_state(topic, payload)
 
 
-def _json(status: Status) -> str:
+def _json(status: CameraState) -> str:
     return json.dumps(asdict(status))

@@ -13,7 +13,7 @@ from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
 from fedfire.threads import wait_until
-from fedfire.watch.config.settings import Mqtt
+from fedfire.watch.config.settings import MqttConfig
 from fedfire.watch.notify.interface import RefusedForGood, Unavailable, Undelivered
 
 TIMEOUT_S = 10
@@ -36,7 +36,11 @@ class MqttConnection:
     """Paho would send an old connection's messages on the next, so each has a client of its own."""
 
     def __init__(
-        self, config: Mqtt, will_topic: str, retain: bool, on_message: Callable[[MQTTMessage], None]
+        self,
+        config: MqttConfig,
+        will_topic: str,
+        retain: bool,
+        on_message: Callable[[MQTTMessage], None],
     ) -> None:
         """Raises `Unavailable`. If the connection breaks, the broker says `offline` there."""
         self.retain, self._config = retain, config

@@ -6,7 +6,7 @@ from itertools import chain
 
 from fedfire.watch.events.event import Event
 
-MOST_INCIDENTS = 20_000
+MAX_INCIDENTS = 20_000
 
 
 class DeliveryQueue:
@@ -36,7 +36,7 @@ class DeliveryQueue:
         incidents = self._incidents(event)
         incidents.setdefault(event.incident, deque()).append(event)
         self._length += 1
-        if len(incidents) > MOST_INCIDENTS:  # The store still has it, for the next start.
+        if len(incidents) > MAX_INCIDENTS:  # The store still has it, for the next start.
             self._length -= len(incidents.popitem(last=False)[1])
 
     def restore(self, events: Sequence[Event]) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import httpx
 
-from fedfire.watch.config.settings import Webhook
+from fedfire.watch.config.settings import WebhookConfig
 from fedfire.watch.events.event import Event
 from fedfire.watch.notify.interface import Destination, RefusedForGood, Unavailable, Undelivered
 
@@ -19,7 +19,7 @@ _UNAVAILABLE = (401, 403, 404, 408, 425, 429, 502, 503, 504)
 
 
 class WebhookDestination(Destination):
-    def __init__(self, config: Webhook) -> None:
+    def __init__(self, config: WebhookConfig) -> None:
         self.name = config.name
         self._config = config
         self._client = WebClient(config.url.get_secret_value(), config.ca_file)

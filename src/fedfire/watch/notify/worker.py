@@ -24,7 +24,7 @@ DOWN_S = 20
 CALL_S = 30
 """A call that takes longer has failed. It cannot be stopped, and still counts if it succeeds."""
 NO_ANSWER = "it does not answer"
-_MOST_CALLS = 16
+_MAX_CALLS = 16
 """Half of them are kept for open alarms."""
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.5, 5
 _LONGEST_SKIP_S = {True: 8, False: 30}
@@ -124,13 +124,13 @@ class DeliveryWorker:
         self.destination.close()
 
     def _next(self, now_s: float) -> Event | None:
-        if len(self._calls) >= _MOST_CALLS:
+        if len(self._calls) >= _MAX_CALLS:
             return None
         under_way = {call.event.incident for call in self._calls if not call.is_overdue}
         for event in self._queue.urgent():
             if event.id not in self._attempts and event.incident not in under_way:
                 return event
-        if now_s < self._resume_s or len(self._calls) >= _MOST_CALLS // 2:
+        if now_s < self._resume_s or len(self._calls) >= _MAX_CALLS // 2:
             return None
         for event in self._queue.urgent() if under_way else self._queue.in_order():
             attempts = self._attempts.get(event.id)

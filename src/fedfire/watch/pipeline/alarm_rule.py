@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from fedfire.data.labels import Label
-from fedfire.model.heat_maps import Place
-from fedfire.model.tiles import WHOLE, Window
-from fedfire.watch.events.transition import Happening, Kind
+from fedfire.model.heat_maps import ScoredBox
+from fedfire.model.tiles import WHOLE, Region
+from fedfire.watch.events.transition import EventKind, Transition
 
 HYSTERESIS = 1.0
 """How far below the threshold, in logits, a place is still warm."""
@@ -18,34 +18,34 @@ _SAME_PLACE = 0.25
 """The share of the smaller box that two boxes have in common."""
 _REACH = 0.05
 """Flames flicker and smoke drifts, so an open place takes in what lies this near."""
-LOOKS_OF_FLAME = 2
-_LOOKS_TO_END = 2
+FRAMES_OF_FLAME = 2
+_FRAMES_TO_END = 2
 """Flames flicker, so one look ends no alarm, however long the wait for it was."""
 
 
 @dataclass(frozen=True)
-class Spot:
+class Detection:
     label: Label
-    box: Window
+    box: Region
     margin: float
     """The logit of the score, less that of the model's threshold."""
-    seen_in: Window = WHOLE
+    region: Region = WHOLE
 
 
 @dataclass(frozen=True)
-class Observation:
+class FrameDetections:
     """One frame's spots. A model that gives no places has one, which is the whole frame."""
 
     time_s: float
     score: float
-    spots: tuple[Spot, ...]
+    detections: tuple[Detection, ...]
     night: bool = False
     is_complete: bool = True
     """False if the model gave no numbers for the frame, or for a tile of it."""
 
 
 @dataclass(frozen=True)
-class Rule:
+class AlarmRule:
     sensitivity: float = 0
     night_sensitivity: float | None = None
     persist_s: float = 2
@@ -59,8 +59,8 @@ class Rule:
 
 @dataclass(frozen=True)
 class Track:
-    box: Window
-    seen_in: Window
+    box: Region
+    region: Region
     warm_s: float
     """When it was last warm."""
     hot_s: float
@@ -76,7 +76,7 @@ class Track:
 
 
 @dataclass(frozen=True)
-class State:
+class AlarmState:
     tracks: tuple[Track, ...] = ()
     time_s: float = 0
     night: bool | None = None
@@ -94,10 +94,14 @@ class State:
         return any(track.is_open and not track.misses for track in self.tracks)
 
 
-def step(rule: Rule, state: State, seen: Observation) -> tuple[State, list[Happening]]:
+def update(
+    rule: AlarmRule, state: AlarmState, seen: FrameDetections
+) -> tuple[AlarmState, list[Transition]]:
     shift = rule.shift(seen.night)
-    spots = [
-        replace(s, margin=s.margin + shift) for s in seen.spots if s.margin + shift >= -HYSTERESIS
+    detections = [
+        replace(s, margin=s.margin + shift)
+        for s in seen.detections
+        if s.margin + shift >= -HYSTERESIS
     ]
     # Switching to infrared and back flashes the whole picture, so evidence starts again.
     switched = state.night not in (None, seen.night)
@@ -105,55 +109,65 @@ def step(rule: Rule, state: State, seen: Observation) -> tuple[State, list[Happe
     passed_s = min(seen.time_s - state.time_s, rule.persist_s / 2)
     tracks, news = [], set()
     for track in sorted(state.tracks, key=lambda track: not track.is_open):
-        own = [spot for spot in spots if same_place(track, spot.box)]
-        spots = [spot for spot in spots if spot not in own]
+        own = [detection for detection in detections if same_place(track, detection.box)]
+        detections = [detection for detection in detections if detection not in own]
         if switched and not track.is_open:
-            spots += own
+            detections += own
         elif later := _advance(track, own, seen.time_s, passed_s, rule):
             tracks.append(later)
             news.add(_news(rule, track, later))
-    for spot in sorted(spots, key=lambda spot: (spot.seen_in != WHOLE, -spot.margin)):
-        if spot.margin >= 0 and not any(same_place(t, spot.box) for t in tracks):
+    for detection in sorted(
+        detections, key=lambda detection: (detection.region != WHOLE, -detection.margin)
+    ):
+        if detection.margin >= 0 and not any(same_place(t, detection.box) for t in tracks):
             tracks.append(
-                Track(spot.box, spot.seen_in, seen.time_s, seen.time_s, flames=spot.label == "fire")
+                Track(
+                    detection.box,
+                    detection.region,
+                    seen.time_s,
+                    seen.time_s,
+                    flames=detection.label == "fire",
+                )
             )
     after = replace(state, tracks=tuple(tracks), time_s=seen.time_s, night=seen.night)
     return _announce(rule, after, news, seen)
 
 
-def end(state: State, time_s: float, reason: str) -> tuple[State, list[Happening]]:
+def end(state: AlarmState, time_s: float, reason: str) -> tuple[AlarmState, list[Transition]]:
     """When the camera can no longer be seen, its old verdict does not stand."""
-    said = [Happening("alarm_end", state.label, time_s, reason)] if state.label else []
-    return State(time_s=time_s), said
+    said = [Transition("alarm_end", state.label, time_s, reason)] if state.label else []
+    return AlarmState(time_s=time_s), said
 
 
-def boxes_of(state: State, score: float) -> tuple[Place, ...]:
+def boxes_of(state: AlarmState, score: float) -> tuple[ScoredBox, ...]:
     return tuple(
-        Place(t.label, t.box.x0, t.box.y0, t.box.x1, t.box.y1, round(score, 3))
+        ScoredBox(t.label, t.box.x0, t.box.y0, t.box.x1, t.box.y1, round(score, 3))
         for t in state.tracks
         if t.is_open and t.warm_s == state.time_s and t.box != WHOLE
     )
 
 
 def _advance(
-    track: Track, spots: Sequence[Spot], time_s: float, passed_s: float, rule: Rule
+    track: Track, detections: Sequence[Detection], time_s: float, passed_s: float, rule: AlarmRule
 ) -> Track | None:
-    hot = [spot for spot in spots if spot.margin >= 0]
-    flames = track.flames + 1 if any(spot.label == "fire" for spot in hot) else 0
-    label: Label = "fire" if flames >= LOOKS_OF_FLAME else track.label
-    track = replace(track, flames=flames, label=label, misses=0 if spots else track.misses + 1)
-    if spots:
+    hot = [detection for detection in detections if detection.margin >= 0]
+    flames = track.flames + 1 if any(detection.label == "fire" for detection in hot) else 0
+    label: Label = "fire" if flames >= FRAMES_OF_FLAME else track.label
+    track = replace(track, flames=flames, label=label, misses=0 if detections else track.misses + 1)
+    if detections:
         # The whole frame is looked at anyway, so a tile is followed only if it sees more.
-        best = max(hot or spots, key=lambda spot: (spot.seen_in == WHOLE, spot.margin))
-        track = replace(track, warm_s=time_s, seen_in=best.seen_in)
+        best = max(
+            hot or detections, key=lambda detection: (detection.region == WHOLE, detection.margin)
+        )
+        track = replace(track, warm_s=time_s, region=best.region)
     if track.is_open:
-        if time_s - track.warm_s >= rule.clear_s and track.misses >= _LOOKS_TO_END:
+        if time_s - track.warm_s >= rule.clear_s and track.misses >= _FRAMES_TO_END:
             return None
-        track = replace(track, box=_around(hot or spots)) if spots else track
+        track = replace(track, box=_around(hot or detections)) if detections else track
         if time_s - track.hot_s < rule.clear_s:
             return replace(track, hot_s=time_s) if hot else track
         # It has long been merely warm. If it flares up, that must persist as a new place would.
-    gain = (1 if track.was_hot else 0.5) if hot else (-0.25 if spots else -1)
+    gain = (1 if track.was_hot else 0.5) if hot else (-0.25 if detections else -1)
     evidence_s = track.evidence_s + gain * passed_s
     if evidence_s >= rule.persist_s - 1e-6:
         return replace(track, is_open=True, box=_around(hot), hot_s=time_s, evidence_s=0)
@@ -163,7 +177,7 @@ def _advance(
     return replace(track, evidence_s=max(0, evidence_s), was_hot=bool(hot))
 
 
-def _news(rule: Rule, before: Track, after: Track) -> str | None:
+def _news(rule: AlarmRule, before: Track, after: Track) -> str | None:
     if not before.is_open:
         return "new place" if after.is_open else None
     if after.label != before.label:
@@ -172,14 +186,14 @@ def _news(rule: Rule, before: Track, after: Track) -> str | None:
 
 
 def _announce(
-    rule: Rule, state: State, news: set[str | None], seen: Observation
-) -> tuple[State, list[Happening]]:
+    rule: AlarmRule, state: AlarmState, news: set[str | None], seen: FrameDetections
+) -> tuple[AlarmState, list[Transition]]:
     labels = {track.label for track in state.tracks if track.is_open}
     if not labels:
-        said = [Happening("alarm_end", state.label, seen.time_s, "clear")] if state.label else []
+        said = [Transition("alarm_end", state.label, seen.time_s, "clear")] if state.label else []
         return replace(state, label=None), said
     label: Label = "fire" if "fire" in (*labels, state.label) else "smoke"
-    kind: Kind = "alarm_update" if state.label else "alarm_start"
+    kind: EventKind = "alarm_update" if state.label else "alarm_start"
     if state.label is None:
         reason = None
     elif told := sorted(filter(None, news)):
@@ -188,11 +202,11 @@ def _announce(
         reason = "repeat"
     else:
         return state, []
-    said = [Happening(kind, label, seen.time_s, reason, seen.score, boxes_of(state, seen.score))]
+    said = [Transition(kind, label, seen.time_s, reason, seen.score, boxes_of(state, seen.score))]
     return replace(state, label=label, told_s=seen.time_s), said
 
 
-def same_place(track: Track, box: Window) -> bool:
+def same_place(track: Track, box: Region) -> bool:
     own, reach = track.box, _REACH * track.is_open
     wide = min(own.x1 + reach, box.x1) - max(own.x0 - reach, box.x0)
     high = min(own.y1 + reach, box.y1) - max(own.y0 - reach, box.y0)
@@ -200,6 +214,8 @@ def same_place(track: Track, box: Window) -> bool:
     return wide > 0 and high > 0 and wide * high >= _SAME_PLACE * smaller
 
 
-def _around(spots: Sequence[Spot]) -> Window:
-    x0, y0, x1, y1 = zip(*((s.box.x0, s.box.y0, s.box.x1, s.box.y1) for s in spots), strict=True)
-    return Window(min(x0), min(y0), max(x1), max(y1))
+def _around(detections: Sequence[Detection]) -> Region:
+    x0, y0, x1, y1 = zip(
+        *((s.box.x0, s.box.y0, s.box.x1, s.box.y1) for s in detections), strict=True
+    )
+    return Region(min(x0), min(y0), max(x1), max(y1))

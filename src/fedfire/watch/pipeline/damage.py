@@ -13,7 +13,7 @@ _GLITCH_S, _GLITCH_FRAMES = 2, 2
 _SMEAR_S = 2
 """The longest that damage is taken to spread, since some streams heal without a key frame."""
 _RELAPSE_S, _LONGEST_WAIT_S = 120, 60
-_BREAKS_S, _LEAST_BREAK_S = 60, 3
+_BREAKS_S, _MIN_BREAK_S = 60, 3
 """Breaks count for a minute. A camera that hangs up by design is back sooner than the least."""
 
 
@@ -77,7 +77,7 @@ class BreakMeter:
         """When each ended, and how long it was."""
 
     def add(self, time_s: float, length_s: float) -> None:
-        if length_s >= _LEAST_BREAK_S:
+        if length_s >= _MIN_BREAK_S:
             self._breaks.append((time_s, length_s))
 
     def update(self, time_s: float) -> None:

@@ -31,7 +31,7 @@ _UNPROVEN_S = 10
 """The further wait when no two key frames have come that could be compared."""
 
 
-class Repeats:
+class RepeatedFrameDetector:
     """A still scene has fresh sensor noise at every key frame at least. A frozen camera sends the
     same few frames again and again, and a looped recording many."""
 
@@ -61,7 +61,7 @@ class Repeats:
         return bool(change.max() <= _FAINT_MOST and change.mean() < _FAINT_MEAN)
 
 
-class UnderClock:
+class FrozenUnderClockDetector:
     """A clock lies in the top or bottom quarter, so the middle half must show motion or noise.
 
     The clock also stirs the encoder, which changes every pixel a little. So noise counts only

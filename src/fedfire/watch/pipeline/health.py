@@ -2,11 +2,11 @@
 
 from av import VideoFrame
 
-from fedfire.watch.events.transition import Fault, Happening
-from fedfire.watch.pipeline.camera_movement import Aim
+from fedfire.watch.events.transition import FaultTimer, Transition
+from fedfire.watch.pipeline.camera_movement import CameraMovementDetector
 from fedfire.watch.pipeline.damage import BreakMeter, DamageMeter, is_predicted
-from fedfire.watch.pipeline.freeze import Repeats, UnderClock
-from fedfire.watch.pipeline.thumbnail import Glimpse, sampled_rows
+from fedfire.watch.pipeline.freeze import FrozenUnderClockDetector, RepeatedFrameDetector
+from fedfire.watch.pipeline.thumbnail import Thumbnail, sampled_rows
 
 LOST_S = 15
 _DARK_S = 10
@@ -15,7 +15,7 @@ _SUSPECT_S = 10
 _UNSCORED_S = 30
 _NUMBERS_S = 10
 """A model that fails now and then must go this long without, or the fault would flap."""
-_LEAST_DETAIL = 3.5
+_MIN_DETAIL = 3.5
 _COLLAPSE = 0.25
 """A view that has less than this share of its usual detail is covered, or far out of focus."""
 _USUAL_S = 120
@@ -25,22 +25,28 @@ _GREY, _COLOURED = 1.0, 1.6
 _ALL_MASKED = 0.98
 
 
-class Health:
+class CameraHealth:
     def __init__(self, frozen_s: float, started_s: float) -> None:
-        self.lost, self.frozen = Fault("lost"), Fault("frozen", over_s=_WELL_S)
-        self.black, self.covered = Fault("black", over_s=_WELL_S), Fault("covered", over_s=_WELL_S)
-        self.damaged, self.unscored = Fault("damaged"), Fault("unscored")
-        self.masked, self.aim = Fault("masked"), Aim()
+        self.lost, self.frozen = FaultTimer("lost"), FaultTimer("frozen", over_s=_WELL_S)
+        self.black, self.covered = (
+            FaultTimer("black", over_s=_WELL_S),
+            FaultTimer("covered", over_s=_WELL_S),
+        )
+        self.damaged, self.unscored = FaultTimer("damaged"), FaultTimer("unscored")
+        self.masked, self.aim = FaultTimer("masked"), CameraMovementDetector()
         self.is_night = False
         self._frozen_s = frozen_s
-        self._repeats, self._under_clock = Repeats(started_s), UnderClock(frozen_s, started_s)
+        self._repeats, self._under_clock = (
+            RepeatedFrameDetector(started_s),
+            FrozenUnderClockDetector(frozen_s, started_s),
+        )
         self._damage, self._breaks = DamageMeter(), BreakMeter()
         self._is_repeating = self._has_broken = False
-        self._frame_s = self._glimpse_s = self._scored_s = started_s
+        self._frame_s = self._thumbnail_s = self._scored_s = started_s
         self._switched_s = self._no_numbers_s = float("-inf")
         self._back_s: float | None = float("-inf")
         """When its frames last resumed, until one of them has been whole and scored."""
-        self._obscurity: Fault | None = None
+        self._obscurity: FaultTimer | None = None
         """Black or covered just now, even if not for long enough to be a fault."""
         self._obscured_s = self._obscurity_s = started_s
         self._usual_detail: float | None = None
@@ -78,7 +84,7 @@ class Health:
         )
         return still_s >= _SUSPECT_S and not self.is_blind
 
-    def frame(self, frame: VideoFrame, time_s: float, flagged: bool) -> list[Happening]:
+    def frame(self, frame: VideoFrame, time_s: float, flagged: bool) -> list[Transition]:
         rows, had_none, gap_s = sampled_rows(frame), self.has_no_new_frames, time_s - self._frame_s
         if self.lost.is_open and self._has_broken:  # An outage does not count towards a freeze.
             self._repeats.skip(gap_s)
@@ -109,28 +115,28 @@ class Health:
             self._back_s = self._scored_s = time_s
         return said
 
-    def glimpse(
-        self, glimpse: Glimpse, time_s: float, moves: bool, alight: bool
-    ) -> list[Happening]:
-        night = glimpse.colour < (_COLOURED if self.is_night else _GREY)
-        detail, black = glimpse.detail, glimpse.is_black
+    def thumbnail(
+        self, thumbnail: Thumbnail, time_s: float, moves: bool, alight: bool
+    ) -> list[Transition]:
+        night = thumbnail.colour < (_COLOURED if self.is_night else _GREY)
+        detail, black = thumbnail.detail, thumbnail.is_black
         usual = self._usual_detail or 0
-        covered = not black and detail < max(_LEAST_DETAIL, _COLLAPSE * usual)
+        covered = not black and detail < max(_MIN_DETAIL, _COLLAPSE * usual)
         if not (black or covered):  # Dusk is slow, and the usual follows it.
-            weight = min(1, (time_s - self._glimpse_s) / _USUAL_S) if usual else 1
+            weight = min(1, (time_s - self._thumbnail_s) / _USUAL_S) if usual else 1
             self._usual_detail = usual + weight * (detail - usual)
         if night != self.is_night and time_s - self._switched_s >= _MODE_S:
             self.is_night, self._switched_s = night, time_s
-        self._glimpse_s = time_s
+        self._thumbnail_s = time_s
         said = self._obscured(self.black if black else self.covered if covered else None, time_s)
         if moves:
             return said + self.aim.forget(time_s)
         if self._obscurity or self.damaged.is_open:
             self.aim.pause()
             return said
-        return said + self.aim.check(glimpse, time_s, alight)
+        return said + self.aim.check(thumbnail, time_s, alight)
 
-    def _obscured(self, now: Fault | None, time_s: float) -> list[Happening]:
+    def _obscured(self, now: FaultTimer | None, time_s: float) -> list[Transition]:
         """A view that goes from black to covered, or wavers between them, is blind throughout."""
         if self._obscurity is None:
             self._obscured_s = time_s
@@ -146,10 +152,10 @@ class Health:
             ),
         ]
 
-    def mask(self, share: float, time_s: float) -> list[Happening]:
+    def mask(self, share: float, time_s: float) -> list[Transition]:
         return self.masked.note(share >= _ALL_MASKED, time_s, "its masks leave next to nothing")
 
-    def scored(self, frame_s: float, is_complete: bool) -> list[Happening]:
+    def scored(self, frame_s: float, is_complete: bool) -> list[Transition]:
         """A look at the frame that came at `frame_s` has ended."""
         self._scored_s = max(self._scored_s, frame_s)
         is_whole = is_complete and not (self._obscurity or self.is_smeared)
@@ -162,7 +168,7 @@ class Health:
         fails = frame_s - self._no_numbers_s < _NUMBERS_S
         return self.unscored.note(fails, frame_s, "the model's scores for it are not numbers")
 
-    def tick(self, time_s: float, cause: str | None, refused: bool) -> list[Happening]:
+    def tick(self, time_s: float, cause: str | None, refused: bool) -> list[Transition]:
         said, self._has_broken = [], self._has_broken or bool(cause)
         if refused:
             said = self.lost.note(True, time_s, cause or "it refuses the login")

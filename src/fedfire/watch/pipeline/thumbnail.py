@@ -19,7 +19,7 @@ _WITHOUT_TEXT = np.s_[20:76]
 
 
 @dataclass(frozen=True)
-class Glimpse:
+class Thumbnail:
     luma: NDArray[np.float32]
     """From 16 to 235."""
     colour: float
@@ -48,7 +48,7 @@ class Glimpse:
         # Large text makes more than a few, and then only the rest of the view tells.
         return min(strong, float(np.quantile(edges[_WITHOUT_TEXT][::2], 0.99)))
 
-    def differs_from(self, other: "Glimpse") -> bool:
+    def differs_from(self, other: "Thumbnail") -> bool:
         moved = np.abs(self.luma - other.luma) > _CHANGED_LEVELS
         return bool(np.count_nonzero(moved) >= _CHANGED_CELLS)
 
