@@ -40,7 +40,7 @@ def passes(model, images):
         "PyTorch, through transformers": pytorch,
         "fedfire's graph in float32": float32.tokens,
         "fedfire's graph in int8": int8.tokens,
-        "and both heads": RidgeClassifier(model, int8).look,
+        "and both heads": RidgeClassifier(model, int8).infer,
     }
     seconds = {name: [] for name in contenders}
     for image in images:
@@ -77,7 +77,7 @@ def accuracy(model, pictures, int8):
     predictor = Predictor(model.card, RidgeClassifier(model, Dinov2(int8=int8)))
 
     def right(picture):
-        alarm = predictor.judge(predictor.scan(open_picture(picture))).alarm
+        alarm = predictor.detect(open_picture(picture)).alarm
         return alarm == (picture.label != "neutral")
 
     return np.mean(list(parallel_map(right, pictures)))

@@ -10,9 +10,9 @@ from PIL import Image
 from fedfire.data.dataset import load_dataset
 from fedfire.data.decoding import open_picture
 from fedfire.data.pictures import in_split
-from fedfire.detector.exporting import export
+from fedfire.detector.export import export
+from fedfire.detector.opener import open_model
 from fedfire.model.onnx.runtime import open_session
-from fedfire.model.predictor import Predictor
 from fedfire.parallel import parallel_map
 
 if __name__ == "__main__":
@@ -24,12 +24,12 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         export(options.model, Path(folder, "fire.onnx"))
         session = open_session(Path(folder, "fire.onnx").read_bytes())
-    predictor = Predictor.open(options.model)
+    predictor = open_model(options.model)
 
     def gap(picture):
         with Image.open(picture.path) as image:
             (score,) = session.run(["score"], {"picture": np.asarray(image.convert("RGB"))})
-        return abs(score - predictor.sight(open_picture(picture)).score)
+        return abs(score - predictor.infer(open_picture(picture)).score)
 
     test = sorted(in_split(load_dataset([options.data]).pictures, "test"), key=lambda p: p.digest)
     gaps = list(parallel_map(gap, test[: options.pictures]))

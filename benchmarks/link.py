@@ -46,11 +46,11 @@ def found(folder, count):
 
 def serve(folder, recipe, address, authority_pem):
     def one(site):
-        line = Client(site.party, address, authority_pem, 600)
-        with line.present(), suppress(Exception):
-            line.greet()
+        client = Client(site.party, address, authority_pem, 600)
+        with client.present(), suppress(Exception):
+            client.greet()
             while True:
-                line.serve_one(site.reply)
+                client.serve_one(site.reply)
 
     threads = [
         threading.Thread(target=one, args=[s]) for s in rig.sites_in(folder, recipe).values()
@@ -68,9 +68,9 @@ def measure(kind, values, count):
         consortium = found(folder, count)
         with socket.create_server(("127.0.0.1", 0)) as probe:
             address = Address(*probe.getsockname())
-        patience = Timeouts(600, 3600)
+        timeouts = Timeouts(600, 3600)
         with open_link(
-            consortium.roster, authority, address, address, folder / "f", patience
+            consortium.roster, authority, address, address, folder / "f", timeouts
         ) as link:
             own = [psutil.Process(), *psutil.Process().children()]
             own = [p for p in own if "resource_tracker" not in " ".join(p.cmdline())]

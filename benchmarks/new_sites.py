@@ -11,18 +11,19 @@ from pathlib import Path
 from fedfire.data.dataset import load_dataset
 from fedfire.data.labels import CLASSES
 from fedfire.data.pictures import by_site, in_split
-from fedfire.detector.evaluate import scores_by_site
 from fedfire.evaluation.counts import GRID, ScoreCounts
 from fedfire.evaluation.round import EvaluationRound
+from fedfire.evaluation.scoring import scores_by_site
+from fedfire.recipes.entry import LocalOptions
 from fedfire.recipes.interface import Aggregate, LocalWork
+from fedfire.recipes.solve.entry import SolveEntry
 from fedfire.runs.settings import Settings
-from fedfire.runs.start import new_recipe
 
 
 class Study:
     def __init__(self, pictures):
         self.pictures, self.sites = pictures, by_site(pictures)
-        self.recipe = new_recipe(Settings(), self.sites, CLASSES)
+        self.recipe = SolveEntry().for_preparing(LocalOptions())
         self.recipe.prepare(pictures)
         self.sums = {site: self.sum(in_split(held, "train")) for site, held in self.sites.items()}
 

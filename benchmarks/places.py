@@ -9,7 +9,7 @@ from PIL import ImageEnhance, ImageFilter
 from fedfire.data.dataset import load_dataset
 from fedfire.data.decoding import open_picture
 from fedfire.data.pictures import in_split
-from fedfire.model.predictor import Predictor
+from fedfire.detector.opener import open_model
 from fedfire.parallel import parallel_map
 
 CHANGES = {
@@ -35,8 +35,8 @@ def overlap(a, b):
 
 def point(predictor, pictures):
     def judge(picture):
-        prediction = predictor.sight(open_picture(picture))
-        heat, found = prediction.look.heat.sum(axis=2), predictor.judge([prediction])
+        prediction = predictor.infer(open_picture(picture))
+        heat, found = prediction.heat.sum(axis=2), predictor.decide([prediction])
         y, x = (np.array(np.unravel_index(heat.argmax(), heat.shape)) + 0.5) / heat.shape
         best = max(overlap(found.boxes[0], box) for box in picture.boxes) if found.boxes else np.nan
         small = sum(area(b.x0, b.y0, b.x1, b.y1) for b in picture.boxes) < 1 / 16
@@ -59,7 +59,7 @@ def point(predictor, pictures):
 
 def withstand(predictor, pictures, name):
     def alarms(picture):
-        return predictor.judge(predictor.scan(CHANGES[name](open_picture(picture)))).alarm
+        return predictor.decide(predictor.infer_all(CHANGES[name](open_picture(picture)))).alarm
 
     alarm = np.array(list(parallel_map(alarms, pictures)))
     event = np.array([picture.label != "neutral" for picture in pictures])
@@ -78,7 +78,7 @@ if __name__ == "__main__":
     parser.add_argument("--changes", nargs="*", choices=CHANGES, default=list(CHANGES))
     options = parser.parse_args()
     held_out = in_split(load_dataset([options.data]).pictures, options.split)
-    opened = Predictor.open(options.model)
+    opened = open_model(options.model)
     point(opened, [picture for picture in held_out if picture.boxes])
     for change in options.changes:
         withstand(opened, held_out, change)

@@ -4,7 +4,6 @@ import multiprocessing
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 
@@ -13,13 +12,12 @@ from fedfire.federation.coordinator.exchange import Exchange
 from fedfire.federation.coordinator.secure_sum import secure_sum
 from fedfire.federation.coordinator.spool import Spool
 from fedfire.federation.site.ledger import Ledger
-from fedfire.federation.site.policy import Policy
 from fedfire.federation.task import Task, TaskConfig
 from fedfire.model.model_file import BackboneId
 from fedfire.privacy.encoding import ArraySpec
 from fedfire.privacy.quorum import default_quorum
 from fedfire.privacy.roster import RosterTerms
-from fedfire.recipes.plan import SolvePlan
+from fedfire.recipes.fedavg.plan import FedavgPlan, FedavgSettings
 from fedfire.simulation.parties import SimulatedParties, create_parties
 
 RESNET18_VALUES = 11_200_000
@@ -35,17 +33,23 @@ def made_up_values(kind, count):
 class MadeUp:
     """Stands in for a recipe. Every site sends the same values, so their sum is known."""
 
-    one_shot = False
-    plan = SolvePlan(
+    plan = FedavgPlan(
+        **FedavgSettings(final_lr=1, decay_rounds=1).model_dump(
+            include=set(FedavgPlan.model_fields)
+        ),
         classes=("fire", "neutral"),
         backbone=BackboneId(name="made-up", sha256=None),
-        feature_id="made-up",
+        size_px=32,
+        seed=0,
+        picture_bits=0,
     )
 
     def __init__(self, kind, count, values=None):
         self.slot = ArraySpec("values", (count,), kind, *((2, 32) if kind == "real" else (50, 64)))
         self.values = values
-        self.card = SimpleNamespace(feature_id=self.plan.feature_id)
+
+    def has_backbone_of(self, plan):
+        return plan == self.plan
 
     def slots(self):
         return [self.slot]
@@ -64,9 +68,8 @@ def found(folder, scheme, sites, rsa_bits=3072):
 def sites_in(folder, recipe):
     consortium = SimulatedParties(folder)
     picture = Picture(Path(), "fire", "", "train", "", b"")
-    policy = Policy(backbones=frozenset({"made-up"}), min_pictures=1, min_per_class=1)
     held = dict.fromkeys(consortium.roster.names.values(), (picture,))
-    return consortium.sites(held, policy, Ledger(folder / "ledger"), recipe)
+    return consortium.sites(held, Ledger(folder / "ledger"), recipe or MadeUp("int", 1))
 
 
 def one_round(consortium, link, recipe, broadcast, spool):
@@ -75,7 +78,7 @@ def one_round(consortium, link, recipe, broadcast, spool):
     config = TaskConfig(plan=recipe.plan, job="train", step=1, cohort=tuple(roster.names), **terms)
     exchange = Exchange(consortium.coordinator, link, Spool(spool, 1), 1)
     outcome = secure_sum(
-        exchange, Task(config, broadcast), config.layout(recipe), consortium.tickets
+        exchange, Task(config, broadcast), config.encoding(recipe), consortium.tickets
     )
     return outcome, exchange
 

@@ -15,7 +15,7 @@ from PIL import Image
 from fedfire.data.dataset import load_dataset
 from fedfire.data.decoding import open_picture
 from fedfire.data.pictures import in_split
-from fedfire.model.predictor import Predictor
+from fedfire.detector.opener import open_model
 from fedfire.parallel import parallel_map
 
 BICUBIC = Image.Resampling.BICUBIC
@@ -52,13 +52,13 @@ def measure(predictor, pictures, scene, seed):
     def judge(picture):
         rng = np.random.default_rng([seed, *picture.digest])
         frame, (x0, y0, x1, y1) = scene(open_picture(picture), neutrals, rng)
-        predictions = predictor.scan(frame)
-        found = predictor.judge(predictions)
+        predictions = predictor.infer_all(frame)
+        found = predictor.decide(predictions)
         on_paste = any(
             x0 <= (box.x0 + box.x1) / 2 <= x1 and y0 <= (box.y0 + box.y1) / 2 <= y1
             for box in found.boxes[:1]
         )
-        return predictor.judge(predictions[:1]).alarm, found.alarm, on_paste
+        return predictor.decide(predictions[:1]).alarm, found.alarm, on_paste
 
     frame, tiled, on_paste = 100 * np.array(list(parallel_map(judge, pictures))).T
     event = np.array([picture.label != "neutral" for picture in pictures])
@@ -87,4 +87,4 @@ if __name__ == "__main__":
         " | neutrals |\n|---|--:|--:|--:|--:|--:|"
     )
     for name in options.scenes:
-        measure(Predictor.open(options.model), held_out[: options.most], scenes[name], options.seed)
+        measure(open_model(options.model), held_out[: options.most], scenes[name], options.seed)

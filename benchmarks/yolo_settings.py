@@ -46,7 +46,7 @@ if __name__ == "__main__":
             options.folder, scale, pictures, [], range(1), *where, options.network_weights
         )
         classifier, held = trained_yolo(study, 0), in_split(study.pictures, "val")
-        scores = np.array([classifier.look(open_picture(p)).logits[:-1].max() for p in held])
+        scores = np.array([classifier.infer(open_picture(p)).logits[:-1].max() for p in held])
         found = precisions(classifier, held).items()
         print(
             f"{changed}: ACC {best_threshold(held, scores)[1]:.1%}",

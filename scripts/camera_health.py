@@ -56,8 +56,8 @@ def thumbnail(picture: Image.Image) -> Thumbnail:
 def moved_after_s(thumbnails: list[Thumbnail], onset_s: float = 0) -> float | None:
     health = CameraHealth(FROZEN_S, 0)
     for time_s, each in enumerate(thumbnails):
-        health.thumbnail(each, time_s, moves=False, alight=False)
-        if health.aim.moved.is_open:
+        health.add_thumbnail(each, time_s, moves=False, alight=False)
+        if health.movement.moved.is_open:
             return time_s - onset_s
     return None
 
@@ -104,10 +104,12 @@ def try_moved() -> None:
 def faults_s(clip: Path) -> dict[str, float]:
     health, began_s, thumbnail_s = CameraHealth(FROZEN_S, 0), {}, -1.0
     for time_s, frame in frames_of(clip):
-        said = health.frame(frame, time_s, is_damaged(frame))
+        said = health.add_frame(frame, time_s, is_damaged(frame))
         if time_s - thumbnail_s >= 2:
             thumbnail_s = time_s
-            said += health.thumbnail(Thumbnail.of(frame, SCALER), time_s, moves=True, alight=False)
+            said += health.add_thumbnail(
+                Thumbnail.of(frame, SCALER), time_s, moves=True, alight=False
+            )
         began_s = {each.label: time_s for each in said} | began_s
     return began_s
 

@@ -12,9 +12,10 @@ import sys
 import tempfile
 from pathlib import Path
 
+from fedfire.data.clip_manifest import clips_in
 from fedfire.data.video import opened, stated_length_s
-from fedfire.model.predictor import Predictor
-from fedfire.watch.clip_evaluation import clips_in, summed_up, watch_clip
+from fedfire.detector.opener import open_model
+from fedfire.watch.clip_evaluation import summed_up, watch_clip
 from tests.support import services
 from tests.support.console import logged_in, running_console
 from tests.support.runs import run_cli
@@ -60,7 +61,7 @@ with tempfile.TemporaryDirectory() as scratch:
     )
     for rate in ("tpr", "fpr"):
         print(f"Test {rate.upper()}: from {old[rate]:.1%} to {new[rate]:.1%}", flush=True)
-    predictor = Predictor.open(Path("run"))
+    predictor = open_model(Path("run"))
     events = [clip for clip in clips_in(corpus / "videos.csv", None) if clip.onset_s is not None]
     watched = summed_up([watch_clip(clip, predictor) for clip in events])
     print(f"Event clips: {watched.caught} of {watched.events}, median {watched.median_delay_s} s")

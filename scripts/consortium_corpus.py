@@ -42,7 +42,7 @@ boxes = rows_of(file) if (file := manifest.with_name("boxes.csv")).exists() else
 with tempfile.TemporaryDirectory() as name:
     deployment = Deployment(Path(name), sites, scheme, site="threads = 1\n")
     if scheme == "threshold":
-        shutil.copy(dealer.deal(Path(name, "dealer"), 3)[0], deployment.home.path)
+        shutil.copy(dealer.deal(Path(name, "dealer"), 3)[0], deployment.party_folder.path)
     began, processes = time.monotonic(), {}
     for site, rows in sites.items():
         deployment.allow(site, [recipe])

@@ -14,7 +14,7 @@ import numpy as np
 import fedfire
 from fedfire.data.drawn_scenes import SITES, draw_scene
 from fedfire.data.labels import CLASSES
-from fedfire.detector.exporting import export
+from fedfire.detector.export import export
 from tests.support.backbone import write_tiny_dinov2
 from tests.support.runs import QUICK_KEYS, TINY_FEDAVG
 

@@ -14,18 +14,19 @@ from PIL import Image
 from fedfire.console.marks import Marks
 from fedfire.console.sessions import Password
 from fedfire.consortium import dealer
+from fedfire.data.boxes import ScoredBox
 from fedfire.data.drawn_scenes import write_scenes
-from fedfire.model.heat_maps import ScoredBox
 from fedfire.study.runner import StudyRequest, run_study
+from fedfire.watch.client import WatchClient
 from fedfire.watch.config import calibration, drawn_masks
 from fedfire.watch.config.model_store import ModelStore
 from fedfire.watch.config.settings import JsonLinesConfig
 from fedfire.watch.events.backlog import Backlog
 from fedfire.watch.events.event import AlarmDetail
 from fedfire.watch.events.incidents import Incidents
+from fedfire.watch.events.pending import PendingEvent
 from fedfire.watch.events.store import DeliveryReceipt, StoredEvent
 from fedfire.watch.events.transition import Transition
-from fedfire.watch.pipeline.camera_pipeline import PendingEvent
 from tests.support.backbone import write_tiny_dinov2
 from tests.support.deployment import Deployment
 from tests.support.dispatching import dispatching
@@ -39,7 +40,7 @@ with tempfile.TemporaryDirectory() as name:
     deployment = Deployment(scratch, ["a", "b"], "threshold", write_tiny_dinov2(scratch / "tiny"))
     deployment.give("a", (scratch / "scenes" / "town").rglob("*.*"))
     deployment.give("b", (scratch / "scenes" / "forest").rglob("*.*"))
-    shutil.copy(dealer.deal(scratch / "dealer", 3)[0], deployment.home.path)
+    shutil.copy(dealer.deal(scratch / "dealer", 3)[0], deployment.party_folder.path)
     deployment.run(["a", "b"])
     passing = shutil.ignore_patterns(".lock", "flower", "report.html", "replies", "sent.log")
     for party in ("coordinator", "a", "dealer"):
@@ -61,7 +62,7 @@ backlog.settle(DeliveryReceipt(id=shown[0].id, destination="log"))
 backlog.save()
 incidents = Incidents(state)
 (incident,) = incidents.unacknowledged()
-Marks(state).keep(incident, incidents.steps(incident.id), "neutral")
+Marks(state, WatchClient(state)).keep(incident, incidents.steps(incident.id), "neutral")
 incidents.set_mark(incident.id, "neutral")
 Password.of("a throwaway").store(state)
 drawn_masks.save(state, "yard", (((0, 0), (0.5, 0), (0, 0.5)),))

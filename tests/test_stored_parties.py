@@ -10,7 +10,7 @@ from fedfire.console.sessions import Password
 from fedfire.consortium import dealer, enrolment
 from fedfire.consortium.coordinator_folder import CoordinatorFolder
 from fedfire.consortium.member_folder import MemberFolder
-from fedfire.consortium.next_run import plan_anew
+from fedfire.consortium.next_run import new_run
 from fedfire.consortium.settings import coordinator_settings, site_settings
 from fedfire.consortium.site_scores import SiteScores
 from fedfire.data.dataset import load_dataset
@@ -20,6 +20,7 @@ from fedfire.storage.records import load_record
 from fedfire.study.context import Trial
 from fedfire.study.findings import Findings
 from fedfire.study.runner import StudySetup
+from fedfire.watch.client import WatchClient
 from fedfire.watch.config import calibration, drawn_masks
 from fedfire.watch.config.model_store import ModelStore
 from fedfire.watch.config.settings import JsonLinesConfig
@@ -35,25 +36,27 @@ def stored(tmp_path):
 
 
 def test_the_coordinator_goes_on_from_its_sums_round_and_tickets(stored, backbone):
-    home = CoordinatorFolder(stored / "coordinator")
-    roster = home.party().roster
-    settings = coordinator_settings(home.settings_file, {"backbone": backbone})
-    planned = plan_anew(home.runs, roster, *settings, fresh=False)
+    party_folder = CoordinatorFolder(stored / "coordinator")
+    roster = party_folder.party().roster
+    settings = coordinator_settings(party_folder.settings_file, {"backbone": backbone})
+    planned = new_run(party_folder.runs, roster, *settings, fresh=False)
     solved = planned.recipe.model(planned.checkpoint.state).tensors["picture_head"]
-    assert solved == pytest.approx(Model.load(home.model).tensors["picture_head"], abs=1e-5)
-    assert home.runs.next_offset(roster) == 2
-    assert sorted(dealer.tickets_in(home.path, roster)) == [1, 2, 3, 4]
-    assert home.authority().public_pem == home.invitation.authority
+    assert solved == pytest.approx(Model.load(party_folder.model).tensors["picture_head"], abs=1e-5)
+    assert party_folder.runs.next_offset(roster) == 2
+    assert sorted(dealer.tickets_in(party_folder.path, roster)) == [1, 2, 3, 4]
+    assert party_folder.authority().public_pem == party_folder.invitation.authority
 
 
 def test_a_site_keeps_its_place_and_the_dealer_its_count(stored):
-    home = MemberFolder(stored / "a")
-    (party,) = home.parties()
-    request = enrolment.read(home.path / "a.request.json", enrolment.JoinRequest, "")
+    party_folder = MemberFolder(stored / "a")
+    (party,) = party_folder.parties()
+    request = load_record(
+        enrolment.JoinRequest, party_folder.path / "a.request.json", "", enrolment.MAX_BYTES
+    )
     derived = credentials.as_hex(credentials.link_key(party.keys).public_key())
     assert derived == request.link_key == party.roster.sites[0].link_key
-    assert site_settings(home.settings_file, {}).min_pictures == 8
-    assert enrolment.read(home.scores, SiteScores, "").alone is not None
+    assert site_settings(party_folder.settings_file, {}).min_pictures == 8
+    assert load_record(SiteScores, party_folder.scores, "", enrolment.MAX_BYTES).alone is not None
     assert dealer.deal(stored / "dealer", 1)[1].start == 5
 
 
@@ -78,7 +81,7 @@ def test_a_console_keeps_its_marks_masks_password_and_model(stored):
     state = stored / "watch"
     (incident,) = Incidents(state).unacknowledged()
     assert (incident.mark, Incidents(state).steps(incident.id)[0][1].threshold) == ("neutral", 0.5)
-    assert [mark.incident for mark in Marks(state).all()] == [incident.id]
+    assert [mark.incident for mark in Marks(state, WatchClient(state)).all()] == [incident.id]
     assert [(p.label, p.split) for p in load_dataset([state]).pictures] == [
         ("neutral", "train")
     ] * 24

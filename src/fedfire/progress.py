@@ -13,6 +13,8 @@ T = TypeVar("T")
 _FIRST_LINE_S, _BETWEEN_LINES_S = 10, 30
 
 log = logging.getLogger("fedfire")
+progress_log = log.getChild("progress")
+"""For how a run is getting on. A filter on `log` can silence all else and leave these."""
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
@@ -41,7 +43,9 @@ def _with_lines(items: Iterable[T], label: str, total: int) -> Iterator[T]:
         yield item
         if done < total and (now_s := time.monotonic()) >= due_s:
             left = duration((now_s - started_s) * (total - done) / done)
-            log.info("%s: %s of %s, about %s left.", label, f"{done:,}", f"{total:,}", left)
+            progress_log.info(
+                "%s: %s of %s, about %s left.", label, f"{done:,}", f"{total:,}", left
+            )
             due_s = now_s + _BETWEEN_LINES_S
 
 

@@ -15,10 +15,10 @@ import pytest
 import fedfire.console
 from fedfire.console.training_crops import CROPS_PER_MARK
 from fedfire.console.translator import PHRASES
+from fedfire.data.boxes import Region
 from fedfire.data.dataset import load_dataset
 from fedfire.data.decoding import open_picture
 from fedfire.errors import DataError
-from fedfire.model.tiles import Region
 from fedfire.storage.records import store_record
 from fedfire.watch.events.event import Event
 from fedfire.watch.events.incidents import IncidentFilter, Incidents

@@ -104,7 +104,7 @@ def test_a_form_leads_back_only_to_the_console(state, client):
 
 @pytest.fixture
 def quick_sessions(monkeypatch):
-    monkeypatch.setattr(login, "_stretched", lambda text, salt: f"{hash(text) % 2**64:064x}")
+    monkeypatch.setattr(sessions, "_stretched", lambda text, salt: f"{hash(text) % 2**64:064x}")
     clock = [0.0]
     return SessionStore(sessions.Password.of(PASSWORD), lambda: clock[0]), clock
 

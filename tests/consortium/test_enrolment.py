@@ -5,15 +5,16 @@ import shutil
 
 import pytest
 
-from fedfire.consortium import enrolment, rosters
+from fedfire.consortium import dealer, enrolment, rosters
 from fedfire.consortium.coordinator_service import abandon, open_coordinator
 from fedfire.consortium.member_folder import MemberFolder, enrol
-from fedfire.consortium.next_run import plan_again, plan_anew
+from fedfire.consortium.next_run import new_run, resumed_run
 from fedfire.consortium.settings import coordinator_settings, site_settings
 from fedfire.consortium.site_service import take_part
 from fedfire.errors import FedfireError, ModelError, RunError, UsageError
 from fedfire.federation.coordinator.spool import Spool
 from fedfire.privacy.roster import COORDINATOR, Roster
+from fedfire.storage.records import load_record
 from fedfire.web.address import Address
 from tests.support.deployment import Deployment, append
 from tests.support.parties import keys_of
@@ -30,7 +31,11 @@ def deployment(founded, tmp_path):
     """A copy, since keys are slow to make."""
     copy = object.__new__(Deployment)
     folder = shutil.copytree(founded.folder, tmp_path / "copy")
-    vars(copy).update(vars(founded), folder=folder, home=type(founded.home)(folder / "coordinator"))
+    vars(copy).update(
+        vars(founded),
+        folder=folder,
+        party_folder=type(founded.party_folder)(folder / "coordinator"),
+    )
     return copy
 
 
@@ -44,7 +49,9 @@ def test_changing_one_site_leaves_the_others_keys_alone(deployment):
     before, own = deployment.roster, (deployment.folder / "a/keys").read_bytes()
     append(deployment.folder / "b/ledger.sqlite", "kept")
     (deployment.folder / "b/keys").unlink()
-    request = enrol(deployment.folder / "b", deployment.home.invitation_file, "b", False, False)
+    request = enrol(
+        deployment.folder / "b", deployment.party_folder.invitation_file, "b", False, False
+    )
     with pytest.raises(UsageError, match="add --remove 'b'"):
         deployment.redraw([request])
     deployment.redraw([request, deployment.enrol("e")], remove=["B", "d"])
@@ -59,12 +66,15 @@ def test_the_same_requests_again_change_nothing(deployment):
     before = deployment.roster.digest
     deployment.redraw(list(deployment.folder.glob("*/*.request.json")))
     assert deployment.roster.digest == before
-    assert rosters.update_roster(deployment.home, [], [], None, None, renew=True).digest != before
+    assert (
+        rosters.update_roster(deployment.party_folder, [], [], None, None, renew=True).digest
+        != before
+    )
 
 
 def test_a_new_roster_is_not_weaker_unasked(deployment):
     before = deployment.roster
-    with pytest.raises(UsageError, match="Set --quorum or --colluders"):
+    with pytest.raises(UsageError, match="Lower --quorum or --colluders"):
         deployment.redraw(remove=["c", "d"])
     deployment.redraw(remove=["c", "d"], quorum=2, colluders=0)
     told = " ".join(rosters.describe(deployment.roster, before))
@@ -83,7 +93,7 @@ def forged(deployment, terms=None, coordinator=None, **sites):
 
 
 def test_a_swapped_roster(deployment):
-    home, other = MemberFolder(deployment.folder / "a"), deployment.roster.sites[3].keys
+    party_folder, other = MemberFolder(deployment.folder / "a"), deployment.roster.sites[3].keys
     for roster, fault in [
         (forged(deployment, a=other, d=None), "holds other keys"),
         (forged(deployment, a=None), "leaves out a"),
@@ -101,12 +111,12 @@ def test_a_swapped_roster(deployment):
         ),
     ]:
         with pytest.raises(RunError, match=fault):
-            home.accept(roster, roster.fingerprint)
+            party_folder.accept(roster, roster.fingerprint)
     plausible = forged(deployment, d=None, impostor=other)
     with pytest.raises(RunError, match="fingerprint is not the one"):
-        home.accept(plausible, deployment.roster.fingerprint)
-    assert home.parties()[0].roster.digest == deployment.roster.digest
-    next((home.path / "rosters").iterdir()).write_bytes(plausible.content)
+        party_folder.accept(plausible, deployment.roster.fingerprint)
+    assert party_folder.parties()[0].roster.digest == deployment.roster.digest
+    next((party_folder.path / "rosters").iterdir()).write_bytes(plausible.content)
     assert "is not the roster that was accepted" in site_fault(deployment)
 
 
@@ -137,10 +147,10 @@ def test_a_bad_request(deployment, change, fault):
 
 @pytest.mark.parametrize("authority", ["", "not a certificate"])
 def test_an_invitation_must_name_its_own_authority(deployment, authority):
-    file = deployment.home.invitation_file
+    file = deployment.party_folder.invitation_file
     file.write_text(json.dumps(json.loads(file.read_text()) | {"authority": authority}))
     with pytest.raises(ModelError, match="no certificate"):
-        enrolment.read(file, enrolment.Invitation, "")
+        load_record(enrolment.Invitation, file, "", enrolment.MAX_BYTES)
 
 
 def test_keys_are_never_overwritten_and_lost_records_are_noticed(deployment):
@@ -157,31 +167,35 @@ def test_keys_are_never_overwritten_and_lost_records_are_noticed(deployment):
 
 
 def test_a_sum_under_way_holds_the_roster_until_it_is_abandoned(deployment):
-    home, roster = deployment.home, deployment.roster
-    planned = plan_anew(home.runs, roster, *coordinator_settings(home.settings_file, {}), False)
-    run = home.runs.begin(planned.settings, roster, planned.checkpoint)
+    party_folder, roster = deployment.party_folder, deployment.roster
+    planned = new_run(
+        party_folder.runs, roster, *coordinator_settings(party_folder.settings_file, {}), False
+    )
+    run = party_folder.runs.begin(planned.settings, roster, planned.checkpoint)
     Spool(run.spool, 1).decide("cohort", [1, 2, 3])
     with pytest.raises(RunError, match="sum under way"):
         deployment.redraw(remove=["d"])
     with (
-        open_coordinator(home.path, {"epsilon": 4}) as service,
+        open_coordinator(party_folder.path, {"epsilon": 4}) as service,
         pytest.raises(UsageError, match="other settings"),
     ):
         service.run(fresh=False)
-    abandon(home.path)
-    assert home.runs.next_offset(roster) == 1
+    abandon(party_folder.path)
+    assert party_folder.runs.next_offset(roster) == 1
     deployment.redraw(remove=["d"])
-    assert home.runs.next_offset(deployment.roster) == 0
+    assert party_folder.runs.next_offset(deployment.roster) == 0
 
 
 def test_a_run_that_goes_on_under_a_larger_roster_invites_its_quorum(deployment):
-    home, roster = deployment.home, deployment.roster
-    planned = plan_anew(home.runs, roster, *coordinator_settings(home.settings_file, {}), False)
-    run = home.runs.begin(
+    party_folder, roster = deployment.party_folder, deployment.roster
+    planned = new_run(
+        party_folder.runs, roster, *coordinator_settings(party_folder.settings_file, {}), False
+    )
+    run = party_folder.runs.begin(
         planned.settings.model_copy(update={"sites_per_round": 3}), roster, planned.checkpoint
     )
     deployment.redraw([deployment.enrol("e")])
-    assert plan_again(run, deployment.roster, {}).checkpoint.history.sites_per_round == 4
+    assert resumed_run(run, deployment.roster, {}).checkpoint.history.sites_per_round == 4
 
 
 def test_a_waiting_site_obeys_a_change_of_its_settings(deployment, scenes, monkeypatch):
@@ -193,12 +207,12 @@ def test_a_waiting_site_obeys_a_change_of_its_settings(deployment, scenes, monke
 
 def test_the_dealer_never_deals_a_round_twice_and_a_new_roster_voids_tickets(tmp_path):
     deployment = Deployment(tmp_path, ["a", "b", "c"], "threshold")
-    dealer = tmp_path / "dealer"
-    assert [dealer.deal(dealer, 2)[1] for _ in range(2)] == [range(1, 4), range(4, 7)]
-    assert sorted(dealer.tickets_in(dealer, deployment.roster)) == [1, 2, 3, 4, 5, 6]
+    folder = tmp_path / "dealer"
+    assert [dealer.deal(folder, 2)[1] for _ in range(2)] == [range(1, 4), range(4, 7)]
+    assert sorted(dealer.tickets_in(folder, deployment.roster)) == [1, 2, 3, 4, 5, 6]
     deployment.redraw(quorum=2)
-    assert dealer.tickets_in(dealer, deployment.roster) == {}
-    assert dealer.deal(dealer, 2)[1] == range(1, 4)
+    assert dealer.tickets_in(folder, deployment.roster) == {}
+    assert dealer.deal(folder, 2)[1] == range(1, 4)
     with pytest.raises(UsageError, match="site's folder"):
         dealer.deal(tmp_path / "a", 2)
 
@@ -233,7 +247,7 @@ def test_settings_as_people_type_them(tmp_path):
         {"rounds": 4},
     )
     append(file, "\nscheme = 'plain'")
-    with pytest.raises(UsageError, match="cannot set 'scheme'"):
+    with pytest.raises(UsageError, match="has no setting 'scheme'"):
         coordinator_settings(file, {})
 
 

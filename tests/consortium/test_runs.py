@@ -14,11 +14,11 @@ import psutil
 import pytest
 
 from fedfire.consortium import dealer
-from fedfire.consortium.recipe_factory import RecipeFactory
 from fedfire.consortium.site_session import SiteSession
 from fedfire.data.drawn_scenes import SITES
 from fedfire.errors import RunError
-from fedfire.model.model_file import Model
+from fedfire.model.model_file import BackboneId, Model
+from fedfire.recipes.fedavg.entry import FedavgEntry
 from tests.support.deployment import Deployment
 from tests.support.runs import TINY_FEDAVG, model_digest
 
@@ -49,13 +49,13 @@ def test_month_after_month(tmp_path, scenes, backbone, train):
 
     give(a=16, b=16, c=16)
     assert run("a", "b", "c").sites == ("a", "b", "c")
-    first = model_digest(deployment.home.model)
+    first = model_digest(deployment.party_folder.model)
 
     give(a=16, b=2)
     ends = deployment.run(["a", "b", "c"])
     assert all(isinstance(end, RunError) for end in ends.values())
     assert "b (too few new pictures), c (too few new pictures)" in str(ends["coordinator"])
-    assert model_digest(deployment.home.model) == model_digest(tmp_path / "a") == first
+    assert model_digest(deployment.party_folder.model) == model_digest(tmp_path / "a") == first
 
     deployment.redraw([deployment.enrol("d")])
     give(c=16, d=16)
@@ -65,8 +65,14 @@ def test_month_after_month(tmp_path, scenes, backbone, train):
     deployment.redraw(remove=["a"])
     give(b=14, c=16, d=16)
     assert run("b", "c", "d").sites == ("b", "c", "d")
-    assert_same_heads(deployment.home.model, train(tmp_path / "pictures", tmp_path / "once").model)
-    assert [run.folder.path.name for run in deployment.home.runs.newest_first()] == ["3", "2", "1"]
+    assert_same_heads(
+        deployment.party_folder.model, train(tmp_path / "pictures", tmp_path / "once").model
+    )
+    assert [run.folder.path.name for run in deployment.party_folder.runs.newest_first()] == [
+        "3",
+        "2",
+        "1",
+    ]
     assert (
         "Round 1: sent the refusal 'too few new pictures'" in (tmp_path / "b/sent.log").read_text()
     )
@@ -82,9 +88,8 @@ def test_fedavg_under_threshold_with_a_site_whose_policy_forbids_it(
             return reply_to(self, request)
 
     monkeypatch.setattr(SiteSession, "reply_to", in_turn)
-    monkeypatch.setattr(
-        RecipeFactory, "_weights_of", lambda *_: None
-    )  # It is trained from scratch.
+    scratch = [BackboneId(name=TINY_FEDAVG["network"], sha256=None)]  # It needs no download.
+    monkeypatch.setattr(FedavgEntry, "allowed_backbones", lambda *_: scratch)
     *willing, unwilling = SITES[:3]
     deployment = Deployment(tmp_path, SITES[:3], "threshold", quorum=2)
     for name in SITES[:3]:
@@ -94,7 +99,7 @@ def test_fedavg_under_threshold_with_a_site_whose_policy_forbids_it(
     settings = {**TINY_FEDAVG, "rounds": 2}
     flags = {k: v for k, v in settings.items() if k not in ("threads", "backbone")}
     assert "no tickets for 3 rounds" in str(deployment.run([], **flags)["coordinator"])
-    shutil.copy(dealer.deal(tmp_path / "dealer", 3)[0], deployment.home.path)
+    shutil.copy(dealer.deal(tmp_path / "dealer", 3)[0], deployment.party_folder.path)
 
     ends = deployment.run(SITES[:3], **flags, max_pictures=64)
     alike = train([scenes / name for name in willing], tmp_path / "alike", **settings)

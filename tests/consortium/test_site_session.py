@@ -9,14 +9,16 @@ from fedfire.consortium.settings import SiteSettings
 from fedfire.consortium.site_session import SiteSession
 from fedfire.errors import RunError
 from fedfire.federation.task import REFUSED, RESULT, ReadyRequest, wrap
+from fedfire.model.backbones.registry import open_backbone
 from fedfire.model.model_file import BackboneId, Model
 from fedfire.privacy import messages
 from fedfire.privacy.refusals import OutsidePolicy
 from fedfire.privacy.roster import COORDINATOR
 from fedfire.privacy.wire import enc
-from fedfire.recipes.plan import FedavgPlan
+from fedfire.runs.settings import resolve
 from tests.support.consortium import PLAN, Adding, Consortium
 from tests.support.parties import party
+from tests.support.runs import new_recipe
 
 
 @pytest.fixture
@@ -49,7 +51,7 @@ def test_any_fault_leaves_as_a_fixed_code(consortium, session, monkeypatch, capl
     assert messages.parse(session.reply_to(consortium.task(1))).body == enc("fault at the site")
     assert "secret-name.jpg" in caplog.text
     assert session.reply_to(b"not a message") is None
-    (line,) = session.home.sent_log.read_text().splitlines()
+    (line,) = session.party_folder.sent_log.read_text().splitlines()
     assert "Round 1: sent the refusal 'fault at the site'" in line
 
 
@@ -63,7 +65,7 @@ def test_a_new_model_keeps_the_one_before_and_a_bad_one_replaces_nothing(
     for content in (b"junk", other):
         assert messages.parse(session.reply_to(result(consortium, content))).kind == REFUSED
         assert isinstance(session.ending, RunError)
-    assert session.home.model.read_bytes() == second
+    assert session.party_folder.model.read_bytes() == second
     assert (tmp_path / "previous.safetensors").read_bytes() == first
 
 
@@ -71,9 +73,9 @@ def test_a_damaged_model_does_not_become_the_previous_one(consortium, session, t
     first, second, third = (model_file(tmp_path, threshold=t) for t in (0.4, 0.5, 0.6))
     for content in (first, second):
         session.reply_to(result(consortium, content))
-    session.home.model.write_bytes(second[:-9])
+    session.party_folder.model.write_bytes(second[:-9])
     session.reply_to(result(consortium, third))
-    assert session.home.model.read_bytes() == third
+    assert session.party_folder.model.read_bytes() == third
     assert (tmp_path / "previous.safetensors").read_bytes() == first
 
 
@@ -85,10 +87,11 @@ def test_a_result_from_a_stranger_ends_nothing(session, tmp_path):
 
 def test_a_plan_cannot_pair_an_allowed_digest_with_another_network(backbone):
     settings = SiteSettings(address="localhost:1", recipes="solve fedavg", backbone=backbone)
-    factory = RecipeFactory(settings, [])
-    dinov2, resnet = factory._solve.plan.backbone.id, factory._networks["resnet18"].sha256
-    for name, sha256 in [("resnet152", resnet), ("resnet18", dinov2)]:
-        plan = FedavgPlan.model_construct(backbone=BackboneId(name=name, sha256=sha256))
-        assert sha256 in factory.policy.backbones
+    factory, dinov2 = RecipeFactory(settings), open_backbone(backbone).id.sha256
+    fedavg = resolve({"recipe": "fedavg", "size": 32})
+    sound = new_recipe(fedavg, []).plan
+    assert factory.recipe_for(sound).plan == sound
+    for name, sha256 in [("resnet152", sound.backbone.sha256), ("resnet18", dinov2)]:
+        plan = sound.model_copy(update={"backbone": BackboneId(name=name, sha256=sha256)})
         with pytest.raises(OutsidePolicy):
             factory.recipe_for(plan)

@@ -48,7 +48,7 @@ def test_no_colour_tag_keeps_a_frame_from_being_seen(tag):
     for code in range(23):
         tagged = frame(pixels).reformat(format="yuv444p")
         setattr(tagged, tag, code)
-        CameraPipeline(camera(), colour_predictor()).see(tagged, 0)
+        CameraPipeline(camera(), colour_predictor()).add_frame(tagged, 0)
         red, green, blue = upright(tagged).getpixel((16, 12))
         assert red > 200 > 60 > max(green, blue)
 
@@ -57,7 +57,7 @@ def test_no_colour_tag_keeps_a_frame_from_being_seen(tag):
 def test_no_pixel_format_or_size_does(layout):
     pipeline = CameraPipeline(camera(), colour_predictor())
     for time_s, size in enumerate([(33, 17), (33, 17), (1, 1), (2000, 2)]):
-        pipeline.see(odd := VideoFrame(*size, layout), time_s)
+        pipeline.add_frame(odd := VideoFrame(*size, layout), time_s)
         assert upright(odd).size == size
 
 

@@ -10,12 +10,12 @@ import pytest
 from onnx import helper, numpy_helper
 
 from fedfire import Detector
-from fedfire.detector.exporting import export
+from fedfire.detector.export import export
+from fedfire.detector.opener import open_model
 from fedfire.errors import ModelError
 from fedfire.model import starter
 from fedfire.model.backbones.dinov2 import Dinov2
 from fedfire.model.model_file import Model
-from fedfire.model.predictor import Predictor
 from fedfire.watch.config.model_store import ModelStore, name_of_file, open_checked
 from fedfire.watch.config.settings import WatchConfig
 from fedfire.watch.reloader import ConfigReloader
@@ -164,7 +164,7 @@ def test_a_huge_file_is_refused_unread(tmp_path, name):
 
 def test_a_watch_keeps_its_model_and_has_a_fault_while_the_file_is_damaged(exported, tmp_path):
     (file := tmp_path / "fire.onnx").write_bytes(exported)
-    reloader = ConfigReloader(WatchConfig(model=file), in_use := Predictor.open(file))
+    reloader = ConfigReloader(WatchConfig(model=file), in_use := open_model(file))
     said = []
     for content in (flipped(exported, where(exported, PATCH_HEAD)), exported):
         file.write_bytes(content)

@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 import fedfire
-from fedfire.detector.exporting import export
+from fedfire.detector.export import export
 from fedfire.errors import UsageError
 from fedfire.model.model_file import Model
 from tests.support.runs import run_cli

@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from fedfire.model.annotation import annotate
+from fedfire.data.boxes import WHOLE
+from fedfire.model.annotation import annotate_result
 from fedfire.model.heat_maps import MAX_BOXES, find_boxes
 from fedfire.model.model_file import BackboneId, Card
 from fedfire.model.prediction import Prediction
 from fedfire.model.predictor import Predictor
 from fedfire.model.preprocessing import Preprocessing
-from fedfire.model.tiles import MIN_SIDE_PX, WHOLE
+from fedfire.model.tiles import MIN_SIDE_PX
 
 EVENTS = ("fire", "smoke")
 
@@ -18,7 +19,7 @@ EVENTS = ("fire", "smoke")
 class Redness:
     """Red is fire, and the more of the picture it fills the surer."""
 
-    def look(self, image):
+    def infer(self, image):
         red = np.asarray(image.resize((16, 16), Image.Resampling.BOX))[..., 0] / 255
         return Prediction(np.array([100 * red.mean(), 0, 2]), np.dstack([red, 0 * red]))
 
@@ -42,12 +43,12 @@ def frame(size=(800, 600)):
 
 
 def detect(predictor, image):
-    return predictor.judge(predictor.scan(image))
+    return predictor.detect(image)
 
 
 def test_a_tile_finds_what_the_frame_misses_and_places_it_in_the_frame():
-    whole, *tiles = predictor(0.6).scan(frame())
-    assert not predictor(0.6).judge([whole]).alarm
+    whole, *tiles = predictor(0.6).infer_all(frame())
+    assert not predictor(0.6).decide([whole]).alarm
     assert [tile.score > 0.5 for tile in tiles] == [False, True, False, False]
     (box,) = detect(predictor(0.6), frame()).boxes
     assert box.label == "fire"
@@ -61,9 +62,9 @@ def test_a_tile_alarms_at_its_own_threshold():
 
 
 def test_small_pictures_and_models_without_a_tile_threshold_take_one_look():
-    assert len(predictor(None).scan(frame())) == 1
-    assert len(predictor(0.6).scan(frame((2000, MIN_SIDE_PX - 1)))) == 1
-    assert len(predictor(0.6).scan(frame((MIN_SIDE_PX, MIN_SIDE_PX)))) == 5
+    assert len(predictor(None).infer_all(frame())) == 1
+    assert len(predictor(0.6).infer_all(frame((2000, MIN_SIDE_PX - 1)))) == 1
+    assert len(predictor(0.6).infer_all(frame((MIN_SIDE_PX, MIN_SIDE_PX)))) == 5
 
 
 def test_places_are_apart_labelled_and_hottest_first():
@@ -92,7 +93,7 @@ def test_a_cold_map_has_no_places_and_a_speckled_one_only_a_few():
 def test_an_annotation_outlines_the_box_and_leaves_the_fire_in_view():
     image = frame()
     found = detect(predictor(0.6), image)
-    changed = (np.asarray(annotate(image, found)) != np.asarray(image)).any(axis=2)
+    changed = (np.asarray(annotate_result(image, found)) != np.asarray(image)).any(axis=2)
     assert changed[90, round(found.boxes[0].x0 * 800) + 1]
     assert not changed[75:105, 660:700].any()
     assert not changed[150:500].any()

@@ -1,8 +1,8 @@
 import pytest
 
 from fedfire.errors import UsageError
-from fedfire.runs.quorum import choose_terms
 from fedfire.runs.settings import read_config, resolve
+from fedfire.simulation.setup import choose_terms
 
 
 def test_the_preset_is_the_papers_figure_5():
@@ -42,7 +42,7 @@ def test_flags_override_the_preset_and_the_quorum_follows():
         ({"preset": "paper", "quorum": 7}, "quorum of 7 is more than the 6 sites"),
         ({"recipe": "fedavg", "sites_per_round": 11}, "more than the 10 sites"),
         ({"quorum": 5}, "at least 6"),
-        ({"scheme": "threshold", "quorum": 1}, "hides nothing"),
+        ({"scheme": "threshold", "quorum": 1}, "would not hide"),
     ],
 )
 def test_wrong_settings_are_refused_with_the_reason(given, cause):

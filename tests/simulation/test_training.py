@@ -136,7 +136,7 @@ def test_a_run_is_never_replaced_unasked(train, scenes, tmp_path):
 def test_files_of_others_are_not_replaced_even_when_asked(train, scenes, tmp_path):
     for name in ("report.html", "settings.json"):
         (tmp_path / name).write_text("{}")
-        with pytest.raises(RunError, match=name):
+        with pytest.raises(fedfire.FedfireError, match=name):
             train(scenes, tmp_path, overwrite=True)
         assert (tmp_path / name).read_text() == "{}"
 

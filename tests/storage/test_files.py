@@ -19,7 +19,7 @@ def test_a_failed_write_leaves_the_old_file_and_no_litter(tmp_path, monkeypatch)
 
 
 def test_a_database_rolls_back_and_refuses_damage_and_later_versions(tmp_path):
-    database = Database(tmp_path / "db", 1, "CREATE TABLE t (a)", "Do this.")
+    database = Database(tmp_path / "db", ["CREATE TABLE t (a)"], "Do this.")
     with database.transaction() as db:
         db.execute("INSERT INTO t VALUES (1)")
 

@@ -1,17 +1,17 @@
-"""fedfire with the scorer that takes red for fire: python -m ... TIMERS_AS_JSON ARGUMENTS."""
+"""fedfire with the classifier that takes red for fire: python -m ... TIMERS_AS_JSON ARGUMENTS."""
 
 import importlib
 import json
 import sys
 
 from fedfire.cli.app import main
-from fedfire.model.predictor import Predictor
+from fedfire.detector import opener
 from tests.support.views import colour_predictor
 
+opener.open_model = lambda *_: colour_predictor()
 for place, value in json.loads(sys.argv.pop(1)).items():
     module, _, name = f"fedfire.watch.{place}".rpartition(".")
     owner = importlib.import_module(module)
     assert hasattr(owner, name), place
     setattr(owner, name, value)
-Predictor.open = lambda *_: colour_predictor()
 main()

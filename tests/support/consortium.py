@@ -3,7 +3,7 @@
 import numpy as np
 
 from fedfire.federation.checkpoint import Checkpoint, History
-from fedfire.federation.coordinator.coordinator import Coordinator
+from fedfire.federation.coordinator.coordinator import Coordinator, Endpoint
 from fedfire.federation.coordinator.receipts import Receipts
 from fedfire.federation.site.data import SiteData
 from fedfire.federation.site.journal import Journal
@@ -19,7 +19,7 @@ from fedfire.privacy.primitives import encrypt, fresh_key, seal
 from fedfire.privacy.roster import COORDINATOR, DEALER
 from fedfire.privacy.tickets import Dealer
 from fedfire.recipes.interface import Recipe, ServerUpdate
-from fedfire.recipes.plan import SolvePlan
+from fedfire.recipes.solve.plan import SolvePlan
 from tests.support.parties import party, roster_of
 from tests.support.runs import made_up
 
@@ -27,13 +27,12 @@ MARKER = 0x0123_4567_89AB_CDEF >> 8
 PLAN = SolvePlan(
     classes=("fire", "neutral"), backbone=BackboneId(name="toy", sha256="0" * 64), feature_id="toy"
 )
-POLICY = Policy(backbones=frozenset({"0" * 64}), min_pictures=4, min_per_class=2)
+POLICY = Policy(min_pictures=4, min_per_class=2)
 
 
 class Adding(Recipe):
     """Site i sends 2**i, so the sum spells out who is in it. Each also plants its own marker."""
 
-    one_shot = True
     card = Card(
         recipe="solve",
         classes=PLAN.classes,
@@ -66,6 +65,9 @@ class Adding(Recipe):
 
     def logits(self, pictures):
         return np.array([[p.label == "fire", 0.5] for p in pictures]).reshape(-1, 2)
+
+    def mosaic_scores(self, pictures):
+        return np.empty(0)
 
     def initial_state(self):
         return {}
@@ -140,16 +142,15 @@ class Consortium:
 
     def run(self):
         file = self.home / "checkpoint"
-        coordinator = Coordinator(
+        endpoint = Endpoint(
             party(self.roster, COORDINATOR),
             self,
-            Adding(self.plan),
-            file,
             self.home / "spool",
             self.tickets,
-            round_offset=self.round_offset,
-            receipts=Receipts(self.home / "receipts"),
+            self.round_offset,
+            Receipts(self.home / "receipts"),
         )
+        coordinator = Coordinator(endpoint, Adding(self.plan), file)
         return coordinator.run(Checkpoint.load(file))
 
     def request(self, index, kind, body, round=1):

@@ -32,10 +32,10 @@ class Deployment:
     ):
         self.folder, self.site_settings = folder, site
         self.backbone = f"backbone = '{backbone}'\n" if backbone else ""
-        self.home = CoordinatorFolder(folder / "coordinator")
+        self.party_folder = CoordinatorFolder(folder / "coordinator")
         self.port = free_port()
-        create_consortium(self.home.path, f"{host}:{self.port}", host, scheme)
-        append(self.home.settings_file, f"starter = false\n{self.backbone}")
+        create_consortium(self.party_folder.path, f"{host}:{self.port}", host, scheme)
+        append(self.party_folder.settings_file, f"starter = false\n{self.backbone}")
         requests = [self.enrol(name) for name in sites]
         if scheme == "threshold":
             requests.append(self.enrol("dealer"))
@@ -43,7 +43,7 @@ class Deployment:
 
     def enrol(self, name):
         request = enrol(
-            self.folder / name, self.home.invitation_file, name, name == "dealer", False
+            self.folder / name, self.party_folder.invitation_file, name, name == "dealer"
         )
         if name != "dealer":
             append(self.folder / name / "site.toml", self.site_settings + self.backbone)
@@ -54,7 +54,9 @@ class Deployment:
         file.write_text(file.read_text().replace('["solve"]', repr(recipes)) + settings)
 
     def redraw(self, requests=(), remove=(), quorum=None, colluders=None):
-        self.roster = roster = rosters.update_roster(self.home, requests, remove, quorum, colluders)
+        self.roster = roster = rosters.update_roster(
+            self.party_folder, requests, remove, quorum, colluders
+        )
         for name in [*roster.names.values(), *["dealer"] * bool(roster.dealer)]:
             MemberFolder(self.folder / name).accept(roster, roster.fingerprint)
 
@@ -73,7 +75,7 @@ class Deployment:
 
         def coordinate():
             with open_coordinator(
-                self.home.path, {"wait": 30, "deadline": 120, **flags}
+                self.party_folder.path, {"wait": 30, "deadline": 120, **flags}
             ) as service:
                 return service.run(fresh=False)
 
@@ -88,7 +90,7 @@ class Deployment:
 
     def start(self, name, *arguments, command=COMMAND, data=None):
         """A party as a process. Its messages go to a file beside its folder."""
-        role = ["coordinator", self.home.path]
+        role = ["coordinator", self.party_folder.path]
         if name != "coordinator":
             role = ["site", self.folder / name, data or self.data(name)]
         with self.output(name).open("ab") as output:

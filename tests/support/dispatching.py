@@ -3,12 +3,12 @@
 from contextlib import closing, contextmanager
 
 from fedfire.watch.config.settings import WebhookConfig
+from fedfire.watch.events.pending import PendingEvent
 from fedfire.watch.events.recorder import Recorder
 from fedfire.watch.events.snapshots import Snapshots
 from fedfire.watch.events.transition import Transition
 from fedfire.watch.notify.destinations import open_destination
 from fedfire.watch.notify.dispatcher import EventDispatcher
-from fedfire.watch.pipeline.camera_pipeline import PendingEvent
 from tests.support.services import SECRET
 
 

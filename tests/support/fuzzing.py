@@ -10,9 +10,10 @@ from fedfire.privacy import messages
 from fedfire.privacy.refusals import Refusal, RoundFailed
 from fedfire.privacy.roster import COORDINATOR, Roster
 from fedfire.privacy.schemes.masked import LEFT_OUT
+from fedfire.privacy.schemes.registry import SCHEMES
 from fedfire.privacy.wire import enc
 from tests.support.consortium import PLAN, Consortium
-from tests.support.parties import SCHEMES, Table, arrays_of, party
+from tests.support.parties import Table, arrays_of, party
 
 CLEAN = (Refusal, RoundFailed)
 

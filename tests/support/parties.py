@@ -8,12 +8,10 @@ from fedfire.privacy.encoding import ArraySpec, Encoding
 from fedfire.privacy.keys import Keys
 from fedfire.privacy.roster import COORDINATOR, DEALER, Party, Roster, RosterTerms
 from fedfire.privacy.schemes.interface import RoundContext
-from fedfire.privacy.schemes.paillier import generate_key
-from fedfire.privacy.schemes.registry import sides_of
+from fedfire.privacy.schemes.registry import SCHEMES
 from fedfire.privacy.tickets import Dealer
 from fedfire.privacy.wire import enc
 
-SCHEMES = ("plain", "threshold", "masked", "paillier")
 # An odd number of narrow words comes first, so that the wide ones after it are not aligned.
 SLOTS = (
     ArraySpec("weights", (3, 23), "real", 4, 32),
@@ -25,7 +23,7 @@ SLOTS = (
 
 @cache
 def _paillier_key():
-    return generate_key(1024)
+    return SCHEMES["paillier"].contributor.make_shared_key(1024)
 
 
 @cache
@@ -68,7 +66,7 @@ class Table:
         self.encoding = Encoding(SLOTS, sites)
         self.cohort = tuple(range(1, sites + 1))
         self.round = self.round_with()
-        contributor, self._aggregator = sides_of(scheme)
+        contributor, self._aggregator = SCHEMES[scheme].contributor, SCHEMES[scheme].aggregator
         self.sites = {index: contributor(party(self.roster, index)) for index in self.cohort}
         self.tickets = Dealer(party(self.roster, DEALER)).deal(2) if scheme == "threshold" else {}
         self.agreed = {index: {} for index in self.cohort}

@@ -7,6 +7,11 @@ from fedfire.watch.pipeline.camera_pipeline import CameraPipeline
 from tests.support.views import camera, colour_predictor, frame
 
 
+def score_newest(pipeline, time_s, spare_tiles=0):
+    job = pipeline.next_job(time_s, spare_tiles)
+    return pipeline.update(job.detect(), job.image)
+
+
 def drive(pipeline, picture_at, until_s, from_s=0, fps=3, spare_tiles=0):
     """`picture_at` takes a time and a frame's number, and gives pixels, a frame or None."""
     reports = []
@@ -14,10 +19,10 @@ def drive(pipeline, picture_at, until_s, from_s=0, fps=3, spare_tiles=0):
         time_s = number / fps
         if (picture := picture_at(time_s, number)) is not None:
             is_frame = isinstance(picture, av.VideoFrame)
-            reports += pipeline.see(picture if is_frame else frame(picture), time_s)
+            reports += pipeline.add_frame(picture if is_frame else frame(picture), time_s)
         reports += pipeline.tick(time_s, None)
         if pipeline.urgency(time_s) >= 1:
-            reports += pipeline.conclude(*pipeline.look(pipeline.begin(time_s, spare_tiles))[:2])
+            reports += score_newest(pipeline, time_s, spare_tiles)
     return [report.transition for report in reports]
 
 

@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from fedfire.data.pictures import Picture
+from fedfire.data.labels import CLASSES
+from fedfire.data.pictures import Picture, in_split
 from fedfire.model.model_file import Model
 
 QUICK_KEYS = {"rsa_bits": 1024, "insecure_paper_parameters": True}
@@ -71,3 +72,8 @@ def made_up(name, label="fire", split="train", group=None, site="a"):
     """A picture with no file behind it."""
     digest = hashlib.sha256(str(name).encode()).digest()
     return Picture(Path(f"{name}.jpg"), label, site, split, group or str(name), digest)
+
+
+def new_recipe(settings, pictures):
+    trained = len(in_split(pictures, "train"))
+    return settings.recipe_entry.create(dict(settings), CLASSES, trained, settings.local)

@@ -32,7 +32,7 @@ class ByColour:
     def __init__(self, gives_places=True):
         self.gives_places, self.looks = gives_places, 0
 
-    def look(self, image):
+    def infer(self, image):
         self.looks += 1
         red, green, blue = np.moveaxis(np.asarray(image.resize((16, 16), 4), float), 2, 0)
         heat = np.clip(np.dstack([red - green, blue - green]) / 255, 0, 1)

@@ -49,13 +49,13 @@ def test_a_camera_that_cannot_be_scored_is_its_own_fault_until_it_can(monkeypatc
     has_met, is_mended = threading.Event(), threading.Event()
 
     class Choking(ByColour):
-        def look(self, image):
+        def infer(self, image):
             if np.asarray(image)[2, 2, 2] > 200:
                 has_met.set()
                 if not hangs:
                     raise MemoryError
                 is_mended.wait()
-            return super().look(image)
+            return super().infer(image)
 
     def kinds(name, label):
         return [each.kind for each in said(name) if each.label == label]
@@ -81,10 +81,10 @@ def test_the_last_frames_of_cameras_that_went_down_wait_behind_a_live_one():
     now_s = [0.0]
     down, live = (LiveCamera(camera(), colour_predictor(), print, lambda: now_s[0]) for _ in "ab")
     for each in (down, live):
-        each.pipeline.see(frame(view(seed=0)), 0)
-        each.look(each.begin(0))
-        each.pipeline.see(frame(view(seed=1)), 1)
+        each.pipeline.add_frame(frame(view(seed=0)), 0)
+        each.run(each.next_job(0))
+        each.pipeline.add_frame(frame(view(seed=1)), 1)
         now_s[0] += 10
     assert down.urgency(20) > live.urgency(20) > 1
-    down.feed.cause = "it closed the connection"
+    down.capture.cause = "it closed the connection"
     assert live.urgency(20) > down.urgency(20) >= 1

@@ -142,9 +142,9 @@ def test_mjpeg_and_snapshot_cameras_behind_a_password():
 
 def test_under_overload_all_slow_down_alike_on_their_newest_frames_and_it_is_said(monkeypatch):
     class Slow(ByColour):
-        def look(self, image):
+        def infer(self, image):
             time.sleep(0.25)
-            return super().look(image)
+            return super().infer(image)
 
     monkeypatch.setattr("fedfire.watch.scheduler._OVERLOAD_S", 0)
     monkeypatch.setattr("fedfire.watch.scheduler.cores", lambda: 1)
@@ -160,7 +160,7 @@ def test_under_overload_all_slow_down_alike_on_their_newest_frames_and_it_is_sai
     turns = Counter(look.camera for look in looks[-20:])
     assert max(turns.values()) - min(turns[name] for name in "abcd") <= 2
     # Frames queued in order would fall further behind with each look.
-    assert looks[-1].seen.time_s - looks[-20].seen.time_s > 19 * 0.25 / 2
+    assert looks[-1].detections.time_s - looks[-20].detections.time_s > 19 * 0.25 / 2
 
 
 @pytest.mark.skipif(os.name != "posix", reason="it sends signals")

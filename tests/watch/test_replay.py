@@ -7,10 +7,13 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from fedfire.data.clip_manifest import lists_clips
 from fedfire.data.video import upright
 from fedfire.errors import DataError
-from fedfire.watch import camera_setup, clip_evaluation
+from fedfire.watch import clip_evaluation
+from fedfire.watch.calibrator import calibrate
 from fedfire.watch.config.settings import WatchConfig
+from fedfire.watch.preview import preview
 from fedfire.watch.replay import frames_of, replay
 from fedfire.watch.service import WatchService
 from tests.support.services import ffmpeg
@@ -77,7 +80,7 @@ def test_a_frame_has_the_colours_of_its_picture(tmp_path, how):
 
 def test_a_grey_stream_and_a_change_of_size(clip, tmp_path):
     ffmpeg("-i", clip, "-pix_fmt", "gray", "-c:v", "ffv1", tmp_path / "grey.mkv")
-    looks = replay(camera(tmp_path / "grey.mkv"), colour_predictor(), print).looks
+    looks = replay(camera(tmp_path / "grey.mkv"), colour_predictor(), print).scored
     assert {seen.night for seen, _ in looks} == {True}
     ffmpeg("-i", clip, "-t", 4, tmp_path / "small.ts")
     ffmpeg("-ss", 4, "-i", clip, "-s", "322x182", tmp_path / "large.ts")
@@ -138,19 +141,17 @@ def test_calibration_quiets_a_lamp_keeps_a_fire_and_is_for_one_model(clip, tmp_p
         return bool(events)
 
     assert alarmed(watcher(lamp))
-    ((_, found),) = camera_setup.calibrate(watcher(lamp), 0)
+    ((_, found),) = calibrate(watcher(lamp), 0)
     assert -2 <= found.sensitivity <= -1
     assert (alarmed(watcher(lamp)), alarmed(watcher(clip))) == (False, True)
     (other := tmp_path / "other.safetensors").write_bytes(b"another model")
     assert alarmed(watcher(lamp, other))
-    ((_, refusal),) = camera_setup.calibrate(watcher(film(lamp, 15, lambda t: [BLOB])), 0)
+    ((_, refusal),) = calibrate(watcher(film(lamp, 15, lambda t: [BLOB])), 0)
     assert "mask what alarms" in str(refusal)
 
 
 def test_a_preview_shows_the_masks(clip, tmp_path):
-    shown = Image.open(
-        camera_setup.preview(camera(clip, masks=[[0.5, 0], [1, 0], [1, 1]]), tmp_path)
-    )
+    shown = Image.open(preview(camera(clip, masks=[[0.5, 0], [1, 0], [1, 1]]), tmp_path))
     (_, _, masked), (_, _, clear) = shown.getpixel((152, 66)), shown.getpixel((56, 66))
     assert masked > clear + 50
 
@@ -166,8 +167,8 @@ def test_evaluating_clips(clip, tmp_path):
         f"{clip};neutral;",
     ]
     manifest.write_text("\n".join(["Our clips", "Path;Label;Onset_s", *rows]))
-    assert clip_evaluation.lists_clips(manifest)
-    assert not clip_evaluation.lists_clips(Path(__file__))
+    assert lists_clips(manifest)
+    assert not lists_clips(Path(__file__))
     scores = clip_evaluation.evaluate_clips(manifest, colour_predictor(), None)
     assert (scores.events, scores.caught, scores.early) == (3, 1, 1)
     assert (scores.neutral, scores.neutral_alarmed) == (2, 1)

@@ -18,10 +18,6 @@ _BEFORE_YOU_JOIN = (
     " if this site alone has fires, the coordinator learns its mean fire. And what a site has added"
     " stays in the sums when it leaves."
 )
-_THRESHOLD_SHOWS = (
-    "This consortium uses threshold: once a quorum has uploaded, the coordinator can read this"
-    " site's own update."
-)
 
 
 @consortium.command()
@@ -38,15 +34,14 @@ def init(
 ) -> None:
     """At the coordinator: make its keys, its certificates and an invitation."""
     from fedfire.consortium.coordinator_folder import create_consortium
+    from fedfire.privacy.schemes.registry import REMOTE_SCHEMES
 
     show_messages()
-    if (name := scheme.strip().lower()) not in ("masked", "threshold"):
+    if (name := scheme.strip().lower()) not in REMOTE_SCHEMES:
         raise UsageError(
-            f"--scheme cannot be {scheme!r}. Between machines, use masked or threshold."
+            f"--scheme cannot be {scheme!r}. Between machines, use {' or '.join(REMOTE_SCHEMES)}."
         )
-    invitation = create_consortium(
-        folder, address, listen, "masked" if name == "masked" else "threshold"
-    )
+    invitation = create_consortium(folder, address, listen, name)
     say(f"Send {invitation} to each site. It holds no secret.")
     say("There:  fedfire consortium enrol DIR invitation.json --name NAME")
 
@@ -65,16 +60,18 @@ def enrol(
 ) -> None:
     """At a site: make its keys, and a request to join."""
     from fedfire.consortium import member_folder
+    from fedfire.privacy.schemes.registry import SCHEMES
 
     name = folder.resolve().name if name is None else name
-    request = member_folder.enrol(folder, invitation, name, dealer, allow_fedavg)
+    recipes = ["solve", *["fedavg"] * allow_fedavg]
+    request = member_folder.enrol(folder, invitation, name, dealer, recipes)
     say(f"Send {request} to the coordinator. It holds no secret.")
     if not dealer:
-        home = member_folder.MemberFolder(folder)
+        party_folder = member_folder.MemberFolder(folder)
         say(_BEFORE_YOU_JOIN)
-        if home.invitation.scheme == "threshold":
-            say(_THRESHOLD_SHOWS)
-        say(f"What this site will take part in stands in {home.settings_file}.")
+        if warning := SCHEMES[party_folder.invitation.scheme].warning:
+            say(warning)
+        say(f"What this site will take part in stands in {party_folder.settings_file}.")
 
 
 @consortium.command()
@@ -119,14 +116,17 @@ def roster(
     from fedfire.consortium import rosters
     from fedfire.consortium.coordinator_folder import CoordinatorFolder
 
-    home = CoordinatorFolder(folder)
-    home.expect(coordinators=True)
-    before = home.party().roster if home.roster_file.exists() else None
-    drawn = rosters.update_roster(home, files or [], remove or [], quorum, colluders, renew)
+    party_folder = CoordinatorFolder(folder)
+    party_folder.expect(coordinators=True)
+    before = party_folder.party().roster if party_folder.roster_file.exists() else None
+    drawn = rosters.update_roster(party_folder, files or [], remove or [], quorum, colluders, renew)
     for line in rosters.describe(drawn, before):
         say(line)
     if not before or before.digest != drawn.digest:
-        say(f"Send {home.roster_file} to every site{' and the dealer' * bool(drawn.dealer)}.")
+        say(
+            f"Send {party_folder.roster_file} to every site"
+            f"{' and the dealer' * bool(drawn.dealer)}."
+        )
         say("There:  fedfire consortium roster DIR roster.json")
 
 
@@ -134,17 +134,19 @@ def _review(folder: Path, file: Path | None, fingerprint: str | None) -> None:
     from fedfire.consortium import enrolment, rosters
     from fedfire.consortium.member_folder import MemberFolder
 
-    home = MemberFolder(folder)
-    home.expect(coordinators=False)
+    party_folder = MemberFolder(folder)
+    party_folder.expect(coordinators=False)
     offered = (
-        home.place_in(enrolment.read_roster(file)).roster if file else home.parties()[0].roster
+        party_folder.place_in(enrolment.read_roster(file)).roster
+        if file
+        else party_folder.parties()[0].roster
     )
-    before = home.roster_in_force()
+    before = party_folder.roster_in_force()
     if fingerprint is not None:
-        home.accept(offered, fingerprint)
+        party_folder.accept(offered, fingerprint)
     for line in rosters.describe(offered, before):
         say(line)
-    if home.membership.accepted[-1:] == (offered.digest.hex(),):
+    if party_folder.membership.accepted[-1:] == (offered.digest.hex(),):
         say("This roster is accepted.")
         return
     say("Compare that with the other sites directly, not through the coordinator. If all agree:")

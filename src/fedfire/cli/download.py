@@ -51,7 +51,7 @@ def durham(folder: Folder, mirror: Mirror = None) -> None:
 @download.command()
 def backbone(folder: Folder, mirror: Mirror = None) -> None:
     """Fetch DINOv2-small, to carry to a machine that is offline."""
-    from fedfire.data.download.datasets import download_backbone
+    from fedfire.model.backbones.download import download_backbone
 
     show_messages()
     say(f"Done. Pass this folder as --backbone: {download_backbone(folder, mirror)}")

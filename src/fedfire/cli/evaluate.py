@@ -28,13 +28,14 @@ def evaluate(
 ) -> None:
     """Score a model on labelled pictures, or the whole watch on a manifest of clips."""
     from fedfire.cli.tables import print_clip_scores, print_scores
+    from fedfire.data.clip_manifest import lists_clips
     from fedfire.detector import evaluate
-    from fedfire.model.predictor import Predictor
+    from fedfire.detector.opener import open_model
     from fedfire.watch import clip_evaluation
 
     show_messages(verbose)
-    if len(data) == 1 and not split and clip_evaluation.lists_clips(data[0]):
-        predictor = Predictor.open(model, backbone)
+    if len(data) == 1 and not split and lists_clips(data[0]):
+        predictor = open_model(model, backbone)
         watched = clip_evaluation.evaluate_clips(data[0], predictor, class_map, fps)
         if as_json:
             print(json.dumps(watched.model_dump(mode="json")))

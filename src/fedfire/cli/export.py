@@ -19,10 +19,10 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write a model as one ONNX file, which ONNX Runtime can run alone."""
-    from fedfire.detector import exporting
+    from fedfire.detector.export import export as write_export
 
     show_messages()
-    exporting.export(model, out, backbone)
+    write_export(model, out, backbone)
     size = out.stat().st_size
     written = {"path": str(out), "bytes": size}
     say(json.dumps(written) if as_json else f"Export: {out} ({size / 1e6:.1f} MB)")

@@ -50,7 +50,8 @@ def watch(
     verbose: Verbose = False,
 ) -> None:
     """Watch cameras or video files, and raise an alarm for each fire."""
-    from fedfire.watch import service
+    from fedfire.watch.config.command_line import configure
+    from fedfire.watch.service import WatchService
 
     show_messages(verbose)
     if calibrate + test_alarm + bool(preview) + bool(annotate) > 1:
@@ -59,34 +60,34 @@ def watch(
             "masks": mask or None}
     whole = {"model": model, "backbone": backbone, "state": state, "quota_mb": quota_mb}
     given = [{k: v for k, v in flags.items() if v is not None} for flags in (each, whole)]
-    settings = service.configure(config, sources or [], *given)
+    settings = configure(config, sources or [], *given)
     if test_alarm:
         well = _test(settings, as_json)
     elif preview:
         well = _preview(settings, preview, as_json)
     elif calibrate:
-        well = _calibrate(service.WatchService.open(settings), minutes, as_json)
+        well = _calibrate(WatchService.open(settings), minutes, as_json)
     else:
-        well = _watch(service.WatchService.open(settings), annotate, as_json)
+        well = _watch(WatchService.open(settings), annotate, as_json)
     if not well:
         raise typer.Exit(1)
 # fmt: on
 
 
-def _watch(watcher: "WatchService", annotate: Path | None, as_json: bool) -> bool:
+def _watch(service: "WatchService", annotate: Path | None, as_json: bool) -> bool:
     def show(event: "Event") -> None:
-        when = event.utc if watcher.is_live else f"{event.time_s:7.1f} s"
+        when = event.utc if service.is_live else f"{event.time_s:7.1f} s"
         say(event.to_json() if as_json else f"{when}  {event.sentence()}")
 
-    if not watcher.is_live:
-        return watcher.watch_files(show, annotate)
+    if not service.is_live:
+        return service.watch_files(show, annotate)
     if annotate:
         raise UsageError("--annotate is for files. A live camera's clips are kept under --state.")
     stopped = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopped.set())
     with background_output() as later:
-        watcher.watch_live(lambda event: later(lambda: show(event)), stopped)
+        service.watch_live(lambda event: later(lambda: show(event)), stopped)
     return True
 
 
@@ -104,7 +105,7 @@ def _test(settings: "WatchConfig", as_json: bool) -> bool:
 
 
 def _preview(settings: "WatchConfig", folder: Path, as_json: bool) -> bool:
-    from fedfire.watch.camera_setup import preview
+    from fedfire.watch.preview import preview
 
     if not settings.cameras:
         raise UsageError("There is nothing to preview. Name a source, or a [[camera]] in --config.")
@@ -119,11 +120,11 @@ def _preview(settings: "WatchConfig", folder: Path, as_json: bool) -> bool:
     return well
 
 
-def _calibrate(watcher: "WatchService", minutes: float, as_json: bool) -> bool:
-    from fedfire.watch.camera_setup import calibrate
+def _calibrate(service: "WatchService", minutes: float, as_json: bool) -> bool:
+    from fedfire.watch.calibrator import calibrate
 
-    well, state = True, watcher.config.state
-    for name, found in calibrate(watcher, minutes):
+    well, state = True, service.config.state
+    for name, found in calibrate(service, minutes):
         if isinstance(found, FedfireError):
             print_error(str(found))
             well = False

@@ -21,9 +21,9 @@ from fedfire.console.pages import alarms, cameras, login, models
 from fedfire.console.sessions import Password, SessionStore
 from fedfire.errors import FedfireError, UsageError
 from fedfire.progress import log
-from fedfire.storage.lock import lock_folder
-from fedfire.watch.events.incidents import Incidents
-from fedfire.watch.status import StatusFiles
+from fedfire.watch.client import (
+    WatchClient,
+)
 from fedfire.web.address import Address
 from fedfire.web.listener import bind, serving
 
@@ -31,14 +31,17 @@ LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 def make_app(
-    state: Path, entry: SessionStore, names: Collection[str], backbone: Path | None
+    state: Path,
+    watch: WatchClient,
+    sessions: SessionStore,
+    names: Collection[str],
+    backbone: Path | None,
 ) -> FastAPI:
     app = FastAPI(openapi_url=None)
     # A browser sends a host's cookies to all its ports, so two consoles must not share a name.
     cookie = f"fedfire-{hashlib.sha256(bytes(state.resolve())).hexdigest()[:8]}"
-    guard, marks = RequestGuard(entry, names, cookie), Marks(state)
-    updater = ModelUpdater(state, marks, backbone)
-    app.state.app = AppState(state, guard, StatusFiles(state), Incidents(state), marks, updater)
+    guard, marks = RequestGuard(sessions, names, cookie), Marks(state, watch)
+    app.state.shared = AppState(guard, watch, marks, ModelUpdater(state, watch, marks, backbone))
     app.middleware("http")(guard)
     for pages in (login, cameras, alarms, models):
         app.include_router(pages.routes)
@@ -82,10 +85,9 @@ def console(
     own = socket.gethostname() if is_anywhere else address.host
     hosts = [Address.parse(f"{name}:1").host if ":" not in name else name for name in (*names, own)]
     with ExitStack() as stack:
-        StatusFiles(state).folder.mkdir(mode=0o700, exist_ok=True)
-        stack.enter_context(lock_folder(StatusFiles(state).folder))
-        app = make_app(state, SessionStore(password), {*hosts, *LOOPBACK}, backbone)
-        stack.enter_context(closing(app.state.app.updater))
+        stack.enter_context((watch := WatchClient(state)).exclusively())
+        app = make_app(state, watch, SessionStore(password), {*hosts, *LOOPBACK}, backbone)
+        stack.enter_context(closing(app.state.shared.updater))
         port = stack.enter_context(bind(address))
         try:
             stack.enter_context(serving(app, port, tls))

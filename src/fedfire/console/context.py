@@ -1,10 +1,9 @@
-"""What a route gets: the state folder's parts, the person's language, and a way to answer."""
+"""What every route gets: the watch, the marks, the person's language and the templates."""
 
 import time
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
-from pathlib import Path
 from typing import Annotated, Any
 
 from fastapi import Depends, Request
@@ -16,8 +15,10 @@ from fedfire.console.marks import Marks
 from fedfire.console.model_updater import ModelUpdater
 from fedfire.console.overview import Overview
 from fedfire.console.translator import Translator
-from fedfire.watch.events.incidents import MAX_COUNTED, Incidents
-from fedfire.watch.status import StatusFiles
+from fedfire.watch.client import (
+    MAX_COUNTED,
+    WatchClient,
+)
 
 _TEMPLATES = Environment(
     loader=PackageLoader("fedfire.console"),
@@ -39,10 +40,8 @@ class RequestRefused(Exception):
 
 @dataclass(frozen=True)
 class AppState:
-    state: Path
     guard: RequestGuard
-    status_files: StatusFiles
-    incidents: Incidents
+    watch: WatchClient
     marks: Marks
     updater: ModelUpdater
     held: dict[str, tuple[str, bytes]] = field(default_factory=dict)
@@ -52,7 +51,7 @@ class AppState:
 class RequestContext:
     def __init__(self, request: Request) -> None:
         self.request = request
-        self.app: AppState = request.app.state.app
+        self.app: AppState = request.app.state.shared
         self.words: Translator = request.state.words
 
     @property
@@ -61,7 +60,7 @@ class RequestContext:
 
     @cached_property
     def overview(self) -> Overview:
-        return Overview.at(time.time(), self.app.status_files, self.app.incidents)
+        return Overview.at(time.time(), self.app.watch)
 
     def text(self, template: str, **values: Any) -> str:
         session = self.request.state.session

@@ -12,19 +12,23 @@ from pathlib import Path, PurePosixPath
 from typing import Literal
 
 from fedfire.console.training_crops import MarkedFrame, training_crops
+from fedfire.data.boxes import Box
 from fedfire.data.decoding import decode
 from fedfire.data.labels import Label
 from fedfire.data.layouts.manifest import ALWAYS_TRAIN, MARKS
-from fedfire.data.pictures import Box
 from fedfire.errors import DataError
 from fedfire.model.annotation import as_jpeg
 from fedfire.storage.atomic import PRIVATE, write_atomically
 from fedfire.storage.records import Record, load_record, store_record
 from fedfire.storage.spreadsheet import csv_lines
-from fedfire.watch.events import media
-from fedfire.watch.events.event import AlarmDetail, Event
-from fedfire.watch.events.incidents import Incident, IncidentEvent
-from fedfire.watch.pipeline.alarm_rule import FRAMES_OF_FLAME
+from fedfire.watch.client import (
+    FRAMES_OF_FLAME,
+    AlarmDetail,
+    Event,
+    Incident,
+    IncidentEvent,
+    WatchClient,
+)
 
 FOLDER = "marked"
 SEEN = "seen.jpg"
@@ -61,8 +65,8 @@ class Mark(Record):
 
 
 class Marks:
-    def __init__(self, state: Path) -> None:
-        self._state, self._lock = state, threading.Lock()
+    def __init__(self, state: Path, watch: WatchClient) -> None:
+        self._state, self._watch, self._lock = state, watch, threading.Lock()
 
     def get(self, incident: str) -> Mark | None:
         file = self._folder(incident) / _RECORD
@@ -80,9 +84,8 @@ class Marks:
 
     def file(self, incident: str, name: str) -> Path | None:
         """One of an incident's pictures or clips, from wherever it still is."""
-        name = PurePosixPath(name).name
-        places = (self._folder(incident) / name, self._state / media.FOLDER / name)
-        return next((place for place in places if place.is_file()), None)
+        copy = self._folder(incident) / PurePosixPath(name).name
+        return copy if copy.is_file() else self._watch.media_file(name)
 
     def keep(self, incident: Incident, steps: Sequence[IncidentEvent], label: Label) -> None:
         with self._lock:
@@ -93,15 +96,13 @@ class Marks:
             if not (sources := sources or list(before.sources if before else ())):
                 raise PicturesDeleted(incident.id)
             self._copy(incident.id, steps)
-            self._teach(incident, steps, sources, label)
+            self._store_crops(incident, steps, sources, label)
 
-    def keep_missed(
-        self, incident: Incident, frame: bytes, place: Box | None, label: Label
-    ) -> None:
+    def keep_missed(self, incident: Incident, frame: bytes, box: Box | None, label: Label) -> None:
         with self._lock:
             self._write(incident.id, SEEN, frame)
-            self._teach(
-                incident, (), [MarkedFile(file=SEEN, places=(place,) if place else ())], label
+            self._store_crops(
+                incident, (), [MarkedFile(file=SEEN, places=(box,) if box else ())], label
             )
 
     def complete(self, incident: str) -> None:
@@ -115,13 +116,13 @@ class Marks:
         with self._lock:
             if not (mark := self.get(incident)):
                 return
-            folder, originals = self._folder(incident), self._state / media.FOLDER
+            folder = self._folder(incident)
             store_record(folder / _RECORD, mark.model_copy(update={"label": None}), PRIVATE)
             self._write_manifest()
-            if all((originals / source.file).exists() for source in mark.sources):
+            if all(self._watch.media_file(source.file) for source in mark.sources):
                 shutil.rmtree(folder)
 
-    def _teach(
+    def _store_crops(
         self,
         incident: Incident,
         steps: Sequence[IncidentEvent],
@@ -129,8 +130,8 @@ class Marks:
         label: Label,
     ) -> None:
         folder, boxes = self._folder(incident.id), []
-        sights = [MarkedFrame(decode((folder / s.file).read_bytes()), s.places) for s in sources]
-        for number, (image, own) in enumerate(training_crops(sights, label)):
+        frames = [MarkedFrame(decode((folder / s.file).read_bytes()), s.places) for s in sources]
+        for number, (image, own) in enumerate(training_crops(frames, label)):
             self._write(incident.id, _crop_name(number), as_jpeg(image, _CROP_PX))
             boxes.append(tuple(own))
         mark = Mark(
@@ -184,13 +185,9 @@ def _steps(mark: Mark | None) -> Sequence[IncidentEvent]:
 
 
 def _sources(steps: Sequence[IncidentEvent], label: Label) -> Iterator[MarkedFile]:
-    """Smoke that turned to flame teaches only the stage that it was marked as. Only the last
+    """Smoke that turned to flame trains only the stage that it was marked as. Only the last
     frames of a stage are sure to show it."""
     filmed = [(event, detail) for event, detail in steps if detail and detail.frames]
     for event, detail in [step for step in filmed if step[0].label == label] or filmed:
-        places = tuple(
-            Box("fire" if b.label == "fire" else "smoke", b.x0, b.y0, b.x1, b.y1)
-            for b in event.boxes
-        )
         for name in detail.frames[0 if label == "neutral" else -FRAMES_OF_FLAME :]:
-            yield MarkedFile(file=PurePosixPath(name).name, places=places)
+            yield MarkedFile(file=PurePosixPath(name).name, places=event.boxes)

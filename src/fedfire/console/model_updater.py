@@ -16,14 +16,11 @@ from fedfire.data.decoding import decode
 from fedfire.errors import FedfireError, RunError
 from fedfire.model import starter
 from fedfire.model.model_file import FILE_NAME, Card
-from fedfire.model.prediction import logit
-from fedfire.model.predictor import Predictor, strongest
-from fedfire.watch.config.model_store import (
+from fedfire.model.prediction import strongest
+from fedfire.model.predictor import Predictor
+from fedfire.watch.client import (
     LoadedModels,
-    ModelStore,
-    file_of,
-    name_of_file,
-    open_checked,
+    WatchClient,
 )
 
 MAX_COMPARED = 100
@@ -69,48 +66,47 @@ class Candidate:
 
 
 class ModelUpdater:
-    """One offer at a time, worked on by a thread."""
+    """One candidate at a time, worked on by a thread."""
 
-    def __init__(self, state: Path, marks: Marks, backbone: Path | None) -> None:
-        self.offer: Candidate | None = None
-        self._state, self._marks, self._given_backbone = state, marks, backbone
-        self._model_store, self._lock = ModelStore(state), threading.Lock()
-        self._starter = name_of_file(file_of(None))
+    def __init__(
+        self, state: Path, watch: WatchClient, marks: Marks, backbone: Path | None
+    ) -> None:
+        self.candidate: Candidate | None = None
+        self._state, self._watch, self._marks = state, watch, marks
+        self._given_backbone, self._lock = backbone, threading.Lock()
         self._training: subprocess.Popen[str] | None = None
-        self._open = lru_cache(2)(self._opened)
+        self._open = lru_cache(2)(lambda name: watch.open_model(name, self._backbone))
 
     @property
     def loaded(self) -> LoadedModels:
-        return self._model_store.loaded() or LoadedModels(
-            current=self._starter, configured=self._starter
-        )
+        return self._watch.loaded_models()
 
     @property
     def wanted(self) -> str:
-        return self._model_store.wanted(self.loaded.configured)
+        return self._watch.wanted_model()
 
     def predictor(self) -> Predictor:
         return self._open(self.loaded.current)
 
     def origin(self, name: str, card: Card) -> str:
-        if name == self._starter:
+        if name == self._watch.starter:
             return "the starter"
         sites = card.training.get("sites")
         return "a consortium's" if isinstance(sites, int) and sites > 1 else "local"
 
-    def offer_file(self, content: bytes, exported: bool) -> None:
-        self._begin("checking", lambda: self._model_store.put(content, exported))
+    def try_file(self, content: bytes, exported: bool) -> None:
+        self._begin("checking", lambda: self._watch.add_model(content, exported))
 
-    def offer_trained(self) -> None:
+    def try_trained(self) -> None:
         self._begin("training", self._train)
 
-    def offer_previous(self) -> None:
+    def try_previous(self) -> None:
         if previous := self.loaded.previous:
             self._begin("checking", lambda: previous)
 
     def take(self, name: str) -> None:
-        self._model_store.choose(name, self.loaded.configured)
-        self.offer = None
+        self._watch.choose_model(name)
+        self.candidate = None
 
     def close(self) -> None:
         if self._training:
@@ -120,43 +116,41 @@ class ModelUpdater:
     def _backbone(self) -> Path | None:
         return self._given_backbone or self.loaded.backbone
 
-    def _opened(self, name: str) -> Predictor:
-        file = file_of(None) if name == self._starter else self._model_store.folder / name
-        return open_checked(file, self._backbone)
-
     def _begin(self, stage: str, fetch: Callable[[], str]) -> None:
         with self._lock:
-            if self.offer and not self.offer.is_done:
+            if self.candidate and not self.candidate.is_done:
                 raise RunError("Another model is still being tried. Wait for it.")
-            self.offer = Candidate(self.loaded.current, stage)
-            threading.Thread(target=self._work_on, args=[self.offer, fetch], daemon=True).start()
+            self.candidate = Candidate(self.loaded.current, stage)
+            threading.Thread(
+                target=self._work_on, args=[self.candidate, fetch], daemon=True
+            ).start()
 
-    def _work_on(self, offer: Candidate, fetch: Callable[[], str]) -> None:
+    def _work_on(self, candidate: Candidate, fetch: Callable[[], str]) -> None:
         try:
-            offer.name = fetch()
-            self._compare(offer, offer.name, self._open(offer.name))
-            offer.stage = "ready"
+            candidate.name = fetch()
+            self._compare(candidate, candidate.name, self._open(candidate.name))
+            candidate.stage = "ready"
         except (FedfireError, OSError) as error:
-            file = self._model_store.folder / (offer.name or FILE_NAME)
-            offer.refusal = str(error).replace(str(file), "The file")
-            loaded = self.loaded
-            if offer.name not in (loaded.current, loaded.previous, loaded.configured):
-                file.unlink(missing_ok=True)
+            candidate.refusal = str(error)
+            if candidate.name:
+                self._watch.discard_model(candidate.name)
         finally:
-            if offer.stage != "ready":
-                offer.stage = "refused"
+            if candidate.stage != "ready":
+                candidate.stage = "refused"
 
-    def _compare(self, offer: Candidate, name: str, new: Predictor) -> None:
-        offer.stage, offer.card, old = "comparing", new.card, None
+    def _compare(self, candidate: Candidate, name: str, new: Predictor) -> None:
+        candidate.stage, candidate.card, old = "comparing", new.card, None
         with suppress(FedfireError):  # A damaged model must not stand in the way of its successor.
-            old = self._open(offer.against)
-        was_joint = not old or self.origin(offer.against, old.card) == "a consortium's"
-        offer.replaces_a_consortiums = was_joint and self.origin(name, new.card) != "a consortium's"
+            old = self._open(candidate.against)
+        was_joint = not old or self.origin(candidate.against, old.card) == "a consortium's"
+        candidate.replaces_a_consortiums = (
+            was_joint and self.origin(name, new.card) != "a consortium's"
+        )
         for mark in self._marks.all()[::-1][:MAX_COMPARED]:
             if file := self._marks.file(mark.incident, mark.sources[-1].file):
                 content = file.read_bytes()
                 before = _score_on(old, content, mark) if old else None
-                offer.pairs.append(MarkComparison(mark, before, _score_on(new, content, mark)))
+                candidate.pairs.append(MarkComparison(mark, before, _score_on(new, content, mark)))
 
     def _train(self) -> str:
         """In a process of its own, which gives way to the watch."""
@@ -175,11 +169,10 @@ class ModelUpdater:
             said = process.communicate()[1].strip()
             if process.returncode:
                 raise RunError(said.rpartition("\n")[2].removeprefix("Error: "))
-            return self._model_store.put_file(Path(run) / FILE_NAME)
+            return self._watch.add_model((Path(run) / FILE_NAME).read_bytes(), exported=False)
 
 
 def _score_on(predictor: Predictor, content: bytes, mark: Mark) -> MarkScore:
     """At the sensitivity that the camera had."""
-    best = strongest(predictor.scan(decode(content)))
-    margin = best.look.logits[:-1].max() - best.look.logits[-1] + mark.sensitivity
-    return MarkScore(best.score, bool(margin >= logit(predictor.card.threshold)))
+    best = strongest(predictor.infer_all(decode(content)))
+    return MarkScore(best.score, predictor.margin(best) + mark.sensitivity >= 0)

@@ -4,8 +4,12 @@ from dataclasses import dataclass
 from typing import Literal, Self
 
 from fedfire.errors import ModelError
-from fedfire.watch.events.incidents import Incident, Incidents
-from fedfire.watch.status import CameraStatus, StatusFiles, camera_key
+from fedfire.watch.client import (
+    CameraStatus,
+    Incident,
+    WatchClient,
+    camera_key,
+)
 
 Level = Literal["alarm", "fault", "clear"]
 
@@ -42,17 +46,16 @@ class Overview:
     trouble: str | None
 
     @classmethod
-    def at(cls, utc_s: float, status_files: StatusFiles, incidents: Incidents) -> Self:
+    def at(cls, utc_s: float, watch: WatchClient) -> Self:
         status, news, trouble = None, [], None
         try:
-            status = status_files.status()
-            news = incidents.unacknowledged()
+            status = watch.status()
+            news = watch.incidents.unacknowledged()
         except (ModelError, OSError) as error:
             trouble = str(error)
         is_watched = bool(status and status.is_current(utc_s))
         views = [
-            _summary(each, is_watched, utc_s, status_files)
-            for each in (status.cameras if status else ())
+            _summary(each, is_watched, utc_s, watch) for each in (status.cameras if status else ())
         ]
         return cls(is_watched, views, news, status.faults if status and is_watched else {}, trouble)
 
@@ -75,10 +78,9 @@ class Overview:
 
 
 def _summary(
-    status: CameraStatus, is_watched: bool, utc_s: float, status_files: StatusFiles
+    status: CameraStatus, is_watched: bool, utc_s: float, watch: WatchClient
 ) -> CameraSummary:
-    file = status_files.frame_file(camera_key(status.name))
-    written_s = file.stat().st_mtime if file.exists() else None
+    written_s = watch.frame_utc_s(camera_key(status.name))
     age_s = written_s and utc_s - min(written_s, status.frame_utc_s or written_s)
     frame_id = int(1000 * (written_s or 0))
     if not is_watched:

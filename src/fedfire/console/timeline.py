@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from fedfire.watch.events.incidents import IncidentEvent
+from fedfire.watch.client import (
+    IncidentEvent,
+)
 
 WIDTH, HEIGHT = 600, 140
 _BEFORE_S = 60

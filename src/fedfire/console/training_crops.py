@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from PIL import Image
 
+from fedfire.data.boxes import WHOLE, Box, Rectangle, Region
 from fedfire.data.labels import Label
-from fedfire.data.pictures import Box
-from fedfire.model.tiles import WHOLE, Region
 
 CROPS_PER_MARK = 24
 """Pictures for each event. Separate pictures, unlike a multiplier, leave the bound on what one
@@ -22,50 +21,50 @@ _ROOM = 1.15
 @dataclass(frozen=True)
 class MarkedFrame:
     image: Image.Image
-    places: tuple[Box, ...]
+    boxes: tuple[Box, ...]
     """Where the alarm was, or where a person says that the fire is."""
 
 
 def training_crops(
-    sights: Sequence[MarkedFrame], label: Label
+    frames: Sequence[MarkedFrame], label: Label
 ) -> Iterator[tuple[Image.Image, list[Box]]]:
-    """With no place to keep in view, a crop could lose the fire, so it stays nearly whole."""
+    """With no box to keep in view, a crop could lose the fire, so it stays nearly whole."""
     rng = np.random.default_rng(0)
     for number in range(CROPS_PER_MARK):
         turn, side = number // len(_SIDES), _SIDES[number % len(_SIDES)]
-        sight = sights[turn * len(sights) * len(_SIDES) // CROPS_PER_MARK]
-        places = _as_marked(sight.places, label)
-        if (own := [place for place in places if place.label == label]) and side < 1:
-            place = own[turn % len(own)]
+        frame = frames[turn * len(frames) * len(_SIDES) // CROPS_PER_MARK]
+        boxes = _as_marked(frame.boxes, label)
+        if (own := [box for box in boxes if box.label == label]) and side < 1:
+            box = own[turn % len(own)]
             # Any part of a false alarm is neutral too, but a part of a fire's box may hold no fire.
-            window = _around(_point_in(place, rng) if label == "neutral" else place, side, rng)
+            region = _around(_point_in(box, rng) if label == "neutral" else box, side, rng)
         else:
-            window = _around(WHOLE, 1, rng)
-        yield window.of(sight.image), list(filter(None, (_within(p, window) for p in places)))
+            region = _around(WHOLE, 1, rng)
+        yield region.of(frame.image), list(filter(None, (_within(p, region) for p in boxes)))
 
 
-def _as_marked(places: Sequence[Box], label: Label) -> Sequence[Box]:
+def _as_marked(boxes: Sequence[Box], label: Label) -> Sequence[Box]:
     """The person's word holds, except that smoke beside a flame stays smoke."""
-    if label == "fire" and any(place.label == "fire" for place in places):
-        return places
-    return [replace(place, label=label) for place in places]
+    if label == "fire" and any(box.label == "fire" for box in boxes):
+        return boxes
+    return [replace(box, label=label) for box in boxes]
 
 
-def _point_in(place: Box, rng: np.random.Generator) -> Region:
-    x, y = rng.uniform((place.x0, place.y0), (place.x1, place.y1)).tolist()
+def _point_in(box: Box, rng: np.random.Generator) -> Region:
+    x, y = rng.uniform((box.x0, box.y0), (box.x1, box.y1)).tolist()
     return Region(x, y, x, y)
 
 
-def _around(place: Box | Region, side: float, rng: np.random.Generator) -> Region:
-    """A window of at least that side with the place in it. No two are quite the same."""
-    low, high = np.array([[place.x0, place.y0], [place.x1, place.y1]])
+def _around(box: Rectangle, side: float, rng: np.random.Generator) -> Region:
+    """A region of at least that side with the box in it. No two are quite the same."""
+    low, high = np.array([[box.x0, box.y0], [box.x1, box.y1]])
     extent = min(1, max(side, _ROOM * (high - low).max())) * rng.uniform(1 - _JITTER, 1, 2)
     corner = (high - extent + (extent - high + low) * rng.random(2)).clip(0, 1 - extent)
     return Region(*corner.tolist(), *(corner + extent).tolist())
 
 
-def _within(place: Box, window: Region) -> Box | None:
-    corner, extent = (window.x0, window.y0), (window.x1 - window.x0, window.y1 - window.y0)
-    corners = (np.array([[place.x0, place.y0], [place.x1, place.y1]]) - corner) / extent
+def _within(box: Box, region: Region) -> Box | None:
+    corner, extent = (region.x0, region.y0), (region.x1 - region.x0, region.y1 - region.y0)
+    corners = (np.array([[box.x0, box.y0], [box.x1, box.y1]]) - corner) / extent
     (x0, y0), (x1, y1) = corners.clip(0, 1).round(4).tolist()
-    return Box(place.label, x0, y0, x1, y1) if x1 > x0 and y1 > y0 else None
+    return Box(box.label, x0, y0, x1, y1) if x1 > x0 and y1 > y0 else None

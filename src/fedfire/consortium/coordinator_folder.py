@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from fedfire.consortium import enrolment
-from fedfire.consortium.enrolment import Invitation, NetworkScheme
+from fedfire.consortium.enrolment import Invitation
 from fedfire.consortium.party_folder import RSA_BITS, PartyFolder
 from fedfire.consortium.run_history import RunHistory
 from fedfire.consortium.settings import COORDINATOR_FILE, CoordinatorSettings
@@ -11,6 +11,7 @@ from fedfire.errors import ModelError, UsageError
 from fedfire.federation.coordinator.receipts import Receipts
 from fedfire.privacy.keys import Keys
 from fedfire.privacy.roster import COORDINATOR, Party
+from fedfire.privacy.schemes.registry import RemoteSchemeName
 from fedfire.progress import log
 from fedfire.storage.atomic import PRIVATE, write_atomically
 from fedfire.storage.records import store_record
@@ -40,30 +41,33 @@ class CoordinatorFolder(PartyFolder):
             raise ModelError(f"{self.authority_file} is damaged. Restore it.") from error
 
 
-def create_consortium(path: Path, address: str, listen: str | None, scheme: NetworkScheme) -> Path:
+def create_consortium(
+    path: Path, address: str, listen: str | None, scheme: RemoteSchemeName
+) -> Path:
     """Returns the invitation. Runs that are in the folder stay, so that lost keys lose no sums."""
-    home = CoordinatorFolder(path)
-    if home.keys_file.exists():
+    party_folder = CoordinatorFolder(path)
+    if party_folder.keys_file.exists():
         raise UsageError(f"{path} holds a party's keys already. Name a new folder.")
     dialled = Address.parse(address)
     settings = CoordinatorSettings(address=dialled, listen=listen or "127.0.0.1")
     listening = settings.listening
-    home.make()
+    party_folder.make()
     keys, authority = Keys.generate(RSA_BITS), Authority.generate()
-    if not home.settings_file.exists():
+    if not party_folder.settings_file.exists():
         own = str(listening) if listening.port != dialled.port else listening.host
         write_atomically(
-            home.settings_file, COORDINATOR_FILE.format(address=dialled, listen=own).encode()
+            party_folder.settings_file,
+            COORDINATOR_FILE.format(address=dialled, listen=own).encode(),
         )
     invitation = Invitation(
         address=str(dialled), scheme=scheme, authority=authority.public_pem, coordinator=keys.public
     )
-    store_record(home.invitation_file, invitation)
-    write_atomically(home.authority_file, authority.to_pem(), PRIVATE)
-    home.roster_file.unlink(missing_ok=True)
-    home.store(keys)
-    warn_if_loopback_only(settings, home.settings_file)
-    return home.invitation_file
+    store_record(party_folder.invitation_file, invitation)
+    write_atomically(party_folder.authority_file, authority.to_pem(), PRIVATE)
+    party_folder.roster_file.unlink(missing_ok=True)
+    party_folder.store(keys)
+    warn_if_loopback_only(settings, party_folder.settings_file)
+    return party_folder.invitation_file
 
 
 def warn_if_loopback_only(settings: CoordinatorSettings, file: Path) -> None:

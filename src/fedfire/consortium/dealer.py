@@ -16,17 +16,19 @@ SUFFIX = ".tickets"
 
 
 def deal(path: Path, rounds: int) -> tuple[Path, range]:
-    home = MemberFolder(path)
-    home.expect(coordinators=False)
+    party_folder = MemberFolder(path)
+    party_folder.expect(coordinators=False)
     with lock_folder(path):
-        if home.membership.role != "dealer":
+        if party_folder.membership.role != "dealer":
             raise UsageError(f"{path} is a site's folder. The dealer enrols with --dealer.")
-        party = home.parties()[0]
+        party = party_folder.parties()[0]
         digest = party.roster.digest.hex()
-        dealer = Dealer(party, first := home.membership.next_rounds.get(digest, 1))
+        dealer = Dealer(party, first := party_folder.membership.next_rounds.get(digest, 1))
         tickets = tickets_to_bytes(dealer.deal(rounds, track))
         # Noted first: a crash may skip round numbers, but must never deal one twice.
-        home.note(next_rounds=home.membership.next_rounds | {digest: dealer.next_round})
+        party_folder.note(
+            next_rounds=party_folder.membership.next_rounds | {digest: dealer.next_round}
+        )
         file = path / f"{digest[:8]}-{first}-{dealer.next_round - 1}{SUFFIX}"
         write_atomically(file, labelled("dealt", party.roster.digest, tickets), PRIVATE)
     return file, range(first, dealer.next_round)

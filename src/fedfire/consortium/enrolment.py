@@ -2,31 +2,29 @@
 
 import re
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal
 
-from pydantic import ValidationError, field_validator
+from pydantic import field_validator
 
 from fedfire.errors import ModelError
 from fedfire.network import credentials
 from fedfire.privacy.keys import PublicKeys
 from fedfire.privacy.refusals import WrongRoster
 from fedfire.privacy.roster import LinkKey, Roster
-from fedfire.storage.records import Record, first_error
+from fedfire.privacy.schemes.registry import RemoteSchemeName
+from fedfire.storage.records import Record, read_small_file
 from fedfire.web.certificates import trusting
 
 MAX_BYTES = 8 * 2**20
 NAME = re.compile(r"\w([\w .-]{0,62}\w)?")
 """Of a site. It goes into a file's name, and onto other people's terminals."""
 
-NetworkScheme = Literal["masked", "threshold"]
-R = TypeVar("R", bound=Record)
-
 
 class Invitation(Record):
     format: Literal["invitation"] = "invitation"
     version: Literal[1] = 1
     address: str
-    scheme: NetworkScheme
+    scheme: RemoteSchemeName
     authority: str
     """The one certificate that a site trusts, as PEM."""
     coordinator: PublicKeys
@@ -66,26 +64,9 @@ class JoinRequest(Record):
         return key
 
 
-def read(file: Path, kind: type[R], advice: str) -> R:
-    what = kind.model_fields["format"].default
-    try:
-        return kind.model_validate_json(_content(file, what))
-    except ValidationError as error:
-        raise ModelError(
-            f"{file} is no {what}, or is damaged or from a later fedfire ({first_error(error)})."
-            f" {advice}"
-        ) from error
-
-
 def read_roster(file: Path) -> Roster:
     """Mail and editors change line ends, which must not change the fingerprint."""
     try:
-        return Roster(_content(file, "roster").replace(b"\r\n", b"\n").strip())
+        return Roster(read_small_file(file, "roster", MAX_BYTES).replace(b"\r\n", b"\n").strip())
     except WrongRoster as error:
         raise ModelError(f"{file}: {error} Get the coordinator's roster.json again.") from error
-
-
-def _content(file: Path, what: str) -> bytes:
-    if not file.is_file() or file.stat().st_size > MAX_BYTES:
-        raise ModelError(f"There is no {what} of at most 8 MiB at {file}. Check the path.")
-    return file.read_bytes().removeprefix(b"\xef\xbb\xbf")

@@ -1,6 +1,7 @@
 """The folder of a site or the dealer: enrolling, and accepting a roster."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -9,14 +10,16 @@ from typing import Literal
 from fedfire.consortium import enrolment
 from fedfire.consortium.enrolment import Invitation, JoinRequest
 from fedfire.consortium.party_folder import RSA_BITS, PartyFolder
-from fedfire.consortium.settings import SITE_FILE
+from fedfire.consortium.settings import site_file
 from fedfire.errors import FedfireError, RunError, UsageError
 from fedfire.federation.site import journal, ledger
 from fedfire.network import credentials
 from fedfire.privacy.keys import Keys
 from fedfire.privacy.roster import COORDINATOR, DEALER, Party, Roster
+from fedfire.privacy.schemes.registry import SCHEMES
+from fedfire.recipes.registry import DEFAULT_RECIPE
 from fedfire.storage.atomic import write_atomically
-from fedfire.storage.records import Record, store_record
+from fedfire.storage.records import Record, load_record, store_record
 from fedfire.web.address import Address
 
 
@@ -44,7 +47,12 @@ class MemberFolder(PartyFolder):
 
     @cached_property
     def membership(self) -> Membership:
-        return enrolment.read(self.membership_file, Membership, "Delete the keys, and enrol again.")
+        return load_record(
+            Membership,
+            self.membership_file,
+            "Delete the keys, and enrol again.",
+            enrolment.MAX_BYTES,
+        )
 
     def note(self, **changes: object) -> None:
         self.membership = self.membership.model_copy(update=changes)
@@ -124,28 +132,34 @@ class MemberFolder(PartyFolder):
         return roster
 
 
-def enrol(path: Path, invitation_file: Path, name: str, dealer: bool, fedavg: bool) -> Path:
+def enrol(
+    path: Path,
+    invitation_file: Path,
+    name: str,
+    dealer: bool,
+    recipes: Sequence[str] = (DEFAULT_RECIPE,),
+) -> Path:
     """Returns the request. A ledger and settings in the folder stay, as after lost keys."""
-    home, name = MemberFolder(path), name.strip()
-    if home.keys_file.exists() or home.is_coordinators:
+    party_folder, name = MemberFolder(path), name.strip()
+    if party_folder.keys_file.exists() or party_folder.is_coordinators:
         raise UsageError(
             f"{path} holds a party's keys already. Name a new folder, or to replace a site's keys,"
-            f" delete {home.keys_file} first."
+            f" delete {party_folder.keys_file} first."
         )
-    if home.membership_file.exists():
-        home.check_ledger()
+    if party_folder.membership_file.exists():
+        party_folder.check_ledger()
     if not enrolment.NAME.fullmatch(name):
         raise UsageError(
             f"--name cannot be {name!r}. Use up to 64 letters and digits, with spaces, dots or"
             " hyphens between them."
         )
-    invitation = enrolment.read(
-        invitation_file, Invitation, "Ask the coordinator for invitation.json."
+    invitation = load_record(
+        Invitation, invitation_file, "Ask the coordinator for invitation.json.", enrolment.MAX_BYTES
     )
     address = Address.parse(invitation.address)
-    if dealer and invitation.scheme != "threshold":
+    if dealer and not SCHEMES[invitation.scheme].needs_dealer:
         raise UsageError(f"This consortium uses {invitation.scheme}, which has no dealer.")
-    home.make()
+    party_folder.make()
     keys = Keys.generate(RSA_BITS)
     role: Literal["site", "dealer"] = "dealer" if dealer else "site"
     request = JoinRequest(
@@ -156,16 +170,14 @@ def enrol(path: Path, invitation_file: Path, name: str, dealer: bool, fedavg: bo
         link_key=credentials.as_hex(credentials.link_key(keys).public_key()),
     )
     if not dealer:
-        if not home.settings_file.exists():
-            recipes = '["solve", "fedavg"]' if fedavg else '["solve"]'
-            text = SITE_FILE.format(address=address, recipes=recipes)
-            write_atomically(home.settings_file, text.encode())
+        if not party_folder.settings_file.exists():
+            write_atomically(party_folder.settings_file, site_file(address, recipes).encode())
         # From now on a missing ledger or journal is a lost one. SQLite takes an empty file as new.
-        home.journal.unlink(missing_ok=True)
-        for file in (home.ledger, home.journal):
+        party_folder.journal.unlink(missing_ok=True)
+        for file in (party_folder.ledger, party_folder.journal):
             file.touch(0o600)
-    store_record(home.invitation_file, invitation)
-    store_record(home.membership_file, Membership(name=name, role=role))
+    store_record(party_folder.invitation_file, invitation)
+    store_record(party_folder.membership_file, Membership(name=name, role=role))
     store_record(request_file := path / f"{name}.request.json", request)
-    home.store(keys)
+    party_folder.store(keys)
     return request_file

@@ -10,6 +10,7 @@ from fedfire.model import model_file
 from fedfire.privacy.keys import Keys
 from fedfire.privacy.refusals import Refusal
 from fedfire.storage.atomic import PRIVATE, write_atomically
+from fedfire.storage.records import load_record
 
 RSA_BITS = 3072
 
@@ -30,7 +31,9 @@ class PartyFolder:
 
     @cached_property
     def invitation(self) -> Invitation:
-        return enrolment.read(self.invitation_file, Invitation, "Copy the coordinator's again.")
+        return load_record(
+            Invitation, self.invitation_file, "Copy the coordinator's again.", enrolment.MAX_BYTES
+        )
 
     @cached_property
     def keys(self) -> Keys:

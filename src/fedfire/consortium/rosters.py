@@ -5,18 +5,20 @@ from pathlib import Path
 
 from fedfire.consortium import enrolment
 from fedfire.consortium.coordinator_folder import CoordinatorFolder
-from fedfire.consortium.enrolment import JoinRequest, NetworkScheme
+from fedfire.consortium.enrolment import JoinRequest
 from fedfire.errors import RunError, UsageError
-from fedfire.privacy import quorum as quorums
 from fedfire.privacy.keys import PublicKeys
 from fedfire.privacy.roster import Member, Roster, RosterTerms
+from fedfire.privacy.schemes.registry import SCHEMES, RemoteSchemeName
 from fedfire.progress import count, some
+from fedfire.runs.quorum import choose_quorum
 from fedfire.storage.atomic import write_atomically
 from fedfire.storage.lock import lock_folder
+from fedfire.storage.records import load_record
 
 
 def update_roster(
-    home: CoordinatorFolder,
+    party_folder: CoordinatorFolder,
     request_files: Sequence[Path],
     remove: Sequence[str],
     quorum: int | None,
@@ -24,7 +26,7 @@ def update_roster(
     renew: bool = False,
 ) -> Roster:
     """Unless renewed, a roster in which nothing would change stays, fingerprint and all."""
-    last = home.party().roster if home.roster_file.exists() else None
+    last = party_folder.party().roster if party_folder.roster_file.exists() else None
     sites = {site.name.casefold(): site for site in last.sites} if last else {}
     dealer = last.dealer if last else None
     for name in remove:
@@ -32,7 +34,7 @@ def update_roster(
             held = some(site.name for site in sites.values()) or "none"
             raise UsageError(f"The roster has no site {name!r} to remove. Its sites are: {held}.")
     for file in request_files:
-        request = _read(home, file)
+        request = _read(party_folder, file)
         if request.role == "dealer":
             dealer = request.keys
             continue
@@ -43,72 +45,64 @@ def update_roster(
                 f" site has made new keys, add --remove {request.name!r}. Otherwise one of the two"
                 " must enrol under another name."
             )
-    terms = _terms(home.invitation.scheme, len(sites), dealer, last, quorum, colluders)
+    terms = _terms(party_folder.invitation.scheme, len(sites), dealer, last, quorum, colluders)
     keys = {site.name: site.keys for site in sites.values()}
     if last and not renew and (terms, dealer) == (last.terms, last.dealer):  # noqa: SIM102
         if keys == {site.name: site.keys for site in last.sites}:
             return last
     links = {site.name: site.link_key or "" for site in sites.values()}
-    roster = Roster.draw_up(terms, home.keys.public, keys, dealer, links)
-    with lock_folder(home.path):
-        if (run := home.runs.unfinished()) and run.holds_spent_pictures():
+    roster = Roster.draw_up(terms, party_folder.keys.public, keys, dealer, links)
+    with lock_folder(party_folder.path):
+        if (run := party_folder.runs.unfinished()) and run.holds_spent_pictures():
             raise RunError(
                 f"The run in {run.folder.path} has a sum under way, which a new roster would lose."
-                f" Finish it with fedfire coordinator {home.path}, or add --abandon to that."
+                f" Finish it with fedfire coordinator {party_folder.path}, or give it up by"
+                " adding --abandon."
             )
-        write_atomically(home.roster_file, roster.content)
+        write_atomically(party_folder.roster_file, roster.content)
     return roster
 
 
-def _read(home: CoordinatorFolder, file: Path) -> JoinRequest:
-    request = enrolment.read(file, JoinRequest, "Ask the site for the file that enrol made.")
-    if request.consortium != home.keys.public.ed25519:
+def _read(party_folder: CoordinatorFolder, file: Path) -> JoinRequest:
+    request = load_record(
+        JoinRequest, file, "Ask the site for the file that enrol made.", enrolment.MAX_BYTES
+    )
+    if request.consortium != party_folder.keys.public.ed25519:
         raise UsageError(
-            f"{file} answers another invitation than {home.invitation_file}. Have the site enrol"
-            " with that one."
+            f"{file} answers another invitation than {party_folder.invitation_file}. Have the"
+            " site enrol with that one."
         )
     return request
 
 
 def _terms(
-    scheme: NetworkScheme,
+    scheme: RemoteSchemeName,
     sites: int,
     dealer: PublicKeys | None,
     last: Roster | None,
     quorum: int | None,
     colluders: int | None,
 ) -> RosterTerms:
-    """Neither number falls from one roster to the next unless it is asked to."""
-    most = quorums.MAX_MASKED_SITES if scheme == "masked" else quorums.MAX_SITES
-    if not 2 <= sites <= most:
+    entry = SCHEMES[scheme]
+    if sites < 2:
         raise UsageError(
-            f"A roster under {scheme} has 2 to {most:,} sites, and this would have {sites:,}."
-            " Name the sites' request files."
+            f"A roster needs at least 2 sites, and this one would have {sites}. Name the sites'"
+            " request files."
         )
-    if scheme == "threshold" and not dealer:
+    if entry.needs_dealer and not dealer:
         raise UsageError(
-            "threshold needs a dealer. Have an independent party run fedfire consortium enrol"
-            " --dealer, and name its request too."
+            f"The scheme {scheme} needs a dealer. Have an independent party run fedfire consortium"
+            " enrol --dealer, and name its request file too."
         )
-    if colluders is None:
-        colluders = max(quorums.default_colluders(sites), last.terms.colluders if last else 0)
-    if quorum is None:
-        quorum = max(quorums.default_quorum(sites, colluders), last.terms.quorum if last else 0)
-    least = colluders + 2 if scheme == "masked" else 2
-    if not least <= quorum <= sites:
-        raise UsageError(
-            f"With {count(sites, 'site')}, of which {colluders} may collude, the quorum must be at"
-            f" least {least} and at most {sites}, not {quorum}. Set --quorum or --colluders."
-        )
+    previous = last.terms if last else None
+    quorum, colluders = choose_quorum(entry, sites, sites, quorum, colluders, previous)
     return RosterTerms(scheme=scheme, quorum=quorum, colluders=colluders)
 
 
 def describe(roster: Roster, before: Roster | None = None) -> list[str]:
     """What a person must know before accepting it."""
     terms, sites = roster.terms, len(roster.sites)
-    needed = terms.quorum
-    if terms.scheme == "masked":
-        needed = max(needed, quorums.majority(sites, terms.colluders))
+    needed = terms.round_quorum(sites)
     lines = [
         f"{count(sites, 'site')}: {', '.join(roster.names.values())}.",
         f"Scheme {terms.scheme}, with up to {terms.colluders} colluding. A round of them all needs"

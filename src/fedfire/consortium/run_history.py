@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from fedfire.consortium import enrolment
 from fedfire.federation.checkpoint import Checkpoint
 from fedfire.federation.coordinator.coordinator import has_sent_a_task
 from fedfire.federation.coordinator.spool import clear_spool
 from fedfire.privacy.roster import Roster
 from fedfire.runs.folder import RunFolder
 from fedfire.runs.settings import Settings
-from fedfire.storage.records import Record, store_record
+from fedfire.storage.records import Record, load_record, store_record
 
 _FILE_NAME = "run.json"
 
@@ -43,8 +42,9 @@ class StoredRun:
         return self.state.round_offset + len(self.checkpoint().history.rounds) + 1
 
     def holds_spent_pictures(self) -> bool:
-        """Whether a solve's one sum is begun and not yet opened."""
-        unopened = self.state.settings.recipe == "solve" and not self.checkpoint().history.rounds
+        """Whether a one-shot recipe's sum is begun and not yet opened."""
+        history = self.checkpoint().history
+        unopened = history.plan.one_shot and not history.rounds
         return unopened and has_sent_a_task(self.spool, self.current_round())
 
     def move_to(self, roster: Roster) -> None:
@@ -71,7 +71,7 @@ class RunHistory:
         files = [f for f in self._path.glob(f"*/{_FILE_NAME}") if f.parent.name.isdecimal()]
         return [
             StoredRun(
-                RunFolder(file.parent), enrolment.read(file, RunState, "Restore it from a backup.")
+                RunFolder(file.parent), load_record(RunState, file, "Restore it from a backup.")
             )
             for file in sorted(files, key=lambda file: -int(file.parent.name))
         ]

@@ -48,6 +48,4 @@ def _meaning(site: Site, message: messages.Message) -> str:
         return "the same upload again"
     what = _UPLOADS[served.job].format(count(served.pictures, "picture"))
     noise = f", with noise for ε = {served.epsilon:g}" if served.epsilon else ""
-    return (
-        f"{what}{noise}, {'masked' if site.party.roster.terms.scheme == 'masked' else 'encrypted'}"
-    )
+    return f"{what}{noise}, {site.party.roster.terms.scheme_entry.upload}"

@@ -1,35 +1,31 @@
 """`coordinator.toml` and `site.toml`."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, ValidationError
+from pydantic import BeforeValidator, Field
 
 from fedfire.data.labels import CLASSES, Label
 from fedfire.errors import UsageError
-from fedfire.model.model_file import Classes, RecipeName
-from fedfire.recipes.plan import PICTURE_BITS, Count
-from fedfire.runs.settings import Folder, Settings, flag, read_config
-from fedfire.storage.records import Record, did_you_mean, what_is_wanted
+from fedfire.federation.site.policy import Policy
+from fedfire.model.model_file import Classes
+from fedfire.parallel import cores
+from fedfire.privacy.encoding import PICTURE_BITS
+from fedfire.recipes.entry import LocalOptions
+from fedfire.runs.settings import Folder, Settings, read_config
+from fedfire.storage.records import R, Record
+from fedfire.storage.settings_file import as_words, flag, refuse_unknown, validated
 from fedfire.web.address import Address
-
-R = TypeVar("R", bound=Record)
-
-
-def _words(value: Any) -> Any:
-    """A list, however it is typed: ["a", "b"], "a, b" or "A"."""
-    listed = value.replace(",", " ").split() if isinstance(value, str) else value
-    return [str(word).strip().lower() for word in listed] if isinstance(listed, list) else listed
 
 
 def _in_order(value: Any) -> Any:
-    words: list[Label] = _words(value)
+    words: list[Label] = as_words(value)
     known = isinstance(words, list) and set(words) <= set(CLASSES)
     return [label for label in CLASSES if label in words] if known else words
 
 
-Words = BeforeValidator(_words)
 Seconds = Annotated[float, Field(ge=10, le=10**7)]
 AnAddress = Annotated[Address, BeforeValidator(lambda text: Address.parse(str(text)))]
 
@@ -51,20 +47,9 @@ class CoordinatorSettings(Record):
         return Address(self.listen.strip("[] "), self.address.port)
 
 
-class SiteSettings(Record):
+class SiteSettings(Policy):
     address: AnAddress
     wait: Seconds = 3600
-    recipes: Annotated[frozenset[RecipeName], Words] = frozenset({"solve"})
-    networks: Annotated[frozenset[str], Words] = frozenset({"resnet18"})
-    max_rounds: Count = 100
-    max_local_epochs: Count = 10
-    max_batch_size: Count = 256
-    max_size_px: Count = 512
-    min_pictures: Count = 100
-    min_per_class: Count = 10
-    max_epsilon: float = Field(default=8, gt=0)
-    epsilon_budget: float | None = Field(default=None, gt=0)
-    allow_repeat: bool = False
     class_map: str | None = None
     backbone: Folder | None = None
     network_weights: Folder | None = None
@@ -72,6 +57,13 @@ class SiteSettings(Record):
         "auto"
     )
     threads: int | None = Field(default=None, ge=1, le=1024)
+
+    @property
+    def local(self) -> LocalOptions:
+        threads = self.threads or cores()
+        return LocalOptions(
+            self.backbone, self.network_weights, "network_weights", self.device, threads
+        )
 
 
 _RUN_SETTINGS = Settings.model_fields.keys() - {
@@ -83,9 +75,9 @@ _RUN_SETTINGS = Settings.model_fields.keys() - {
 
 COORDINATOR_FILE = """\
 # The coordinator's settings. A flag of `fedfire coordinator` overrides the line of the same name.
-address = "{address}"  # What the sites dial.
+address = "{address}"  # The address that the sites connect to.
 listen = "{listen}"  # 0.0.0.0 opens the port to other machines.
-# wait = 600  # Seconds that a site may be silent before a phase goes on without it.
+# wait = 600  # The seconds that a site may be silent before a phase goes on without it.
 # deadline = 7200  # The most seconds that a phase may take.
 # starter = true  # The first solve begins from the starter model's sums.
 # classes = ["fire", "smoke", "neutral"]
@@ -97,31 +89,32 @@ listen = "{listen}"  # 0.0.0.0 opens the port to other machines.
 # epsilon = 4
 """
 
-SITE_FILE = """\
+_SITE_FILE = """\
 # This site's settings. The coordinator cannot change them, and they never leave the site.
-address = "{address}"  # The coordinator.
-# wait = 3600  # Seconds to keep dialling before giving up. --forever never does.
+address = "{address}"  # The coordinator's address.
+# wait = 3600  # The seconds to keep trying to reach it. With --forever there is no limit.
 
-# What the site will take part in.
-recipes = {recipes}
-# networks = ["resnet18"]  # For fedavg.
-# max_rounds = 100
-# max_local_epochs = 10
-# max_batch_size = 256
-# max_size_px = 512
-# min_pictures = 100  # With fewer new training pictures the site sits out.
-# min_per_class = 10  # A class with fewer waits for a later run.
-# max_epsilon = 8  # In a run with noise, this holds in place of those two floors.
-# epsilon_budget = 8  # Then nothing leaves without noise, and no picture spends more in all.
-# allow_repeat = false  # Send old pictures to a run that starts afresh. Sums can be subtracted.
+# What this site will take part in.
+{policy}
 
 # This machine.
 # class_map = "other=neutral"
-# backbone = "dinov2-small"  # A folder with model.safetensors, in place of the hub.
+# backbone = "dinov2-small"  # A folder with model.safetensors, used in place of a download.
 # network_weights = "resnet18"  # The same, for fedavg.
 # device = "auto"
 # threads = 4
 """
+
+
+def site_file(address: Address, recipes: Sequence[str]) -> str:
+    """A new `site.toml`. All of the policy but its recipes is commented out, at its default."""
+    lines = []
+    for name, field in Policy.model_fields.items():
+        value = field.examples[0] if field.examples else field.default
+        line = f"# {name} = {json.dumps(value, default=sorted)}"
+        lines.append(f"{name} = {json.dumps(recipes)}" if name == "recipes" else line)
+        lines[-1] += f"  # {field.description}"
+    return _SITE_FILE.format(address=address, policy="\n".join(lines))
 
 
 def coordinator_settings(
@@ -134,28 +127,17 @@ def coordinator_settings(
 
 
 def site_settings(file: Path, flags: Mapping[str, Any]) -> SiteSettings:
-    values = _read(file, set(SiteSettings.model_fields))
-    if isinstance(folder := values.get("network_weights"), str):
-        values["network_weights"] = file.parent / Path(folder).expanduser()
-    return _checked(SiteSettings, values | dict(flags), file, flags)
+    return _checked(SiteSettings, _read(file, SiteSettings.model_fields) | dict(flags), file, flags)
 
 
-def _read(file: Path, known: set[str]) -> dict[str, Any]:
+def _read(file: Path, known: Collection[str]) -> dict[str, Any]:
     if not file.exists():
-        raise UsageError(f"{file} is missing. Restore it: it holds this party's own rules.")
-    values = read_config(file)
-    for name in values.keys() - known:
-        hint = did_you_mean(name, known, "Remove the line.")
-        raise UsageError(f"{file} cannot set {name!r}. {hint}")
+        raise UsageError(f"{file} is missing. It holds this party's own rules, so restore it.")
+    refuse_unknown(values := read_config(file), known, str(file), "Remove the line.")
     return values
 
 
-def _checked(kind: type[R], values: Mapping[str, Any], file: Path, flags: Mapping[str, Any]) -> R:
-    try:
-        return kind(**values)
-    except ValidationError as error:
-        name, why = what_is_wanted(error)
-        if name not in values:
-            raise UsageError(f"{file} sets no {name}. Add that line.") from error
-        where = flag(name) if name in flags else f"In {file}, {name}"
-        raise UsageError(f"{where} cannot be {values[name]!r}: {why}.") from error
+def _checked(form: type[R], values: Mapping[str, Any], file: Path, flags: Mapping[str, Any]) -> R:
+    return validated(
+        form, values, lambda name: flag(name) if name in flags else f"In {file}, {name}"
+    )

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Literal
 
 from fedfire.data.pictures import Picture, distinct, in_split
-from fedfire.detector.evaluate import scores_by_site
 from fedfire.errors import DataError
 from fedfire.evaluation.metrics import Scores
 from fedfire.evaluation.round import EvaluationRound
+from fedfire.evaluation.scoring import scores_by_site
 from fedfire.model.model_file import Model
 from fedfire.recipes.interface import Aggregate, LocalWork, Recipe
 from fedfire.runs.settings import Settings
@@ -29,7 +29,7 @@ def score_at_site(recipe: Recipe, file: Path, pictures: Sequence[Picture]) -> Si
         scores = scores_by_site(recipe.scoring(model), model.card, {"": in_split(pictures, "test")})
         return scores.model_copy(update={"sites": {}})
 
-    alone = _train_alone(recipe, pictures) if recipe.plan.recipe == "solve" else None
+    alone = _train_alone(recipe, pictures) if recipe.plan.one_shot else None
     return SiteScores(
         model=file, test=on_test(Model.load(file)), alone=on_test(alone) if alone else None
     )

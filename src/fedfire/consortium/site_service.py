@@ -4,15 +4,18 @@ import math
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from fedfire.consortium.member_folder import MemberFolder
 from fedfire.consortium.recipe_factory import RecipeFactory
 from fedfire.consortium.sent_log import SentLog
-from fedfire.consortium.settings import site_settings
+from fedfire.consortium.settings import SiteSettings, site_settings
 from fedfire.consortium.site_scores import SiteScores, score_at_site
 from fedfire.consortium.site_session import SiteSession
+from fedfire.data.loading import load_and_warn, without_skipped
+from fedfire.data.pictures import Picture, distinct, in_split
 from fedfire.errors import FedfireError, RunError, UsageError
 from fedfire.federation.site.data import SiteData
 from fedfire.federation.site.journal import Journal
@@ -20,7 +23,7 @@ from fedfire.federation.site.ledger import Ledger
 from fedfire.federation.site.site import Site
 from fedfire.network.client import Client, CoordinatorRestarted
 from fedfire.privacy.wire import Buffer
-from fedfire.progress import log
+from fedfire.progress import count, log
 from fedfire.storage.lock import lock_folder
 from fedfire.storage.records import store_record
 
@@ -58,14 +61,14 @@ def take_part(
 
 
 def _one_run(
-    home: MemberFolder, data: Sequence[Path], flags: Mapping[str, Any], forever: bool
+    party_folder: MemberFolder, data: Sequence[Path], flags: Mapping[str, Any], forever: bool
 ) -> SiteScores:
-    _check(home)
-    notice_changes = _change_detector(home.settings_file, home.membership_file)
-    settings = site_settings(home.settings_file, flags)
-    party, *earlier = home.parties()
+    _check(party_folder)
+    notice_changes = _change_detector(party_folder.settings_file, party_folder.membership_file)
+    settings = site_settings(party_folder.settings_file, flags)
+    party, *earlier = party_folder.parties()
     wait_s = math.inf if forever else settings.wait
-    authority, sent = home.invitation.authority, SentLog(home.sent_log)
+    authority, sent = party_folder.invitation.authority, SentLog(party_folder.sent_log)
     client = Client(party, settings.address, authority, wait_s, while_waiting=notice_changes)
     with client.present():
         client.try_once()
@@ -73,23 +76,40 @@ def _one_run(
             f"Dialling {settings.address} every few seconds, with this site's public key, the time,"
             f" the protocol's number and the digest of the roster {party.roster.fingerprint}."
         )
-        factory = RecipeFactory(settings, data)
-        site_data = SiteData(factory.gather(), factory.policy, Ledger(home.ledger))
-        journal = Journal(home.path, party.roster.digest)
+        factory = RecipeFactory(settings)
+        gather = partial(_gather, data, settings, factory)
+        site_data = SiteData(gather(), settings, Ledger(party_folder.ledger))
+        journal = Journal(party_folder.path, party.roster.digest)
         session = SiteSession(
-            home, Site(party, site_data, journal, factory.recipe_for, earlier), sent
+            party_folder, Site(party, site_data, journal, factory.recipe_for, earlier), sent
         )
-        _serve(client, session, factory, notice_changes)
+        _serve(client, session, gather, notice_changes)
     if isinstance(session.ending, FedfireError):
         raise session.ending
     assert session.ending is not None
-    scores = score_at_site(session.ending, home.model, session.site.site_data.pictures)
-    store_record(home.scores, scores)
+    scores = score_at_site(session.ending, party_folder.model, session.site.site_data.pictures)
+    store_record(party_folder.scores, scores)
     return scores
 
 
+def _gather(data: Sequence[Path], settings: SiteSettings, factory: RecipeFactory) -> list[Picture]:
+    """All that DATA holds now, prepared for training."""
+    pictures = load_and_warn(data, settings.class_map).pictures
+    pictures = sorted(without_skipped(pictures, factory.prepare(pictures)), key=lambda p: p.digest)
+    trained = len(distinct(in_split(pictures, "train")))
+    log.info(
+        "Ready with %s, of which %s are for training.",
+        count(len(pictures), "picture"),
+        f"{trained:,}",
+    )
+    return pictures
+
+
 def _serve(
-    client: Client, session: SiteSession, factory: RecipeFactory, notice_changes: Callable[[], None]
+    client: Client,
+    session: SiteSession,
+    gather: Callable[[], list[Picture]],
+    notice_changes: Callable[[], None],
 ) -> None:
     site, gathered_s = session.site, time.monotonic()
 
@@ -104,7 +124,7 @@ def _serve(
         client.greet()
         log.info("Connected to the coordinator as %s.", site.name)
         if time.monotonic() - gathered_s > _STALE_S:  # It may have waited a month.
-            site.site_data = replace(site.site_data, pictures=factory.gather())
+            site.site_data = replace(site.site_data, pictures=gather())
         try:
             while session.ending is None:
                 client.serve_one(reply_to)
@@ -115,14 +135,15 @@ def _serve(
                 raise
 
 
-def _check(home: MemberFolder) -> None:
-    if home.membership.role != "site":
-        raise UsageError(f"{home.path} is the dealer's folder. Name a site's.")
-    home.check_ledger()
-    if not home.journal.exists():
+def _check(party_folder: MemberFolder) -> None:
+    if party_folder.membership.role != "site":
+        raise UsageError(f"{party_folder.path} is the dealer's folder. Name a site's.")
+    party_folder.check_ledger()
+    if not party_folder.journal.exists():
         raise UsageError(
-            f"{home.journal} is missing, and without it this site could be led to answer twice. Do"
-            f" not restore it: delete {home.keys_file}, and enrol again in the same folder."
+            f"{party_folder.journal} is missing, and without it this site could be led to answer"
+            f" twice. Do not restore it. Delete {party_folder.keys_file}, and enrol again in the"
+            " same folder."
         )
 
 

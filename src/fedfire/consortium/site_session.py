@@ -23,7 +23,7 @@ _OPEN_TO_THE_COORDINATOR = {"classes", "threshold", "tile_threshold", "training"
 
 @dataclass
 class SiteSession:
-    home: MemberFolder
+    party_folder: MemberFolder
     site: Site
     sent: SentLog
     ending: Recipe | FedfireError | None = None
@@ -63,7 +63,7 @@ class SiteSession:
         return messages.sign(party, RESULT, message.round, COORDINATOR, [])
 
     def _keep(self, recipe: Recipe, content: Buffer) -> None:
-        file = self.home.model
+        file = self.party_folder.model
         incoming = file.with_name("incoming.safetensors")
         try:
             write_atomically(incoming, content)

@@ -102,9 +102,9 @@ def _store_of(digest: bytes) -> Path:
 
 def _frames(store: Path) -> Database:
     table = "CREATE TABLE frames (time_ms INTEGER PRIMARY KEY, jpeg BLOB NOT NULL)"
-    return Database(store, version=1, table=table, advice=_ADVICE)
+    return Database(store, [table], _ADVICE)
 
 
 def _index() -> Database:
     table = "CREATE TABLE clips (path BLOB PRIMARY KEY, stamp TEXT NOT NULL, digest BLOB NOT NULL)"
-    return Database(_folder() / "clips.sqlite", 1, table, _ADVICE, durable=False)
+    return Database(_folder() / "clips.sqlite", [table], _ADVICE, durable=False)

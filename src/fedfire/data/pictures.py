@@ -6,18 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from fedfire.data.boxes import Box
 from fedfire.data.labels import Label, Split
-
-
-@dataclass(frozen=True, slots=True)
-class Box:
-    """Where fire or smoke is, in fractions of the upright picture from its top left corner."""
-
-    label: Label
-    x0: float
-    y0: float
-    x1: float
-    y1: float
 
 
 @dataclass(frozen=True, slots=True)

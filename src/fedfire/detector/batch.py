@@ -9,7 +9,7 @@ from pathlib import Path
 from fedfire.data.folders import is_picture, walk
 from fedfire.detector.detector import Detector, as_image
 from fedfire.errors import PictureError
-from fedfire.model.annotation import annotate, as_jpeg
+from fedfire.model.annotation import annotate_result, as_jpeg
 from fedfire.model.predictor import DetectionResult
 from fedfire.parallel import parallel_map
 from fedfire.storage.atomic import write_atomically
@@ -44,7 +44,7 @@ def detect_all(
         found = detector.detect(image)
         if annotations is None:
             return FileResult(path, found)
-        write_atomically(annotations / name, as_jpeg(annotate(image, found)))
+        write_atomically(annotations / name, as_jpeg(annotate_result(image, found)))
         return FileResult(path, found, annotations / name)
 
     files = [file for path in paths for file in _pictures_in(path, annotations) or [path]]

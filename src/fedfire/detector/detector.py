@@ -1,4 +1,4 @@
-"""A model and a picture in, a verdict out."""
+"""`fedfire.Detector`: says whether a picture shows fire or smoke, and where."""
 
 import os
 from pathlib import Path
@@ -9,8 +9,9 @@ from PIL import Image
 
 from fedfire.data.decoding import decode, read_bytes, upright_rgb
 from fedfire.data.labels import Label
+from fedfire.detector.opener import open_model
 from fedfire.errors import PictureError
-from fedfire.model.predictor import DetectionResult, Predictor
+from fedfire.model.predictor import DetectionResult
 from fedfire.progress import log
 
 
@@ -24,7 +25,7 @@ class Detector:
         *,
         backbone: str | os.PathLike[str] | None = None,
     ) -> None:
-        self._predictor = Predictor.open(
+        self._predictor = open_model(
             None if model is None else Path(model), Path(backbone) if backbone else None
         )
         for warning in self._predictor.card.warnings():
@@ -44,7 +45,7 @@ class Detector:
         self, picture: str | os.PathLike[str] | Image.Image | NDArray[np.uint8]
     ) -> DetectionResult:
         """Score a file, a Pillow image, or a uint8 array: height, width and then RGB, or grey."""
-        return self._predictor.judge(self._predictor.scan(as_image(picture)))
+        return self._predictor.detect(as_image(picture))
 
 
 def as_image(picture: str | os.PathLike[str] | Image.Image | NDArray[np.uint8]) -> Image.Image:

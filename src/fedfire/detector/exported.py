@@ -13,6 +13,7 @@ from fedfire.model.onnx.runtime import INPUT, open_session
 from fedfire.model.prediction import Floats, Prediction
 from fedfire.model.self_check import check_answer, probe
 from fedfire.progress import log
+from fedfire.recipes.registry import recipe_entry
 from fedfire.storage.records import first_error
 
 if TYPE_CHECKING:
@@ -39,7 +40,10 @@ class OnnxClassifier:
             header = _checked_header(path, content)
             self.card = header.card
             self._session = open_session(content)
-            self._outputs = ["logits", "heat"] if self.card.recipe == "solve" else ["logits"]
+            self._outputs = [
+                "logits",
+                *(o.name for o in self._session.get_outputs() if o.name == "heat"),
+            ]
             self._self_check(np.array(header.known_answer))
         except ModelError:
             raise
@@ -51,12 +55,14 @@ class OnnxClassifier:
             why = f" ({error})" if type(error) is ValueError else ", or is not ONNX"
             raise ModelError(f"{path} is damaged{why}. {_ADVICE}") from error
 
-    def look(self, image: Image.Image) -> Prediction:
+    def infer(self, image: Image.Image) -> Prediction:
         outputs = self._session.run(self._outputs, {INPUT: np.asarray(image)})
-        return Prediction(*(output.astype(np.float64) for output in outputs))
+        logits, *heat = (output.astype(np.float64) for output in outputs)
+        return Prediction(logits, heat[0] if heat else None)
 
     def _self_check(self, known: Floats) -> None:
-        is_int8, side = self.card.recipe == "solve", self.card.preprocessing.size_px
+        is_int8 = recipe_entry(self.card.recipe).exports_int8
+        side = self.card.preprocessing.size_px
         # With Pillow's own resizing, a float32 network must give its answer all but exactly.
         image = probe() if is_int8 else probe().resize((side, side), Image.Resampling.BICUBIC)
         wanted = ["features", *self._outputs]
@@ -71,9 +77,13 @@ class OnnxClassifier:
 
 def _checked_header(path: Path, content: bytes) -> "ExportHeader":
     """Nothing of the file is run until it has passed."""
-    from fedfire.model.onnx.export_format import METADATA_KEY, ExportHeader, has_checksum
+    from fedfire.model.onnx.export_format import (
+        METADATA_KEY,
+        ExportHeader,
+        has_checksum,
+        plain_metadata,
+    )
     from fedfire.model.onnx.limits import check_computed_sizes, parse_within_limits
-    from fedfire.recipes.solve.export_v1 import check_without_checksum
 
     is_verified = has_checksum(content)
     model = parse_within_limits(content)
@@ -81,9 +91,12 @@ def _checked_header(path: Path, content: bytes) -> "ExportHeader":
     if METADATA_KEY not in metadata:
         raise ModelError(f"{path} is damaged, or is not a fedfire model. {_ADVICE}")
     header = ExportHeader.model_validate_json(metadata[METADATA_KEY])
-    if not is_verified and header.version != 1:
-        raise ValueError("its checksum is missing")
-    is_verified = is_verified or check_without_checksum(model, header.card)
+    if not is_verified:
+        if header.version != 1:
+            raise ValueError("its checksum is missing")
+        if metadata != plain_metadata(header.card) | {METADATA_KEY: metadata[METADATA_KEY]}:
+            raise ValueError("its metadata contradicts itself")
+        is_verified = recipe_entry(header.card.recipe).check_old_export(model, header.card)
     check_computed_sizes(model)
     if not is_verified:
         log.warning("%s has no checksum, so slight damage would go unseen. %s", path, _ADVICE)

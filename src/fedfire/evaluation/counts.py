@@ -40,17 +40,17 @@ class ScoreCounts:
     def of(
         cls, pictures: Sequence[Picture], logits: Floats, classes: Sequence[Label], edges: Floats
     ) -> Self:
-        events = np.array([picture.label != "neutral" for picture in pictures], np.intp)
+        positives = np.array([picture.label != "neutral" for picture in pictures], np.intp)
         histogram = np.zeros((2, len(edges) + 1), np.int64)
-        np.add.at(histogram, (events, np.searchsorted(edges, alarm_scores(logits), "right")), 1)
+        np.add.at(histogram, (positives, np.searchsorted(edges, alarm_scores(logits), "right")), 1)
         truth = np.array([CLASSES.index(picture.label) for picture in pictures], np.intp)
         confusion = np.zeros((len(CLASSES), len(CLASSES)), np.int64)
         np.add.at(confusion, (truth, likeliest(logits, classes)), 1)
         groups = [
             Counter(
                 (p.site, p.group)
-                for p, event in zip(pictures, events, strict=True)
-                if event in kinds
+                for p, positive in zip(pictures, positives, strict=True)
+                if positive in kinds
             )
             for kinds in ({0}, {1}, {0, 1})
         ]

@@ -45,37 +45,40 @@ class Scores(Rates):
 
 def score(counts: ScoreCounts, threshold: float) -> Scores:
     """`threshold` must be one of the tally's edges."""
-    neutrals, events = counts.histogram.sum(axis=1).tolist()
+    neutrals, positives = counts.histogram.sum(axis=1).tolist()
     false_alarms, caught = counts.alarms[:, counts.edges.tolist().index(threshold)].tolist()
-    rates = _rates(caught, events, false_alarms, neutrals)
+    rates = _rates(caught, positives, false_alarms, neutrals)
     confusion, auc = counts.confusion, _auc(counts)
-    said_event = confusion[:, :NEUTRAL].sum(axis=1).tolist()
+    said_positive = confusion[:, :NEUTRAL].sum(axis=1).tolist()
     truly = confusion.sum(axis=1).tolist()
     acc3 = _ratio(int(confusion.trace()), sum(truly))
-    neutral_looks, event_looks, looks = _effective_sizes(
-        counts, [neutrals, events, neutrals + events]
+    neutral_size, positive_size, size = _effective_sizes(
+        counts, [neutrals, positives, neutrals + positives]
     )
     return Scores(
         **rates.model_dump(),
-        pictures=neutrals + events,
+        pictures=neutrals + positives,
         threshold=threshold,
         tile_threshold=_tile_threshold(counts, threshold, rates.fpr),
         auc=auc,
         acc3=acc3,
         likeliest=_rates(
-            sum(said_event[:NEUTRAL]), sum(truly[:NEUTRAL]), said_event[NEUTRAL], truly[NEUTRAL]
+            sum(said_positive[:NEUTRAL]),
+            sum(truly[:NEUTRAL]),
+            said_positive[NEUTRAL],
+            truly[NEUTRAL],
         ),
         confusion={
             label: dict(zip(CLASSES, row, strict=True))
             for label, row in zip(CLASSES, confusion.tolist(), strict=True)
         },
         intervals={
-            "acc": wilson(rates.acc, looks),
-            "tpr": wilson(rates.tpr, event_looks),
-            "fpr": wilson(rates.fpr, neutral_looks),
-            "acc3": wilson(acc3, looks),
+            "acc": wilson(rates.acc, size),
+            "tpr": wilson(rates.tpr, positive_size),
+            "fpr": wilson(rates.fpr, neutral_size),
+            "acc3": wilson(acc3, size),
             # An AUC varies no more than a rate over the smaller class (Birnbaum and Klose, 1957).
-            "auc": wilson(auc, min(neutral_looks, event_looks)),
+            "auc": wilson(auc, min(neutral_size, positive_size)),
         },
     )
 
@@ -98,11 +101,11 @@ def roc(counts: ScoreCounts) -> list[tuple[float, float]]:
     return sorted({(0.0, 0.0), (1.0, 1.0), *((fpr, tpr) for fpr, tpr in points)})
 
 
-def wilson(rate: float | None, looks: float) -> Interval | None:
-    """Wilson's score interval, which stays wide where few looks show no error."""
-    if rate is None or not looks:
+def wilson(rate: float | None, size: float) -> Interval | None:
+    """Wilson's score interval, which stays wide where few pictures show no error."""
+    if rate is None or not size:
         return None
-    pull = _Z**2 / looks
+    pull = _Z**2 / size
     reach = math.sqrt(pull * rate * (1 - rate) + pull**2 / 4)
     low, high = ((rate + pull / 2 + sign * reach) / (1 + pull) for sign in (-1, 1))
     return max(0.0, min(low, rate)), min(1.0, max(high, rate))
@@ -115,10 +118,10 @@ def _effective_sizes(counts: ScoreCounts, totals: list[int]) -> list[float]:
     return [n**2 / max(1, int(s)) for n, s in zip(totals, counts.squares, strict=True)]
 
 
-def _rates(caught: int, events: int, false_alarms: int, neutrals: int) -> Rates:
+def _rates(caught: int, positives: int, false_alarms: int, neutrals: int) -> Rates:
     return Rates(
-        acc=_ratio(caught + neutrals - false_alarms, events + neutrals),
-        tpr=_ratio(caught, events),
+        acc=_ratio(caught + neutrals - false_alarms, positives + neutrals),
+        tpr=_ratio(caught, positives),
         fpr=_ratio(false_alarms, neutrals),
     )
 
@@ -129,8 +132,8 @@ def _ratio(part: int, whole: int) -> float | None:
 
 def _auc(counts: ScoreCounts) -> float | None:
     """A pair of pictures in one bin counts as a tie. One edge is too few to rank by."""
-    neutral, event = counts.histogram.astype(np.float64)
-    pairs = neutral.sum() * event.sum()
+    neutral, positive = counts.histogram.astype(np.float64)
+    pairs = neutral.sum() * positive.sum()
     if not pairs or len(counts.edges) == 1:
         return None
-    return float((event * (neutral.cumsum() - neutral / 2)).sum() / pairs)
+    return float((positive * (neutral.cumsum() - neutral / 2)).sum() / pairs)

@@ -9,12 +9,11 @@ import numpy as np
 from fedfire.data.labels import CLASSES, Label, Split
 from fedfire.data.pictures import Picture, in_split
 from fedfire.evaluation.counts import GRID, ScoreCounts
-from fedfire.evaluation.scoring import CachedScoring, Scoring
+from fedfire.evaluation.scoring import Scoring
 from fedfire.model.model_file import LIKELIEST
 from fedfire.model.prediction import Floats
-from fedfire.privacy.encoding import ArraySpec
+from fedfire.privacy.encoding import PICTURE_BITS, ArraySpec
 from fedfire.privacy.noise import Noise
-from fedfire.recipes.plan import PICTURE_BITS
 from fedfire.storage.tensor_file import Arrays
 
 MIN_NEUTRALS = 200
@@ -76,10 +75,7 @@ class EvaluationRound:
             if not self.noisy:
                 arrays[f"{split}/squares"] = counts.squares
         if not self.noisy:  # A picture lies in several mosaics, which the noise does not allow for.
-            scores: Floats = np.empty(0)
-            if isinstance(scoring, CachedScoring):
-                scores = scoring.mosaic_scores(pictures)
-            bins = np.searchsorted(self.edges, scores, "right")
+            bins = np.searchsorted(self.edges, scoring.mosaic_scores(pictures), "right")
             arrays[_MOSAICS] = np.bincount(bins, minlength=len(self.edges) + 1)
         return arrays
 
@@ -90,7 +86,7 @@ class EvaluationRound:
             for part in ("histogram", "confusion")
         )
         counts = ScoreCounts(self.edges, histogram, confusion, total.get(f"{split}/squares"))
-        if split == "val" and not self._lack(counts):
+        if split == "val" and not self._shortfall(counts):
             return replace(counts, mosaics=total.get(_MOSAICS))
         return counts
 
@@ -102,8 +98,8 @@ class EvaluationRound:
             if self.standing_threshold
             else "alarms on the likeliest class"
         )
-        if lack := self._lack(validation):
-            return self._fallback, f"{lack}, so the model {kept}."
+        if shortfall := self._shortfall(validation):
+            return self._fallback, f"{shortfall}, so the model {kept}."
         within = np.flatnonzero(validation.alarms[0] <= target_fpr * neutrals + 1e-9)
         if not len(within):
             return (
@@ -115,15 +111,15 @@ class EvaluationRound:
             " pictures alarm. On new pictures, expect more."
         )
 
-    def _lack(self, validation: ScoreCounts) -> str | None:
+    def _shortfall(self, validation: ScoreCounts) -> str | None:
         """Why these counts cannot set a threshold."""
-        neutrals, events = validation.histogram.sum(axis=1).tolist()
+        neutrals, positives = validation.histogram.sum(axis=1).tolist()
         if self.noisy:
             return "Noisy counts cannot place a threshold"
         if neutrals < MIN_NEUTRALS:
             short = f"{neutrals} of the {MIN_NEUTRALS} neutral"
-        elif self.standing_threshold and events < MIN_POSITIVES:
-            short = f"{events} of the {MIN_POSITIVES} fire or smoke"
+        elif self.standing_threshold and positives < MIN_POSITIVES:
+            short = f"{positives} of the {MIN_POSITIVES} fire or smoke"
         else:
             return None
         return f"Validation has {short} pictures that it takes to set a threshold"

@@ -1,120 +1,53 @@
-"""A model's outputs for many labelled pictures, by the fastest way that its recipe allows."""
+"""A model's outputs and scores for many labelled pictures that are on this machine."""
 
-from collections.abc import Callable, Sequence
-from pathlib import Path
-from typing import Protocol
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from fedfire.data.decoding import open_picture, unreadable
 from fedfire.data.pictures import Picture, Skipped
-from fedfire.detector.exported import is_export
-from fedfire.evaluation.mosaics import mosaic_groups
-from fedfire.model.backbones.dinov2 import Dinov2
-from fedfire.model.model_file import Card, Model
-from fedfire.model.prediction import Floats, alarm_scores
-from fedfire.model.predictor import Predictor, RegionPrediction, strongest
-from fedfire.model.starter import model_path
-from fedfire.model.tiles import WHOLE
+from fedfire.evaluation.counts import GRID, ScoreCounts
+from fedfire.evaluation.metrics import Scores, score
+from fedfire.model.model_file import Card
+from fedfire.model.prediction import Floats, Prediction, strongest
+from fedfire.model.predictor import Predictor
 from fedfire.parallel import parallel_map
 from fedfire.progress import track
-from fedfire.recipes.solve.classifier import RidgeClassifier
-from fedfire.recipes.solve.features import Features
-
-_BATCH = 32
 
 
-class Scoring(Protocol):
-    def prepare(self, pictures: Sequence[Picture]) -> list[Skipped]: ...
+class Scoring:
+    """It scores one picture at a time, with its tiles. A recipe may have a faster subclass."""
 
-    def logits(self, pictures: Sequence[Picture]) -> Floats: ...
-
-
-class CachedScoring:
-    """Whole frames come from the cache. Tiles would make it five times as large."""
-
-    def __init__(self, model: Model, features: Features) -> None:
-        self.classifier = RidgeClassifier(model, features.backbone)
-        self._predictor = Predictor(model.card, self.classifier)
-        self._features = features
+    def __init__(self, predictor: Predictor) -> None:
+        self.predictor = predictor
 
     def prepare(self, pictures: Sequence[Picture]) -> list[Skipped]:
-        return self._features.prepare(scored=pictures)
+        """Do what can be done ahead, and return the pictures that cannot be read."""
+        return unreadable(pictures)
 
     def logits(self, pictures: Sequence[Picture]) -> Floats:
-        return _strongest(self._scan, pictures, self._predictor.card)
+        """Those of each picture's strongest region."""
+        each = track(parallel_map(self._infer, pictures), "Scoring", len(pictures))
+        logits = [strongest(predictions).logits for predictions in each]
+        return np.array(logits).reshape(len(pictures), len(self.predictor.card.classes))
 
     def mosaic_scores(self, pictures: Sequence[Picture]) -> Floats:
-        """The best tile's own score in each mosaic of their neutral validation pictures."""
+        """The best tile's own score in each mosaic of the neutral validation pictures. Without
+        these, a run sets no threshold for tiles."""
+        return np.empty(0)
 
-        def best(four: Sequence[Picture]) -> float:
-            looks = map(self.classifier.infer_from_tokens, self._features.mosaic(four))
-            return float(alarm_scores(np.array([look.logits for look in looks])).max())
-
-        return np.array(list(parallel_map(best, mosaic_groups(pictures))))
-
-    def _scan(self, picture: Picture) -> list[RegionPrediction]:
-        tokens, large = self._features.frame(picture)
-        predictions = [RegionPrediction(WHOLE, self.classifier.infer_from_tokens(tokens))]
-        if large and self._predictor.card.tile_threshold:
-            image = open_picture(picture)
-            predictions += [
-                self._predictor.sight(image, tile) for tile in self._predictor.tiles(image)
-            ]
-        return predictions
+    def _infer(self, picture: Picture) -> list[Prediction]:
+        return self.predictor.infer_all(open_picture(picture))
 
 
-class ExportScoring:
-    def __init__(self, predictor: Predictor) -> None:
-        self._predictor = predictor
-
-    def prepare(self, pictures: Sequence[Picture]) -> list[Skipped]:
-        return unreadable(pictures)
-
-    def logits(self, pictures: Sequence[Picture]) -> Floats:
-        predictor = self._predictor
-        return _strongest(lambda p: predictor.scan(open_picture(p)), pictures, predictor.card)
-
-
-class NetworkScoring:
-    def __init__(self, model: Model, device: str = "auto") -> None:
-        from fedfire.recipes.fedavg.timm_network import TimmClassifier
-
-        self._classifier = TimmClassifier(model, device)
-        self._outputs = len(model.card.classes)
-
-    def prepare(self, pictures: Sequence[Picture]) -> list[Skipped]:
-        return unreadable(pictures)
-
-    def logits(self, pictures: Sequence[Picture]) -> Floats:
-        classifier = self._classifier
-        batches = [pictures[at : at + _BATCH] for at in range(0, len(pictures), _BATCH)]
-        loaded = parallel_map(
-            lambda b: [classifier.preprocessing(open_picture(p)) for p in b], batches
-        )
-        outputs = map(classifier.logits_of_pixels, track(loaded, "Scoring", len(batches)))
-        return np.concatenate([np.empty((0, self._outputs)), *outputs])
-
-
-def _strongest(
-    scan: Callable[[Picture], list[RegionPrediction]], pictures: Sequence[Picture], card: Card
-) -> Floats:
-    scans = track(parallel_map(scan, pictures), "Scoring", len(pictures))
-    logits = [strongest(predictions).look.logits for predictions in scans]
-    return np.array(logits).reshape(len(pictures), len(card.classes))
-
-
-def open_scoring(
-    model: Path | None, backbone: Path | None, device: str = "auto"
-) -> tuple[Card, Scoring]:
-    """For a model file, a run folder or an export; without any, for the starter."""
-    path = model_path(model)
-    if is_export(path):
-        predictor = Predictor.open(path)
-        return predictor.card, ExportScoring(predictor)
-    loaded = Model.load(path)
-    if loaded.card.recipe == "fedavg":
-        return loaded.card, NetworkScoring(loaded, device)
-    scoring = CachedScoring(loaded, Features(Dinov2(backbone)))
-    scoring.classifier.self_check()
-    return loaded.card, scoring
+def scores_by_site(scoring: Scoring, card: Card, sites: Mapping[str, Sequence[Picture]]) -> Scores:
+    edges = np.union1d(GRID, [card.threshold])
+    whole = ScoreCounts.of([], scoring.logits([]), card.classes, edges)
+    each = {}
+    for name, held in sites.items():
+        counts = ScoreCounts.of(held, scoring.logits(held), card.classes, edges)
+        each[name] = score(counts, card.threshold)
+        whole += counts
+    return score(whole, card.threshold).model_copy(
+        update={"sites": each, "tile_threshold": card.tile_threshold}
+    )

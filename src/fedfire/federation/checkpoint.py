@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from fedfire.evaluation.metrics import Scores
-from fedfire.recipes.plan import Plan
+from fedfire.recipes.registry import AnyPlan
 from fedfire.storage.atomic import PRIVATE
 from fedfire.storage.records import Record
 from fedfire.storage.tensor_file import Arrays, TensorFormat
@@ -49,7 +49,7 @@ class EvaluationResult(Record):
 
 
 class History(Record):
-    plan: Plan
+    plan: AnyPlan
     sites_per_round: int
     standing_threshold: float | None = None
     standing_tile_threshold: float | None = None

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Self
 
-from fedfire.federation.coordinator.exchange import Exchange
 from fedfire.federation.task import RESULT, ReadyRequest, unwrap, wrap
 from fedfire.privacy.messages import Message
-from fedfire.privacy.roster import Party
+from fedfire.privacy.roster import Party, Roster
+from fedfire.privacy.schemes.interface import PhaseRequest
 from fedfire.privacy.wire import Buffer, enc_large, split
 from fedfire.recipes.plan import Plan
 
@@ -17,10 +17,9 @@ class FinalModel:
     model_file: Buffer
     """Empty if the run ended for want of ready sites."""
 
-    def deliver(self, exchange: Exchange) -> None:
-        roster = exchange.party.roster
+    def request(self, roster: Roster, round: int) -> PhaseRequest:
         content = enc_large(ReadyRequest(plan=self.plan).model_dump_json(), self.model_file)
-        exchange.ask(wrap(roster, exchange.round, RESULT, content, list(roster.names), {}))
+        return wrap(roster, round, RESULT, content, list(roster.names), {})
 
     @classmethod
     def open(cls, party: Party, message: Message) -> Self:

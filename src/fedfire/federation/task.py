@@ -16,8 +16,9 @@ from fedfire.privacy.noise import Noise
 from fedfire.privacy.primitives import KEY_BYTES, decrypt, encrypt, fresh_key, seal, unseal
 from fedfire.privacy.quorum import MAX_SITES
 from fedfire.privacy.refusals import Malformed
-from fedfire.privacy.roster import Party, Roster, SchemeName
+from fedfire.privacy.roster import Party, Roster
 from fedfire.privacy.schemes.interface import PhaseRequest
+from fedfire.privacy.schemes.registry import SchemeName
 from fedfire.privacy.wire import (
     Buffer,
     as_integers,
@@ -29,13 +30,16 @@ from fedfire.privacy.wire import (
     split_list,
 )
 from fedfire.recipes.interface import Recipe
-from fedfire.recipes.plan import Count, Plan
+from fedfire.recipes.plan import Count
+from fedfire.recipes.registry import AnyPlan
 from fedfire.storage.records import Record, first_error
 from fedfire.storage.tensor_file import Arrays
 
 READY, TASK, RESULT, REFUSED = "ready", "task", "result", "refused"
 """Kinds of message, beside a scheme's own phases. A reply has the kind of its request."""
 
+MAX_RECEIPTS = 32
+"""Those that come with one request to get ready."""
 _MAX_SETTINGS_BYTES = 2**16
 _MAX_ARRAYS = 2**14
 _MAX_DIMENSIONS = 8
@@ -45,7 +49,7 @@ _DTYPES = ("<f4", "<f8", "<i8")
 class ReadyRequest(Record):
     """Asks whether a site would train under this plan."""
 
-    plan: Plan
+    plan: AnyPlan
     fresh: bool = False
     """The run adds to no earlier run's sums, so a picture that is sent again counts only once."""
 
@@ -78,10 +82,11 @@ class TaskConfig(ReadyRequest):
         return Encoding(slots, len(self.cohort))
 
     def noise(self, roster: Roster) -> Noise | None:
-        """Only `masked` hides single uploads, so only there can the sites share out the noise."""
+        """The sites can share out the noise only where no single upload can be read."""
         if self.plan.epsilon is None:
             return None
-        honest = self.quorum - roster.terms.colluders if roster.terms.scheme == "masked" else 1
+        terms = roster.terms
+        honest = self.quorum - terms.colluders if terms.scheme_entry.hides_single_uploads else 1
         return Noise.shared(self.plan.epsilon, max(1, honest))
 
 

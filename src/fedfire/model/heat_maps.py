@@ -1,49 +1,31 @@
 """From heat maps to boxes."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from fedfire.data.boxes import Region, ScoredBox
 from fedfire.data.labels import Label
 from fedfire.model.prediction import Floats
-from fedfire.model.tiles import Region
 
 _CELLS = 80
 """The side of the grid on which a frame's and its tiles' maps meet. Both fit it in whole cells."""
 _EDGE = 0.55
-"""A place ends where the heat falls below this share of the hottest."""
+"""A box ends where the heat falls below this share of the hottest."""
 _CORE = 0.75
-"""A place counts only if it reaches this share of the hottest."""
+"""A box counts only if it reaches this share of the hottest."""
 MAX_BOXES = 8
-
-
-@dataclass(frozen=True)
-class ScoredBox:
-    """Where fire or smoke is, in fractions of the upright picture from its top left corner."""
-
-    label: Label
-    x0: float
-    y0: float
-    x1: float
-    y1: float
-    score: float
-    """The heat at its hottest point, from 0 to 1. It is not on the scale of the alarm score."""
-
-    def holds(self, other: "ScoredBox") -> bool:
-        across = self.x0 <= other.x0 and other.x1 <= self.x1
-        return self.label == other.label and across and self.y0 <= other.y0 and other.y1 <= self.y1
 
 
 def find_boxes(
     maps: Sequence[tuple[Region, Floats]], labels: Sequence[Label]
 ) -> tuple[ScoredBox, ...]:
-    """Hottest first. A map is rows by columns by `labels`, and shows its window of the picture."""
+    """Hottest first. A map is rows by columns by `labels`, and shows its region of the picture."""
     heat = np.zeros((_CELLS, _CELLS, len(labels)), np.float32)
-    for window, each in maps:
-        x0, y0, x1, y1 = window.pixels(_CELLS, _CELLS)
+    for region, each in maps:
+        x0, y0, x1, y1 = region.pixels(_CELLS, _CELLS)
         enlarged = np.dstack(
             [_resized(layer, x1 - x0, y1 - y0) for layer in each.transpose(2, 0, 1)]
         )
@@ -51,18 +33,19 @@ def find_boxes(
         np.copyto(held, enlarged, where=(enlarged.sum(axis=2) > held.sum(axis=2))[..., None])
     total = heat.sum(axis=2)
     hottest = total.max()
-    places = []
+    boxes = []
     for rows, columns in _connected_components(total > _EDGE * hottest):
         peak = float(total[rows, columns].max())
         if peak >= _CORE * hottest:
             label = labels[heat[rows, columns].max(axis=0).argmax()]
             cells = (columns.min(), rows.min(), columns.max() + 1, rows.max() + 1)
             x, y, right, bottom = (int(cell) / _CELLS for cell in cells)
-            places.append((peak, ScoredBox(label, x, y, right, bottom, round(min(peak, 1.0), 3))))
+            boxes.append((peak, ScoredBox(label, x, y, right, bottom, round(min(peak, 1.0), 3))))
     kept: list[ScoredBox] = []
-    for _, place in sorted(places, key=lambda pair: -pair[0]):
-        if len(kept) < MAX_BOXES and not any(hotter.holds(place) for hotter in kept):
-            kept.append(place)
+    for _, box in sorted(boxes, key=lambda pair: -pair[0]):
+        is_inside_a_hotter = any(k.label == box.label and k.contains(box) for k in kept)
+        if len(kept) < MAX_BOXES and not is_inside_a_hotter:
+            kept.append(box)
     return tuple(kept)
 
 
@@ -71,14 +54,14 @@ def _resized(layer: Floats, width: int, height: int) -> NDArray[np.float32]:
     return np.asarray(image.resize((width, height), Image.Resampling.BILINEAR))
 
 
-def _connected_components(land: NDArray[np.bool_]) -> Iterator[NDArray[np.intp]]:
+def _connected_components(cells_on: NDArray[np.bool_]) -> Iterator[NDArray[np.intp]]:
     """The rows and the columns of each set of cells that touch."""
-    unseen = {(row, column) for row, column in np.argwhere(land).tolist()}
+    unseen = {(row, column) for row, column in np.argwhere(cells_on).tolist()}
     while unseen:
-        island = [min(unseen)]
-        unseen.remove(island[0])
-        for y, x in island:
+        component = [min(unseen)]
+        unseen.remove(component[0])
+        for y, x in component:
             touching = unseen & {(y - 1, x), (y + 1, x), (y, x - 1), (y, x + 1)}
             unseen -= touching
-            island += touching
-        yield np.array(island).T
+            component += touching
+        yield np.array(component).T

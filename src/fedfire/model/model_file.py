@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 import numpy as np
 from pydantic import AfterValidator, Field, JsonValue
@@ -21,8 +21,6 @@ LIKELIEST = 0.5
 
 UNTRAINED = "No round succeeded, so the model is untrained. Do not use it."
 
-RecipeName = Literal["solve", "fedavg"]
-
 
 def _check_classes(classes: tuple[Label, ...]) -> tuple[Label, ...]:
     if classes[-1] != "neutral" or classes != tuple(c for c in CLASSES if c in classes):
@@ -38,14 +36,9 @@ class BackboneId(Record):
     sha256: str | None
     """Of the published weights; None for a network that was not pretrained."""
 
-    @property
-    def id(self) -> str:
-        """What a site's policy knows it by."""
-        return self.sha256 or self.name
-
 
 class Card(Record):
-    recipe: RecipeName
+    recipe: str
     classes: Classes
     """In the order of the model's outputs."""
     preprocessing: Preprocessing
@@ -53,7 +46,7 @@ class Card(Record):
     feature_id: str | None = None
     threshold: float = Field(default=LIKELIEST, gt=0, lt=1)
     tile_threshold: float | None = Field(default=None, gt=0, lt=1)
-    """A zoomed tile's own. A model without one looks at whole pictures only."""
+    """A zoomed tile's own. A model without one scores whole pictures only."""
     training: dict[str, JsonValue] = Field(default_factory=dict)
 
     def warnings(self) -> list[str]:
@@ -66,7 +59,7 @@ def missing_class_warning(classes: tuple[Label, ...]) -> str | None:
     """A sentence for a model that lacks a class."""
     for label in CLASSES:
         if label not in classes:
-            return f"This model does not know {label}: it learns from no {label} pictures."
+            return f"This model does not know {label}, since it was trained on no {label} pictures."
     return None
 
 

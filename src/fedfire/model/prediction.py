@@ -1,24 +1,51 @@
-"""From a model's outputs to one alarm score."""
+"""What a classifier gives for one picture, and the alarm score that follows from it."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
+from fedfire.data.boxes import WHOLE, Region
 from fedfire.data.labels import CLASSES, Label
 
 Floats = NDArray[np.float64]
+Tokens = NDArray[np.int8]
+"""A backbone's output, by token, layer and feature. Each vector fills its eight bits, since only
+its direction counts."""
 
 
 @dataclass(frozen=True)
 class Prediction:
-    """What a model makes of one picture, in one pass."""
+    """What a classifier makes of one region of a picture, in one pass."""
 
     logits: Floats
     heat: Floats | None = None
     """Rows by columns by the model's classes but neutral: near 1 in fire or smoke, else near 0."""
+    tokens: Tokens | None = None
+    """What the backbone gave, if the classifier can show it."""
+    region: Region = WHOLE
+
+    @property
+    def score(self) -> float:
+        return float(alarm_scores(self.logits[None])[0])
+
+    @property
+    def is_finite(self) -> bool:
+        return bool(np.isfinite(self.logits).all())
+
+
+class Classifier(Protocol):
+    """It keeps no state, so threads and cameras may share one."""
+
+    def infer(self, image: Image.Image) -> Prediction: ...
+
+
+def strongest(predictions: Sequence[Prediction]) -> Prediction:
+    return max(predictions, key=lambda prediction: prediction.score)
 
 
 def logit(score: float) -> float:
@@ -30,9 +57,15 @@ def sigmoid(logits: Floats) -> Floats:
     return squashed
 
 
+def alarm_logits(logits: Floats) -> Floats:
+    """How far the best of fire and smoke leads neutral, which is the last class."""
+    leads: Floats = logits[..., :-1].max(axis=-1) - logits[..., -1]
+    return leads
+
+
 def alarm_scores(logits: Floats) -> Floats:
-    """From 0 to 1, by how far the best of fire and smoke leads neutral, which comes last."""
-    return sigmoid(logits[:, :-1].max(axis=1) - logits[:, -1])
+    """From 0 to 1."""
+    return sigmoid(alarm_logits(logits))
 
 
 def likeliest(logits: Floats, classes: Sequence[Label]) -> NDArray[np.intp]:

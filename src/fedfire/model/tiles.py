@@ -1,10 +1,10 @@
 """Zoomed parts of a picture, in which a small fire is larger."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from PIL import Image
 
+from fedfire.data.boxes import Region
 from fedfire.model.prediction import Floats, logit
 
 MIN_SIDE_PX = 360
@@ -13,24 +13,6 @@ MOSAIC_PX = (640, 480)
 _SHARE = 0.6
 
 
-@dataclass(frozen=True)
-class Region:
-    """In fractions of the picture, from its top left corner."""
-
-    x0: float
-    y0: float
-    x1: float
-    y1: float
-
-    def pixels(self, width: int, height: int) -> tuple[int, int, int, int]:
-        x0, x1 = round(self.x0 * width), round(self.x1 * width)
-        return x0, round(self.y0 * height), x1, round(self.y1 * height)
-
-    def of(self, image: Image.Image) -> Image.Image:
-        return image if self == WHOLE else image.crop(self.pixels(*image.size))
-
-
-WHOLE = Region(0, 0, 1, 1)
 TILES = tuple(
     Region(x, y, x + _SHARE, y + _SHARE) for y in (0, 1 - _SHARE) for x in (0, 1 - _SHARE)
 )

@@ -19,6 +19,8 @@ from fedfire.privacy.wire import Buffer, hash_of
 BLOCK_BYTES = 256 * 1024
 """Small enough that a block and its mask stay in the processor's cache."""
 _CHECK_BYTES = 8
+PICTURE_BITS = 19
+"""A site brings at most 2**19 pictures to one sum. With 2,048 sites that just fits a word."""
 
 Encoded = NDArray[np.uint8]
 

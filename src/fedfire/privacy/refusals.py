@@ -91,7 +91,7 @@ class RoundFailed(FedfireError):
 
 class BelowQuorum(RoundFailed):
     def __init__(self, what: str, got: int, quorum: int) -> None:
-        super().__init__(f"only {got} of the {quorum} {what} needed came in")
+        super().__init__(f"{quorum} {what} were needed, and only {got} arrived")
 
 
 class CorruptSum(RoundFailed):

@@ -10,9 +10,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from fedfire.privacy.keys import Keys, PublicKeys
 from fedfire.privacy.quorum import MAX_SITES
 from fedfire.privacy.refusals import WrongRoster, WrongSender
+from fedfire.privacy.schemes.registry import SCHEMES, Scheme, SchemeName
 from fedfire.privacy.wire import sha256
 
-SchemeName = Literal["masked", "threshold", "paillier", "plain"]
 AesBits = Literal[128, 192, 256]
 ModulusBits = Literal[1024, 2048, 3072, 4096]
 
@@ -37,6 +37,14 @@ class RosterTerms(_Strict):
     paillier_modulus: str | None = Field(default=None, pattern="^[1-9a-f][0-9a-f]{255,1023}$")
     insecure_paper_parameters: bool = False
 
+    @property
+    def scheme_entry(self) -> Scheme:
+        return SCHEMES[self.scheme]
+
+    def round_quorum(self, sites: int) -> int:
+        """The uploads that a round of so many sites needs."""
+        return self.scheme_entry.round_quorum(sites, self.quorum, self.colluders)
+
 
 class Member(_Strict):
     name: str
@@ -55,7 +63,7 @@ class _RosterFile(_Strict):
 
     @model_validator(mode="after")
     def _sound(self) -> Self:
-        terms, sites = self.terms, self.sites
+        terms, sites, scheme = self.terms, self.sites, self.terms.scheme_entry
         everyone = [self.coordinator, *(site.keys for site in sites), *filter(None, [self.dealer])]
         shortest = min(terms.rsa_bits, 4 * len(terms.paillier_modulus or "") or terms.rsa_bits)
         links = [site.link_key for site in sites if site.link_key]
@@ -66,9 +74,9 @@ class _RosterFile(_Strict):
             "two parties have one key": len({keys.ed25519 for keys in everyone}) < len(everyone)
             or len(set(links)) < len(links),
             "the quorum exceeds the sites": terms.quorum > len(sites),
-            "threshold, and it alone, needs a dealer": (terms.scheme == "threshold")
+            "it has a dealer or lacks one, against its scheme": scheme.needs_dealer
             != bool(self.dealer),
-            "paillier, and it alone, needs a modulus": (terms.scheme == "paillier")
+            "it has a shared key or lacks one, against its scheme": scheme.needs_shared_key
             != bool(terms.paillier_modulus),
             "an RSA key is too short": any(
                 int(k.rsa_modulus, 16).bit_length() < terms.rsa_bits for k in everyone

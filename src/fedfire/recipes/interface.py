@@ -1,9 +1,8 @@
-"""What every recipe has. It knows nothing of keys or messages."""
+"""What a recipe does in a run, at a site and at the coordinator. It knows no keys or messages."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
 
 from fedfire.data.pictures import Picture, Skipped
 from fedfire.evaluation.scoring import Scoring
@@ -45,14 +44,14 @@ class ServerUpdate:
 class Recipe(ABC):
     plan: Plan
     card: Card
-    """Of the model to come."""
-    one_shot: ClassVar[bool]
-    """Whether the same pictures always give the same sum. Then two sums that differ by a site or
-    a picture reveal it. So a picture may enter only one, and a round must be finished, not
-    skipped."""
+    """Of the model to come. Its backbone and feature id are those that this machine really has."""
 
     @abstractmethod
     def slots(self) -> list[ArraySpec]: ...
+
+    def has_backbone_of(self, plan: Plan) -> bool:
+        """Whether this machine computes the very features that the plan names."""
+        return (plan.backbone, plan.feature_id) == (self.card.backbone, self.card.feature_id)
 
     # At a site.
 
@@ -76,7 +75,7 @@ class Recipe(ABC):
 
     @abstractmethod
     def broadcast(self, state: Arrays) -> Arrays:
-        """What the sites need of the state."""
+        """What the sites get. The state may hold more, which stays with the coordinator."""
 
     @abstractmethod
     def update(self, state: Arrays, total: Aggregate) -> ServerUpdate: ...

@@ -1,4 +1,4 @@
-"""The sums that a new `solve` adds to: an earlier run's, or the starter's."""
+"""The sums that a new one-shot run adds to: an earlier run's, or the starter's."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,8 +13,8 @@ from fedfire.federation.site.ledger import Ledger
 from fedfire.model import starter
 from fedfire.model.model_file import Model
 from fedfire.progress import count, log
-from fedfire.recipes.plan import SolvePlan
-from fedfire.recipes.solve.starter_sums import load_sums
+from fedfire.recipes.plan import Plan
+from fedfire.recipes.solve.starter_sums import load_sums, starter_plan
 from fedfire.runs.folder import RunFolder
 
 
@@ -22,7 +22,7 @@ from fedfire.runs.folder import RunFolder
 class BaseSums:
     folder: RunFolder
     checkpoint: Checkpoint
-    plan: SolvePlan
+    plan: Plan
     threshold: float
 
     @classmethod
@@ -41,8 +41,10 @@ class BaseSums:
             )
         checkpoint = Checkpoint.load(folder.checkpoint)
         history = checkpoint.history
-        if not isinstance(history.plan, SolvePlan):
-            raise RunError(f"{path} is a fedavg run and has no sums. --base takes a solve run.")
+        if not history.plan.one_shot:
+            raise RunError(
+                f"{path} is a {history.plan.recipe} run and has no sums. --base takes a solve run."
+            )
         if history.verdict is None:
             raise RunError(f"The run in {path} is not finished. Finish it with --resume first.")
         if not folder.ledger.is_file():
@@ -55,8 +57,7 @@ class BaseSums:
     def starter(cls) -> Self:
         """Its public sums as a recipe's state, with its thresholds."""
         card = Model.load(starter.FOLDER).card
-        assert card.feature_id
-        plan = SolvePlan(classes=card.classes, backbone=card.backbone, feature_id=card.feature_id)
+        plan = starter_plan(card)
         history = History(
             plan=plan,
             sites_per_round=0,
@@ -96,11 +97,12 @@ class BaseSums:
         old = [picture for picture in pictures if picture.digest in labels]
         if leaked := sum(picture.split != "train" for picture in old):
             log.warning(
-                "Scores will flatter the model: the base has trained on %s.",
+                "The scores will be too good, since the base run has trained on %s.",
                 count(leaked, "held-out picture"),
             )
         if changed := sum(picture.label != labels[picture.digest] for picture in old):
             log.warning(
-                "The base's sums keep the old label of %s. Only a run without --base uses the new.",
+                "The base run's sums still hold the old label of %s. To use the new labels, train"
+                " without --base.",
                 count(changed, "picture"),
             )

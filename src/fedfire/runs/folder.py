@@ -6,15 +6,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import ValidationError
-
 from fedfire.errors import RunError
 from fedfire.federation.site import ledger
 from fedfire.model import model_file
 from fedfire.runs.settings import Settings
 from fedfire.storage.atomic import PARTIAL_SUFFIX
 from fedfire.storage.lock import LOCK, lock_folder
-from fedfire.storage.records import Record, first_error, store_record
+from fedfire.storage.records import Record, load_record, store_record
 
 _UNFINISHED, _FINISHED = ".replacement", ".replacement-finished"
 """A run that is to replace another is made in the first, which one rename turns into the second."""
@@ -74,16 +72,11 @@ class RunFolder:
         if not self.settings.exists():
             if taken := next((file for file in self._outputs if file.exists()), None):
                 raise RunError(
-                    f"{taken} belongs to no run, and would be replaced. Choose another --out."
+                    f"{taken} is not part of a run, and a run would replace it. Choose another"
+                    " --out."
                 )
             return None
-        try:
-            return RunSetup.model_validate_json(self.settings.read_bytes())
-        except ValidationError as error:
-            raise RunError(
-                f"{self.settings} is damaged, or not from this version of fedfire"
-                f" ({first_error(error)}). Choose another folder."
-            ) from error
+        return load_record(RunSetup, self.settings, "Choose another --out.")
 
     @property
     def has_results(self) -> bool:

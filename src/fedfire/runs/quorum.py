@@ -1,59 +1,45 @@
-"""The scheme and quorum that a run's settings and sites come to."""
+"""Choosing a quorum: how many sites must upload before a sum can be opened."""
 
 from fedfire.errors import UsageError
-from fedfire.privacy.quorum import (
-    MAX_MASKED_SITES,
-    MAX_SITES,
-    default_colluders,
-    default_quorum,
-    masking_problem,
-)
+from fedfire.privacy.quorum import default_colluders, default_quorum
 from fedfire.privacy.roster import RosterTerms
-from fedfire.progress import count, some
-from fedfire.runs.settings import Settings
+from fedfire.privacy.schemes.registry import SCHEMES, Scheme
+from fedfire.progress import count
 
 
-def choose_terms(settings: Settings, sites: int, idle: list[str]) -> tuple[RosterTerms, int]:
-    """The terms, and the sites in a round. The `idle` sites have nothing new to train on."""
-    training = sites - len(idle)
-    asked = settings.sites_per_round if settings.recipe == "fedavg" else None
-    if asked and asked > sites:
+def choose_quorum(
+    scheme: Scheme,
+    sites: int,
+    per_round: int,
+    quorum: int | None,
+    colluders: int | None,
+    previous: RosterTerms | None = None,
+    note: str = "",
+) -> tuple[int, int]:
+    """The quorum and the colluders to allow for, as they were asked for or by default.
+
+    Neither default falls below that of the `previous` terms. `note` is added to a refusal.
+    """
+    if sites > scheme.max_sites:
+        others = [s.name for s in SCHEMES.values() if s.between_machines and s.max_sites >= sites]
         raise UsageError(
-            f"--sites-per-round {asked} is more than the {count(sites, 'site')} in the data."
-            " Lower it, or deal the pictures out with --sites."
+            f"The scheme {scheme.name} takes at most {scheme.max_sites:,} sites, not {sites:,}. Use"
+            f" fewer{f', or --scheme {others[0]}' if others else ''}."
         )
-    most = MAX_MASKED_SITES if settings.scheme == "masked" else MAX_SITES
-    if sites > most:
+    if colluders is None:
+        colluders = max(default_colluders(per_round), previous.colluders if previous else 0)
+    if quorum is None:
+        quorum = max(default_quorum(per_round, colluders), previous.quorum if previous else 0)
+    if quorum > per_round:
         raise UsageError(
-            f"{settings.scheme} takes at most {most:,} sites, not {sites:,}. Use fewer"
-            f"{', or --scheme threshold' * (sites <= MAX_SITES)}."
+            f"A quorum of {quorum} is more than the {count(per_round, 'site')} in a round, so no"
+            f" round could succeed.{note} Lower --quorum{' or --colluders' * bool(colluders)}, or"
+            " use more sites."
         )
-    cohort = min(asked or training, training)
-    colluders = default_colluders(cohort) if settings.colluders is None else settings.colluders
-    quorum = settings.quorum or default_quorum(cohort, colluders)
-    short = f" These have no new training pictures: {some(idle)}." if idle else ""
-    if quorum > cohort:
-        flags = "--quorum or --colluders" if settings.colluders else "--quorum"
+    if quorum < (least := scheme.min_quorum(colluders)):
         raise UsageError(
-            f"A quorum of {quorum} is more than the {count(cohort, 'site')} in a round, so no round"
-            f" could succeed.{short} Lower {flags}, or use more sites."
+            f"A quorum of {quorum} would not hide each site's update. The scheme {scheme.name}"
+            f" needs at least {least} when {colluders} may collude.{note} Use more sites in a round"
+            " and a higher --quorum."
         )
-    scheme = "plain" if sites == 1 else settings.scheme
-    if scheme != "plain" and quorum == 1:
-        raise UsageError(
-            f"A sum that one site can make up hides nothing, so {scheme} is refused.{short}"
-            " Use more sites in a round and a higher --quorum, or --scheme plain."
-        )
-    if scheme == "masked" and (problem := masking_problem(cohort, quorum, colluders)):
-        raise UsageError(
-            f"Unsafe: {problem}. Change --quorum or --colluders, or use --scheme threshold."
-        )
-    terms = RosterTerms(
-        scheme=scheme,
-        quorum=quorum,
-        colluders=colluders,
-        aes_bits=settings.aes_bits,
-        rsa_bits=settings.rsa_bits,
-        insecure_paper_parameters=settings.insecure,
-    )
-    return terms, cohort
+    return quorum, colluders

@@ -4,48 +4,37 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, ValidationError
+from pydantic import AfterValidator, Field
 
 from fedfire.errors import UsageError
-from fedfire.model.model_file import RecipeName
 from fedfire.privacy.quorum import MAX_SITES
-from fedfire.privacy.roster import SECURE_MODULUS_BITS, AesBits, ModulusBits, SchemeName
-from fedfire.recipes.plan import Augment, Count, Epsilon, Optimiser, Rate, Schedule, Seed, SizePx
-from fedfire.storage.records import Record, did_you_mean, what_is_wanted
-from fedfire.storage.settings_file import read_toml
+from fedfire.privacy.roster import SECURE_MODULUS_BITS, AesBits, ModulusBits
+from fedfire.privacy.schemes.registry import DEFAULT_SCHEME, SCHEMES, SchemeName
+from fedfire.recipes.entry import LocalOptions, RecipeEntry
+from fedfire.recipes.fedavg.plan import FedavgSettings
+from fedfire.recipes.plan import Epsilon, Seed
+from fedfire.recipes.registry import DEFAULT_RECIPE, RECIPES, RecipeName
+from fedfire.storage.settings_file import (
+    flag,
+    normalised,
+    read_toml,
+    refuse_unknown,
+    validated,
+)
 
 _MAX_CONFIG_BYTES = 2**16
 
-Sites = Annotated[int, Field(ge=1, le=MAX_SITES)]
+SiteCount = Annotated[int, Field(ge=1, le=MAX_SITES)]
 Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
 
 
-class _FedavgSettings(Record):
-    network: str = "resnet18"
-    pretrained: bool = True
-    freeze_backbone: bool = False
-    rounds: Count = 20
-    sites_per_round: Sites | None = None
-    local_epochs: Count = 1
-    batch_size: Count = 32
-    size: SizePx = 224
-    optimiser: Optimiser = "adamw"
-    lr: Rate = 0.001
-    schedule: Schedule = "cosine"
-    final_lr: Rate | None = None
-    decay_rounds: Count | None = None
-    augment: Augment = "flip"
-    device: Literal["auto", "cpu", "cuda"] = "auto"
-    threads: int | None = Field(default=None, ge=1, le=1024)
-
-
-class Settings(_FedavgSettings):
+class Settings(FedavgSettings):
     preset: Literal["paper"] | None = None
-    recipe: RecipeName = "solve"
-    scheme: SchemeName = "masked"
-    quorum: Sites | None = None
+    recipe: RecipeName = DEFAULT_RECIPE
+    scheme: SchemeName = DEFAULT_SCHEME
+    quorum: SiteCount | None = None
     colluders: int | None = Field(default=None, ge=0)
-    sites: Sites | None = None
+    sites: SiteCount | None = None
     partition: Literal["iid", "dirichlet"] = "iid"
     alpha: float = Field(default=0.5, ge=0.01, le=1000)
     class_map: str | None = None
@@ -62,8 +51,20 @@ class Settings(_FedavgSettings):
 
     @property
     def insecure(self) -> bool:
-        paillier = self.scheme == "paillier" and self.paillier_bits < SECURE_MODULUS_BITS
-        return paillier or self.rsa_bits < SECURE_MODULUS_BITS
+        is_short = (
+            SCHEMES[self.scheme].needs_shared_key and self.paillier_bits < SECURE_MODULUS_BITS
+        )
+        return is_short or self.rsa_bits < SECURE_MODULUS_BITS
+
+    @property
+    def recipe_entry(self) -> RecipeEntry[Any]:
+        return RECIPES[self.recipe]
+
+    @property
+    def local(self) -> LocalOptions:
+        return LocalOptions(
+            self.backbone, self.backbone, device=self.device, threads=self.threads or 1
+        )
 
 
 PAPER: dict[str, Any] = {
@@ -85,28 +86,20 @@ PAPER: dict[str, Any] = {
 _MAY_CHANGE_ON_RESUME = frozenset({"dropout", "backbone", "device"})
 
 
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
-
-
-def _is_path(name: str, value: object) -> bool:
+def _is_path(name: str, value: str) -> bool:
     """A folder that is called starter can be named as ./starter."""
-    if not isinstance(value, str):
-        return False
-    return name == "backbone" or (name == "base" and value.strip().lower() != "starter")
+    if name == "base":
+        return value.strip().lower() != "starter"
+    return name in ("backbone", "network_weights")
 
 
 def read_config(file: Path) -> dict[str, Any]:
     """Keys are the flags' names, and paths start from the file's own folder."""
-    given = {}
-    for key, value in read_toml(file, _MAX_CONFIG_BYTES).items():
-        name = key.lower().replace("-", "_")
-        if name in given:
-            raise UsageError(f"{file} sets {name} twice. Remove one.")
+    table = read_toml(file, _MAX_CONFIG_BYTES)
+    for key, value in table.items():
         if isinstance(value, dict):
             raise UsageError(f"{file} has a table [{key}]. Put every setting at the top level.")
-        given[name] = file.parent / Path(value).expanduser() if _is_path(name, value) else value
-    return given
+    return normalised(table, str(file), file.parent, _is_path)
 
 
 def resolve(given: Mapping[str, Any]) -> Settings:
@@ -135,47 +128,29 @@ def for_resuming(stored: Settings, given: Mapping[str, Any]) -> Settings:
 
 
 def _parse(given: Mapping[str, Any]) -> Settings:
-    for name in given.keys() - Settings.model_fields.keys():
-        if name in ("data", "out", "resume", "overwrite", "config", "json", "verbose"):
-            raise UsageError(f"{name} belongs on the command line, not in a config file.")
-        hint = did_you_mean(name, Settings.model_fields, "See fedfire train --help.")
-        raise UsageError(f"There is no setting {name!r}. {hint}")
+    for name in given.keys() & {"data", "out", "resume", "overwrite", "config", "json", "verbose"}:
+        raise UsageError(f"{name} belongs on the command line, not in a config file.")
+    refuse_unknown(given, Settings.model_fields, "Training", "See fedfire train --help.")
     words = {
         k: v.strip().lower() for k, v in given.items() if isinstance(v, str) and not _is_path(k, v)
     }
-    try:
-        return Settings(**{**given, **words})
-    except ValidationError as error:
-        name, why = what_is_wanted(error)
-        raise UsageError(f"{flag(name)} cannot be {given[name]!r}: {why}.") from error
+    return validated(Settings, {**given, **words}, flag)
 
 
 def _check(settings: Settings, given: set[str]) -> None:
-    s, fedavg = settings, settings.recipe == "fedavg"
-    only_fedavg = sorted(given & _FedavgSettings.model_fields.keys())
-    if only_fedavg and not fedavg:
+    own = settings.recipe_entry
+    own.check_settings(dict(settings))
+    for entry in RECIPES.values():
+        for name in sorted((given & entry.own_settings) - own.own_settings):
+            raise UsageError(
+                f"{flag(name)} belongs to --recipe {entry.name}. Add that, or leave it out."
+            )
+    if "partition" in given and not settings.sites:
+        raise UsageError("--partition says how --sites N deals out the pictures. Add --sites.")
+    if "alpha" in given and settings.partition == "iid":
+        raise UsageError("--alpha sets the skew of --partition dirichlet. Add that.")
+    if settings.insecure and not settings.insecure_paper_parameters:
         raise UsageError(
-            f"{flag(only_fedavg[0])} belongs to --recipe fedavg. Add that, or leave it out."
+            "1024-bit keys can be broken. Use 2048 bits or more, or add"
+            " --insecure-paper-parameters."
         )
-    problems = {
-        "--epsilon needs --recipe solve. Under fedavg a picture sways every weight in every round,"
-        " and noise that hid it would leave no model.": fedavg and s.epsilon,
-        "--base adds to the sums of a solve, and fedavg has none. Use --recipe solve.": fedavg
-        and s.base,
-        "--partition says how --sites N deals out the pictures. Add --sites.": "partition" in given
-        and not s.sites,
-        "--alpha sets the skew of --partition dirichlet. Add that.": "alpha" in given
-        and s.partition == "iid",
-        "A constant --schedule has no --final-lr or --decay-rounds. Choose linear or cosine.": (
-            s.schedule == "constant" and (s.final_lr or s.decay_rounds)
-        ),
-        "--backbone holds pretrained weights, which --no-pretrained turns down. Drop one.": (
-            s.backbone and not s.pretrained
-        ),
-        "1024-bit keys can be broken. Use 2048 bits or more, or add --insecure-paper-parameters.": (
-            s.insecure and not s.insecure_paper_parameters
-        ),
-    }
-    for message, present in problems.items():
-        if present:
-            raise UsageError(message)

@@ -1,96 +1,54 @@
-"""From settings and pictures to a plan, and from a plan to a recipe that can run here."""
+"""Starting or resuming a run: its recipe and its checkpoint. It is the same on one machine and on
+many."""
 
-from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
-from fedfire.data.labels import CLASSES, Label
-from fedfire.data.pictures import Picture, in_split
-from fedfire.errors import DataError, ModelError
-from fedfire.model.backbones.dinov2 import DINOV2_SMALL, Dinov2
-from fedfire.model.backbones.weights import find_weights
-from fedfire.model.model_file import BackboneId
+from fedfire.data.labels import Label
+from fedfire.errors import ModelError
+from fedfire.federation.checkpoint import Checkpoint, History
 from fedfire.recipes.interface import Recipe
-from fedfire.recipes.plan import PICTURE_BITS, FedavgPlan, Plan, SolvePlan
-from fedfire.recipes.solve.features import Features
-from fedfire.recipes.solve.recipe import Solve
+from fedfire.recipes.plan import Plan
+from fedfire.runs.base import BaseSums
 from fedfire.runs.settings import Settings
 
 
-def classes_in(pictures: Sequence[Picture], inherited: Sequence[Label]) -> tuple[Label, ...]:
-    """Those that the model will know. Training needs neutral and at least one other."""
-    trained = {picture.label for picture in in_split(pictures, "train")}.union(inherited)
-    for needed in (["neutral"], ["fire", "smoke"]):
-        if not trained.intersection(needed):
-            held_out = any(picture.label in needed for picture in pictures)
-            why = ": all that there are fell to validation and test" if held_out else ""
-            raise DataError(
-                f"There are no {' or '.join(needed)} pictures to train on{why}. Add some, or add"
-                " --base starter: a detector needs neutral pictures, and fire or smoke."
-            )
-    return tuple(label for label in CLASSES if label in trained)
+@dataclass(frozen=True)
+class Run:
+    settings: Settings
+    recipe: Recipe
+    checkpoint: Checkpoint
+
+    @classmethod
+    def start(
+        cls,
+        settings: Settings,
+        classes: tuple[Label, ...],
+        max_pictures: int,
+        sites_per_round: int,
+        base: BaseSums | None,
+    ) -> Self:
+        """No site may train on more than `max_pictures`. Nothing is written yet."""
+        recipe = settings.recipe_entry.create(dict(settings), classes, max_pictures, settings.local)
+        history = History(plan=recipe.plan, sites_per_round=sites_per_round)
+        if base is None:
+            return cls(settings, recipe, Checkpoint(history, recipe.initial_state()))
+        _check_backbone(recipe, base.plan, base.name)
+        return cls(settings, recipe, base.continued(history))
+
+    @classmethod
+    def resume(cls, settings: Settings, checkpoint: Checkpoint, folder: Path) -> Self:
+        plan = checkpoint.history.plan
+        recipe = settings.recipe_entry.for_plan(plan, settings.local)
+        _check_backbone(recipe, plan, folder)
+        return cls(settings, recipe, checkpoint)
 
 
-def new_recipe(
-    settings: Settings, sites: Mapping[str, Sequence[Picture]], classes: tuple[Label, ...]
-) -> Recipe:
-    largest = max(len(held) for held in sites.values())
-    if largest > 2**PICTURE_BITS:
-        raise DataError(
-            f"A site may hold {2**PICTURE_BITS:,} pictures, and one has {largest:,}. Split it."
-        )
-    return recipe_of(settings, classes, max(len(in_split(p, "train")) for p in sites.values()))
-
-
-def recipe_of(settings: Settings, classes: tuple[Label, ...], max_trained: int) -> Recipe:
-    """No site may train on more than `max_trained` pictures."""
-    if settings.recipe == "solve":
-        dinov2 = Dinov2(settings.backbone)
-        plan = SolvePlan(
-            classes=classes,
-            backbone=BackboneId(name=DINOV2_SMALL.repository, sha256=dinov2.weights.sha256),
-            feature_id=dinov2.feature_id,
-            epsilon=settings.epsilon,
-        )
-        return Solve(plan, Features(dinov2))
-
-    from fedfire.recipes.fedavg import timm_network
-    from fedfire.recipes.fedavg.recipe import Fedavg
-
-    timm_network.describe(settings.network)
-    weights = (
-        find_weights(timm_network.published(settings.network), settings.backbone)
-        if settings.pretrained
-        else None
-    )
-    same = {
-        "rounds",
-        "local_epochs",
-        "batch_size",
-        "optimiser",
-        "lr",
-        "schedule",
-        "augment",
-        "freeze_backbone",
-        "seed",
-    }
-    averaging = FedavgPlan(
-        **settings.model_dump(include=same),
-        classes=classes,
-        backbone=BackboneId(name=settings.network, sha256=weights.sha256 if weights else None),
-        size_px=settings.size,
-        final_lr=settings.final_lr or settings.lr / (1 if settings.schedule == "constant" else 10),
-        decay_rounds=settings.decay_rounds or settings.rounds,
-        picture_bits=(max_trained - 1).bit_length(),
-    )
-    return Fedavg(
-        averaging, weights.path if weights else None, settings.device, settings.threads or 1
-    )
-
-
-def check_backbone(plan: Plan, earlier: Plan, run: Path | str) -> None:
-    """Sums and weights made with one backbone mean nothing under another."""
-    if (plan.backbone, plan.feature_id) != (earlier.backbone, earlier.feature_id):
+def _check_backbone(recipe: Recipe, earlier: Plan, run: Path | str) -> None:
+    """Sums and weights that were made with one backbone mean nothing under another."""
+    if not recipe.has_backbone_of(earlier):
         raise ModelError(
-            f"{run} was trained on another backbone. Pass --backbone DIR with the weights whose"
-            f" SHA-256 is {earlier.backbone.sha256}."
+            f"This machine has another backbone than {run} was trained on. Pass --backbone DIR with"
+            f" the weights whose SHA-256 is {earlier.backbone.sha256}."
         )

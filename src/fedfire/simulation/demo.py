@@ -12,20 +12,18 @@ from fedfire.data.loading import load_and_warn
 from fedfire.data.pictures import Picture, in_split
 from fedfire.errors import RunError
 from fedfire.model import starter
-from fedfire.model.backbones.dinov2 import Dinov2
-from fedfire.model.model_file import Model, RecipeName
+from fedfire.model.backbones.registry import open_backbone
+from fedfire.model.model_file import Model
 from fedfire.progress import count, log
 from fedfire.runs.execution import TrainResult
 from fedfire.runs.folder import RunFolder
 from fedfire.runs.settings import resolve
 from fedfire.simulation.training import begin
 
-# A `solve` takes three passes of its backbone for each training picture.
-_MOST: dict[RecipeName, dict[Split, int]] = {
-    "solve": {"train": 150, "val": 15, "test": 135},
-    "fedavg": {"train": 420, "val": 45, "test": 135},
-}
-_SCENES_PER_CLASS: dict[RecipeName, int] = {"solve": 15, "fedavg": 45}
+# The default recipe takes three passes of its backbone for each training picture, so it gets fewer.
+_MAX_PICTURES: dict[Split, int] = {"train": 150, "val": 15, "test": 135}
+_PAPER_PICTURES: dict[Split, int] = {"train": 420, "val": 45, "test": 135}
+_SCENES_PER_CLASS, _PAPER_SCENES_PER_CLASS = 15, 45
 # With a few dozen pictures a site makes too few steps to learn at the paper's usual rate.
 _SMALL_PAPER = {"rounds": 6, "size": 64, "lr": 0.01}
 
@@ -41,8 +39,11 @@ class Demo:
 def demo(data: Path | None, out: Path | None, **given: Any) -> Demo:
     """`given` may hold `preset`, `class_map` and `backbone`."""
     settings = resolve(given | (_SMALL_PAPER if given.get("preset") else {}))
-    if data is None and settings.recipe == "solve":
-        if Dinov2(settings.backbone).feature_id == Model.load(starter.FOLDER).card.feature_id:
+    if data is None and not settings.preset:
+        if (
+            open_backbone(settings.backbone).feature_id
+            == Model.load(starter.FOLDER).card.feature_id
+        ):
             settings = settings.model_copy(update={"base": starter.NAME})
         else:
             log.warning("The starter was made with another backbone, so the demo goes without it.")
@@ -55,8 +56,11 @@ def demo(data: Path | None, out: Path | None, **given: Any) -> Demo:
             log.info(
                 "No DATA was given: drawing scenes for %s into %s.", count(len(SITES), "site"), data
             )
-            write_scenes(data, _SCENES_PER_CLASS[settings.recipe])
-        dataset = _sample(load_and_warn([data], settings.class_map), _MOST[settings.recipe])
+            write_scenes(data, _PAPER_SCENES_PER_CLASS if settings.preset else _SCENES_PER_CLASS)
+        dataset = _sample(
+            load_and_warn([data], settings.class_map),
+            _PAPER_PICTURES if settings.preset else _MAX_PICTURES,
+        )
         if len({picture.site for picture in dataset.pictures}) == 1 and not settings.sites:
             log.info("The data has one site, so the demo deals it out to %d.", len(SITES))
             settings = settings.model_copy(update={"sites": len(SITES)})

@@ -1,14 +1,16 @@
 """A whole consortium on one machine. Its parties have their own folders and share only bytes."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from fedfire.data.pictures import Picture
 from fedfire.errors import ModelError
-from fedfire.federation.link import LocalLink
+from fedfire.federation.coordinator.coordinator import Endpoint
+from fedfire.federation.link import Link, LocalLink
 from fedfire.federation.site.data import SiteData
 from fedfire.federation.site.journal import Journal
 from fedfire.federation.site.ledger import Ledger
@@ -49,24 +51,24 @@ class SimulatedParties:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self.roster = Roster(_read(folder / "roster.json"))
-        self.coordinator = self._party(COORDINATOR)
-        self.spool_folder = _folder_of(folder, COORDINATOR) / "spool"
-        self.tickets: Tickets = {}
-        if self.roster.terms.scheme == "threshold":
+        self.coordinator, self.tickets = self._party(COORDINATOR), Tickets()
+        if self.roster.terms.scheme_entry.needs_dealer:
             self.tickets = tickets_from_bytes(_read(_folder_of(folder, COORDINATOR) / "tickets"))
 
+    def endpoint(self, link: Link) -> Endpoint:
+        spool_folder = _folder_of(self._folder, COORDINATOR) / "spool"
+        return Endpoint(self.coordinator, link, spool_folder, self.tickets)
+
     def sites(
-        self,
-        pictures: Mapping[str, Sequence[Picture]],
-        policy: Policy,
-        ledger: Ledger,
-        recipe: Recipe,
+        self, pictures: Mapping[str, Sequence[Picture]], ledger: Ledger, recipe: Recipe
     ) -> dict[str, Site]:
         def recipe_for(plan: Plan) -> Recipe:
             if plan != recipe.plan:
                 raise OutsidePolicy("the plan is not that of this run")
             return recipe
 
+        # One person holds all the data here, so no site has limits of its own.
+        policy = Policy.without_limits(recipe.plan.recipe)
         return {
             name: Site(
                 self._party(index),
@@ -86,25 +88,20 @@ class SimulatedParties:
 
 
 def link_to(sites: Mapping[str, Site], dropout: Dropout | None = None) -> LocalLink:
-    def line(site: Site) -> Callable[[Buffer], Buffer | None]:
-        return lambda request: (
-            None if dropout and dropout.vanishes(site.name, request) else site.reply(request)
-        )
+    def reply(site: Site, request: Buffer) -> Buffer | None:
+        return None if dropout and dropout.vanishes(site.name, request) else site.reply(request)
 
-    return LocalLink({name: line(site) for name, site in sites.items()})
+    return LocalLink({name: partial(reply, site) for name, site in sites.items()})
 
 
 def create_parties(
     folder: Path, terms: RosterTerms, names: Collection[str], rounds: int, paillier_bits: int = 2048
 ) -> None:
     """Make every party's keys and the roster. A dealer deals `rounds`, and its keys are dropped."""
-    shared = b""
-    if terms.scheme == "paillier":
-        from fedfire.privacy.schemes.paillier import generate_key
-
-        modulus, shared = generate_key(paillier_bits)
-        terms = terms.model_copy(update={"paillier_modulus": modulus})
-    indices = [COORDINATOR, *range(1, len(names) + 1), *[DEALER] * (terms.scheme == "threshold")]
+    scheme = terms.scheme_entry
+    modulus, shared = scheme.contributor.make_shared_key(paillier_bits)
+    terms = terms.model_copy(update={"paillier_modulus": modulus})
+    indices = [COORDINATOR, *range(1, len(names) + 1), *[DEALER] * scheme.needs_dealer]
     made = parallel_map(
         lambda i: Keys.generate(terms.rsa_bits, b"" if i == COORDINATOR else shared), indices
     )

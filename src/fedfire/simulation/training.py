@@ -1,6 +1,7 @@
 """Starting or resuming a run on one machine."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,14 +10,16 @@ from fedfire.data.loading import Data, PathArgument, as_paths, load_and_warn, wi
 from fedfire.data.pictures import Picture
 from fedfire.errors import FedfireError, RunError, UsageError
 from fedfire.federation.checkpoint import Checkpoint
+from fedfire.federation.site.ledger import Ledger
 from fedfire.parallel import cores
 from fedfire.progress import log
 from fedfire.recipes.interface import Recipe
-from fedfire.runs.execution import TrainResult, carry_on
+from fedfire.runs.execution import Sites, TrainResult, carry_out
 from fedfire.runs.folder import RunFolder, RunSetup
 from fedfire.runs.settings import Settings, for_resuming, read_config, resolve
-from fedfire.runs.start import check_backbone, new_recipe
-from fedfire.simulation.setup import SimulationSetup, sites_of
+from fedfire.runs.start import Run
+from fedfire.simulation.parties import Dropout, SimulatedParties, link_to
+from fedfire.simulation.setup import SimulationSetup, deal_to_sites
 
 Read = Callable[[Sequence[Path], str | None], Dataset]
 Wrap = Callable[[Recipe], Recipe]
@@ -99,18 +102,32 @@ def _run(
     folder: RunFolder, setup: RunSetup, simulation: SimulationSetup, wrap: Wrap
 ) -> TrainResult:
     """The settings are stored before the slow part, so that --resume finds them after a kill."""
-    settings, pictures = setup.settings, simulation.pictures
     folder.start(setup)
     try:
-        simulation.recipe.self_check()
-        readable = _readable(simulation.recipe, pictures, settings)
-        if len(readable) < len(pictures):
-            simulation = SimulationSetup.check(settings, readable)
-        simulation.found(folder)
+        readable = _prepared(simulation.run.recipe, simulation.pictures, simulation.sites)
+        if len(readable) < len(simulation.pictures):
+            simulation = SimulationSetup.check(setup.settings, readable)
+        simulation.create(folder)
     except FedfireError:
         folder.abandon()
         raise
-    return carry_on(folder, settings, wrap(simulation.recipe), sites_of(readable, settings))
+    return _simulate(simulation.run, folder, simulation.sites, wrap)
+
+
+def _simulate(run: Run, folder: RunFolder, sites: Sites, wrap: Wrap) -> TrainResult:
+    run, settings, history = (
+        replace(run, recipe=wrap(run.recipe)),
+        run.settings,
+        run.checkpoint.history,
+    )
+    # The sites that stalled a round are back when it is resumed.
+    rounds = range(0 if history.stalled else history.plan.rounds + 1)
+    parties = SimulatedParties(folder.parties)
+    link = link_to(
+        parties.sites(sites, Ledger(folder.ledger), run.recipe),
+        Dropout(settings.dropout, settings.seed, rounds),
+    )
+    return carry_out(run, folder, parties.endpoint(link), sites)
 
 
 def _replace(folder: RunFolder, run: Callable[[RunFolder], TrainResult]) -> TrainResult:
@@ -131,9 +148,10 @@ def _replace(folder: RunFolder, run: Callable[[RunFolder], TrainResult]) -> Trai
     return result.model_copy(update={"model": folder.model, "report": folder.report})
 
 
-def _readable(recipe: Recipe, pictures: Sequence[Picture], settings: Settings) -> list[Picture]:
-    """They are prepared as they will be dealt out, since a mosaic is of one site's pictures."""
-    dealt = [picture for held in sites_of(pictures, settings).values() for picture in held]
+def _prepared(recipe: Recipe, pictures: Sequence[Picture], sites: Sites) -> list[Picture]:
+    """Those that can be read. They are prepared by site, since a mosaic is of one site's."""
+    recipe.self_check()
+    dealt = [picture for held in sites.values() for picture in held]
     return without_skipped(pictures, recipe.prepare(dealt))
 
 
@@ -155,12 +173,8 @@ def _resume(
             f"The pictures or labels are not those that the run in {folder.path} began with. Put"
             " them back as they were, or start a new run."
         )
-    plan = Checkpoint.load(folder.checkpoint).history.plan
-    recipe = new_recipe(settings, sites_of(pictures, settings), plan.classes)
-    check_backbone(recipe.plan, plan, folder.path)
-    recipe.self_check()
-    readable = _readable(recipe, pictures, settings)
-    sites = sites_of(readable, settings)
-    if len(readable) < len(pictures):
-        recipe = new_recipe(settings, sites, plan.classes)
-    return carry_on(folder, settings, wrap(recipe), sites)
+    run = Run.resume(settings, Checkpoint.load(folder.checkpoint), folder.path)
+    sites = deal_to_sites(pictures, settings)
+    if len(readable := _prepared(run.recipe, pictures, sites)) < len(pictures):
+        sites = deal_to_sites(readable, settings)
+    return _simulate(run, folder, sites, wrap)

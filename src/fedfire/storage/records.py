@@ -1,8 +1,6 @@
 """The base of every value that is stored or sent as JSON."""
 
-import difflib
-import re
-from collections.abc import Iterable
+import codecs
 from pathlib import Path
 from typing import TypeVar
 
@@ -28,26 +26,26 @@ def first_error(error: ValidationError) -> str:
     return f"{where}: {problem['msg']}" if where else problem["msg"]
 
 
-def did_you_mean(name: str, known: Iterable[str], otherwise: str) -> str:
-    near = difflib.get_close_matches(name, list(known), 1)
-    return f"Did you mean {near[0]}?" if near else otherwise
-
-
-def what_is_wanted(error: ValidationError) -> tuple[str, str]:
-    """The first setting that is wrong, and why. The value is left out, since it may be a secret."""
-    problem = error.errors()[0]
-    wanted = re.sub("^(Value error, |Input |Value |String )", "", problem["msg"])
-    wanted = "it is missing" if problem["type"] == "missing" else wanted
-    return str(problem["loc"][0]), f"it {wanted}" if wanted.startswith("should") else wanted
-
-
-def load_record(form: type[R], file: Path, advice: str) -> R:
+def load_record(form: type[R], file: Path, advice: str, max_bytes: int | None = None) -> R:
+    """`advice` says what to do about a damaged file. `max_bytes` is for files from other people."""
+    what = form.model_fields["format"].default if "format" in form.model_fields else "record"
+    content = read_small_file(file, what, max_bytes) if max_bytes else file.read_bytes()
     try:
-        return form.model_validate_json(file.read_bytes())
+        return form.model_validate_json(content)
     except ValidationError as error:
         raise ModelError(
-            f"{file} is damaged, or from a later fedfire ({first_error(error)}). {advice}"
+            f"{file} is damaged, is from a later fedfire, or is not the {what} file"
+            f" ({first_error(error)}). {advice}"
         ) from error
+
+
+def read_small_file(file: Path, what: str, max_bytes: int) -> bytes:
+    """Without the byte order mark that an editor may have added."""
+    if not file.is_file() or file.stat().st_size > max_bytes:
+        raise ModelError(
+            f"There is no {what} file of at most {max_bytes >> 20} MiB at {file}. Check the path."
+        )
+    return file.read_bytes().removeprefix(codecs.BOM_UTF8)
 
 
 def store_record(file: Path, record: Record, mode: int = 0o666) -> None:

@@ -12,25 +12,27 @@ from typing import Any, cast
 
 import numpy as np
 
+from fedfire.data.clip_manifest import LabelledClip
 from fedfire.data.dataset import fingerprint
 from fedfire.data.labels import SPLITS
 from fedfire.data.pictures import Picture, in_split
+from fedfire.detector.opener import open_model, scoring_for
 from fedfire.errors import RunError
-from fedfire.evaluation.scoring import open_scoring
 from fedfire.federation.checkpoint import Checkpoint, RoundRecord
-from fedfire.model.backbones.dinov2 import DINOV2_SMALL
-from fedfire.model.backbones.weights import WeightsFile, find_weights
+from fedfire.model.backbones.weights import WeightsFile
 from fedfire.model.model_file import Model
-from fedfire.model.prediction import Floats
+from fedfire.model.prediction import Floats, alarm_logits
 from fedfire.progress import log
+from fedfire.recipes.entry import LocalOptions
 from fedfire.recipes.interface import Recipe
+from fedfire.recipes.registry import RECIPES
 from fedfire.runs.folder import RunFolder
+from fedfire.runs.settings import Settings
 from fedfire.simulation.training import train_on
 from fedfire.storage.records import R, Record, load_record, store_record
 from fedfire.study.comparison import MethodScores
 from fedfire.study.scales import Scale
 from fedfire.study.timing import RoundCost, TimedRecipe, costs_in
-from fedfire.watch.clip_evaluation import LabelledClip
 
 
 class Trial(Record):
@@ -86,13 +88,9 @@ class Study:
 
     def weights(self, given: dict[str, Any]) -> WeightsFile | None:
         """The published weights that a run with these settings starts from."""
-        if given["recipe"] == "solve":
-            return find_weights(DINOV2_SMALL, self.backbone)
-        if not given.get("pretrained", True):
-            return None
-        from fedfire.recipes.fedavg.timm_network import published
-
-        return find_weights(published(given["network"]), self.network_weights, "--network-weights")
+        settings = Settings(**given)
+        local = LocalOptions(self.backbone, self.network_weights, "--network-weights")
+        return settings.recipe_entry.starting_weights(dict(settings), local)
 
     def identity(self, given: dict[str, Any]) -> object:
         """It changes with the settings and with the weights, and not when the weights move."""
@@ -139,18 +137,17 @@ class Study:
                 Recipe, TimedRecipe(recipe, folder.path.with_name("costs.json"), self.device)
             )
 
-        here: dict[str, Any] = {"backbone": self.backbone}
-        if given["recipe"] == "fedavg":
-            weights = self.network_weights if given.get("pretrained", True) else None
-            here = {"backbone": weights, "device": self.device}
+        weights = self.weights(given)
+        here: dict[str, Any] = {"backbone": weights and weights.path.parent}
+        if "device" in RECIPES[given["recipe"]].own_settings:
+            here["device"] = self.device
         settings = {name: value for name, value in (given | here).items() if value is not None}
         with _only_progress():
             return train_on(pictures, folder, settings, metered).rounds
 
     def margins(self, model: Path, pictures: Sequence[Picture]) -> Floats:
-        logits = open_scoring(model, self.backbone, self.device)[1].logits(pictures)
-        leads: Floats = logits[:, :-1].max(axis=1) - logits[:, -1]
-        return leads
+        scoring = scoring_for(open_model(model, self.backbone, self.device))
+        return alarm_logits(scoring.logits(pictures))
 
     def method_scores(self, trials: Sequence[Trial]) -> MethodScores:
         """At the likeliest class, of those in which a round succeeded."""
@@ -188,7 +185,7 @@ def _only_progress() -> Iterator[None]:
     """A run's cautions, such as of the paper's short keys, would come again with every run."""
 
     def passes(record: logging.LogRecord) -> bool:
-        return log.isEnabledFor(logging.DEBUG) or record.module in ("coordinator", "features")
+        return log.isEnabledFor(logging.DEBUG)
 
     log.addFilter(passes)
     try:

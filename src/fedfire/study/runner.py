@@ -6,6 +6,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Literal
 
+from fedfire.data.clip_manifest import LabelledClip, clips_in, lists_clips
 from fedfire.data.dataset import fingerprint
 from fedfire.data.decoding import unreadable
 from fedfire.data.labels import SPLITS
@@ -13,12 +14,12 @@ from fedfire.data.loading import load_and_warn, without_skipped
 from fedfire.errors import DataError, RunError, UsageError, needs_extra
 from fedfire.progress import log
 from fedfire.storage.lock import lock_folder
-from fedfire.storage.records import Record, did_you_mean, load_record, store_record
+from fedfire.storage.records import Record, load_record, store_record
+from fedfire.storage.settings_file import did_you_mean
 from fedfire.study.context import Study
 from fedfire.study.findings import Findings
 from fedfire.study.report import write_report
 from fedfire.study.scales import SCALES
-from fedfire.watch.clip_evaluation import LabelledClip, clips_in, lists_clips
 
 PARTS = ("data", "convergence", "sites", "overhead", "rivals", "dropouts")
 _CLIPS = "videos.csv"

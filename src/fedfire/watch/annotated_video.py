@@ -11,7 +11,6 @@ from PIL import Image, ImageDraw
 from fedfire.data.video import upright
 from fedfire.model.annotation import annotate
 from fedfire.model.prediction import logit, sigmoid
-from fedfire.model.predictor import DetectionResult
 from fedfire.watch.capture.clip_buffer import TimedFrame, fitted, write_mp4
 from fedfire.watch.config.masks import CameraMask
 from fedfire.watch.config.settings import CameraConfig
@@ -31,7 +30,7 @@ def write_annotated(
 
 
 def _drawn(camera: CameraConfig, replayed: ReplayResult, threshold: float) -> Iterator[TimedFrame]:
-    times, mask = [seen.time_s for seen, _ in replayed.looks], CameraMask(camera.masks)
+    times, mask = [seen.time_s for seen, _ in replayed.scored], CameraMask(camera.masks)
     canvas = timeline = None
     for time_s, frame in frames_of(Path(camera.source.target), camera.fps):
         image = upright(frame)
@@ -39,12 +38,13 @@ def _drawn(camera: CameraConfig, replayed: ReplayResult, threshold: float) -> It
             width, height = fitted(*image.size, _LONG_SIDE_PX)
             canvas = Image.new("RGB", (width, height + _TIMELINE_PX))
             timeline = _timeline(width, replayed, threshold)
-        seen, state = replayed.looks[max(0, bisect_right(times, time_s) - 1)]
-        found = DetectionResult(
-            state.label or "neutral", bool(state.label), seen.score, boxes_of(state, seen.score)
-        )
+        seen, state = replayed.scored[max(0, bisect_right(times, time_s) - 1)]
         image = image.resize((width, height))
-        canvas.paste(annotate(Image.blend(image, mask.over(image), 0.5), found))
+        canvas.paste(
+            annotate(
+                Image.blend(image, mask.over(image), 0.5), state.label, seen.score, boxes_of(state)
+            )
+        )
         canvas.paste(timeline, (0, height))
         x = (width - 1) * time_s / (replayed.length_s or 1)
         ImageDraw.Draw(canvas).line((x, height, x, canvas.height), "white", 2)
@@ -58,13 +58,13 @@ def _timeline(width: int, replayed: ReplayResult, threshold: float) -> Image.Ima
     def point(time_s: float, score: float) -> tuple[float, float]:
         return (width - 1) * time_s / length_s, 4 + (1 - score) * (_TIMELINE_PX - 9)
 
-    ends = [seen.time_s for seen, _ in replayed.looks[1:]] + [length_s]
-    for (seen, state), end_s in zip(replayed.looks, ends, strict=True):
+    ends = [seen.time_s for seen, _ in replayed.scored[1:]] + [length_s]
+    for (seen, state), end_s in zip(replayed.scored, ends, strict=True):
         if state.label:
             pen.rectangle(
                 (point(seen.time_s, 0)[0], 0, point(end_s, 0)[0], _TIMELINE_PX), (120, 20, 30)
             )
     pen.line((point(0, threshold), point(length_s, threshold)), (150, 150, 150))
-    pen.line([point(seen.time_s, seen.score) for seen, _ in replayed.looks], (255, 210, 60), 2)
+    pen.line([point(seen.time_s, seen.score) for seen, _ in replayed.scored], (255, 210, 60), 2)
     pen.text((4, point(0, threshold)[1] + 1), "threshold", (200, 200, 200))
     return image

@@ -1,26 +1,13 @@
 """Scoring the whole watch on labelled clips: events caught, time to alarm, and false alarms."""
 
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from fedfire.data.class_map import ClassMap
-from fedfire.data.clips import is_clip
-from fedfire.data.labels import Label
-from fedfire.data.layouts.documents import number
-from fedfire.data.layouts.manifest import COLUMNS
-from fedfire.data.layouts.tables import read_table
-from fedfire.data.layouts.written_paths import PathResolver
-from fedfire.errors import DataError
+from fedfire.data.clip_manifest import LabelledClip, clips_in
 from fedfire.model.predictor import Predictor
 from fedfire.progress import log, track
 from fedfire.storage.records import Record
-
-
-class LabelledClip(Record):
-    path: str
-    label: Label
-    onset_s: float | None
 
 
 class ClipScore(LabelledClip):
@@ -64,15 +51,6 @@ class ClipScores(Record):
     clips: tuple[ClipScore, ...]
 
 
-def lists_clips(data: Path) -> bool:
-    """Whether this is a manifest of clips alone."""
-    try:
-        paths = [cells["path"] for _, cells in _rows(data)] if data.is_file() else []
-    except DataError:
-        return False
-    return bool(paths) and all(is_clip(Path(path)) for path in paths if path)
-
-
 def evaluate_clips(
     manifest: Path, predictor: Predictor, class_map: str | None, fps: float | None = None
 ) -> ClipScores:
@@ -104,55 +82,24 @@ def summed_up(clips: Sequence[ClipScore]) -> ClipScores:
     )
 
 
-def _rows(manifest: Path) -> Iterator[tuple[int, dict[str, str]]]:
-    wanted = {name: COLUMNS[name] for name in ("path", "label", "onset_s")}
-
-    def is_header(names: set[str]) -> bool:
-        return all(names.intersection(wanted[name]) for name in ("path", "label"))
-
-    table = read_table(manifest, is_header, "'path' and 'label'")
-    return table.rows(table.columns(wanted))
-
-
-def clips_in(manifest: Path, class_map: str | None) -> list[LabelledClip]:
-    paths, sense, clips = PathResolver(manifest), ClassMap(class_map), []
-    for line, cells in _rows(manifest):
-        where, label = f"{manifest}, line {line}", sense(cells["label"])
-        if label is None or not cells["path"]:
-            raise DataError(f"{where} needs a path, and fire, smoke or neutral as its label.")
-        if not (path := paths.find(cells["path"])).is_file():
-            raise DataError(f"{where}: there is no file at {path}. Check the path.")
-        if label != "skip":
-            onset_s = None if label == "neutral" else _onset(where, cells.get("onset_s"))
-            clips.append(LabelledClip(path=str(path), label=label, onset_s=onset_s))
-    return clips
-
-
-def _onset(where: str, text: str | None) -> float:
-    try:
-        return max(0.0, number(text or "0"))
-    except ValueError as error:
-        raise DataError(f"{where}: the onset {text!r} is no number of seconds.") from error
-
-
 def watch_clip(clip: LabelledClip, predictor: Predictor, fps: float | None = None) -> ClipScore:
     from fedfire.watch.config.settings import CameraConfig, checked
     from fedfire.watch.config.source import CameraSource
-    from fedfire.watch.pipeline.camera_pipeline import PendingEvent
+    from fedfire.watch.events.pending import PendingEvent
     from fedfire.watch.replay import replay
 
-    reports: list[PendingEvent] = []
+    events: list[PendingEvent] = []
     source = CameraSource("file", clip.path, clip.path, "clip")
     camera = checked(
         CameraConfig, {"name": "clip", "source": source, "fps": fps}, "The command line"
     )
-    replayed = replay(camera, predictor, reports.append)
-    said = [report.transition for report in reports]
+    replayed = replay(camera, predictor, events.append)
+    transitions = [event.transition for event in events]
     return ClipScore(
         **clip.model_dump(),
         seconds=replayed.length_s,
         fps_guessed=replayed.is_rate_guessed,
-        looks=len(replayed.looks),
-        alarms_s=tuple(each.time_s for each in said if each.kind == "alarm_start"),
-        faults=tuple(each.label for each in said if each.kind == "fault_start"),
+        looks=len(replayed.scored),
+        alarms_s=tuple(each.time_s for each in transitions if each.kind == "alarm_start"),
+        faults=tuple(each.label for each in transitions if each.kind == "fault_start"),
     )

@@ -6,12 +6,11 @@ from contextlib import suppress
 from datetime import timedelta
 
 from fedfire.errors import ModelError
-from fedfire.watch.events.event import utc_text
+from fedfire.watch.events.event import DOWNTIME_LABEL, utc_text
+from fedfire.watch.events.pending import PendingEvent
 from fedfire.watch.events.transition import Transition
-from fedfire.watch.pipeline.camera_pipeline import PendingEvent
 from fedfire.watch.status import StatusFiles
 
-DOWNTIME = "down"
 PAUSE_S = 10
 """A watch that stands still for longer was down."""
 
@@ -57,6 +56,6 @@ class DowntimeLog:
             period, since_s = "for an unknown time, as the clock has been set back", until_s
         reason = f"nothing was watched {period}, since {how}"
         self._dispatch(
-            PendingEvent(None, Transition("fault_start", DOWNTIME, time_s, reason)), since_s
+            PendingEvent(None, Transition("fault_start", DOWNTIME_LABEL, time_s, reason)), since_s
         )
-        self._dispatch(PendingEvent(None, Transition("fault_end", DOWNTIME, time_s)), until_s)
+        self._dispatch(PendingEvent(None, Transition("fault_end", DOWNTIME_LABEL, time_s)), until_s)

@@ -10,9 +10,11 @@ from fedfire.model.predictor import Predictor
 from fedfire.progress import log
 from fedfire.watch.capture.capture_thread import CaptureThread
 from fedfire.watch.config.settings import CameraConfig
+from fedfire.watch.events.pending import PendingEvent
 from fedfire.watch.events.transition import FaultTimer
 from fedfire.watch.pipeline.alarm_rule import FrameDetections
-from fedfire.watch.pipeline.camera_pipeline import CameraPipeline, DetectionJob, PendingEvent
+from fedfire.watch.pipeline.camera_detector import DetectionJob
+from fedfire.watch.pipeline.camera_pipeline import CameraPipeline
 
 HUNG_S = 10
 _BRIEF_S = 0.05
@@ -27,21 +29,21 @@ class LiveCamera:
         self,
         camera: CameraConfig,
         predictor: Predictor,
-        report: Callable[[PendingEvent], None],
+        on_event: Callable[[PendingEvent], None],
         now_s: Callable[[], float],
     ) -> None:
-        self.pipeline, self.feed = (
+        self.pipeline, self.capture = (
             CameraPipeline(camera, predictor),
-            CaptureThread(camera, self._see),
+            CaptureThread(camera, self._add_frame),
         )
         self.lag_s = 0.0
-        self._report, self._now_s = report, now_s
+        self._on_event, self._now_s = on_event, now_s
         self._lock = threading.Lock()
         self._locked_s: float | None = None
-        self._looking_s: float | None = None
+        self._job_s: float | None = None
         self._failed = FaultTimer("failed")
         self._failure: tuple[float, str] | None = None
-        self._wanted = self._tuned = (camera, predictor)
+        self._wanted = self._in_force = (camera, predictor)
         self._is_stopped = False
 
     @property
@@ -51,13 +53,13 @@ class LiveCamera:
 
     @property
     def holds_a_worker(self) -> bool:
-        return self._since(self._looking_s) > HUNG_S
+        return self._since(self._job_s) > HUNG_S
 
     def urgency(self, time_s: float) -> float:
         """The last frame of a broken connection can begin no alarm, so it waits for all others."""
-        is_free = self._looking_s is None and self._since(self._locked_s) < _SLOW_S
+        is_free = self._job_s is None and self._since(self._locked_s) < _SLOW_S
         urgency = self.pipeline.urgency(time_s) if is_free else 0
-        return min(urgency, 1) if self.feed.cause and not self.pipeline.state.tracks else urgency
+        return min(urgency, 1) if self.capture.cause and not self.pipeline.state.tracks else urgency
 
     def reconfigure(self, camera: CameraConfig, predictor: Predictor) -> None:
         self._wanted = (camera, predictor)
@@ -69,51 +71,55 @@ class LiveCamera:
             with self._turn(_BRIEF_S) as has_turn:
                 if has_turn:
                     self._take_up_settings()
-                    self._tell(
-                        self.pipeline.tick(self._now_s(), self.feed.cause, self.feed.refused)
+                    self._emit(
+                        self.pipeline.tick(self._now_s(), self.capture.cause, self.capture.refused)
                     )
         failure = self._failure
-        said = self._failed.note(bool(failure), self._now_s(), failure[1] if failure else None)
-        self._tell(PendingEvent(self.pipeline.camera.name, transition) for transition in said)
+        transitions = self._failed.note(
+            bool(failure), self._now_s(), failure[1] if failure else None
+        )
+        self._emit(
+            PendingEvent(self.pipeline.camera.name, transition) for transition in transitions
+        )
 
-    def begin(self, spare_tiles: int) -> DetectionJob | None:
+    def next_job(self, spare_tiles: int) -> DetectionJob | None:
         job = None
         with self._turn(_BRIEF_S) as has_turn:
             if has_turn:
                 self._take_up_settings()
-                job = self.pipeline.begin(now_s := self._now_s(), spare_tiles)
-                self._looking_s = now_s
+                job = self.pipeline.next_job(now_s := self._now_s(), spare_tiles)
+                self._job_s = now_s
         return job
 
-    def look(self, job: DetectionJob) -> tuple[FrameDetections, int] | None:
-        """What was seen and in how many passes of the backbone, unless it failed."""
+    def run(self, job: DetectionJob) -> FrameDetections | None:
+        """None if it failed."""
         found = None
         with self._guard():
-            seen, image, passes = self.pipeline.look(job)
+            detections = job.detect()
             with self._turn():
                 if not self._is_stopped:
-                    self._tell(self.pipeline.conclude(seen, image))
-                found = seen, passes
+                    self._emit(self.pipeline.update(detections, job.image))
+                found = detections
         if found and self._failure and job.time_s - self._failure[0] >= _SOUND_S:
             self._failure = None
-        self._looking_s = None
+        self._job_s = None
         return found
 
     def stop(self) -> None:
         self._is_stopped = True
         with self._turn(_SLOW_S), self._guard():  # Its alarm must end even if it has hung.
-            self._tell(self.pipeline.stop(self._now_s(), "watch stopped"))
+            self._emit(self.pipeline.stop(self._now_s(), "watch stopped"))
 
-    def _see(self, frame: VideoFrame, lag_s: float) -> None:
+    def _add_frame(self, frame: VideoFrame, lag_s: float) -> None:
         with self._turn():
             if not self._is_stopped:
                 self.lag_s = lag_s
-                self._tell(self.pipeline.see(frame, self._now_s()))
+                self._emit(self.pipeline.add_frame(frame, self._now_s()))
 
     def _take_up_settings(self) -> None:
-        if (wanted := self._wanted) is not self._tuned:
+        if (wanted := self._wanted) is not self._in_force:
             self.pipeline.reconfigure(*wanted)
-            self._tuned = wanted
+            self._in_force = wanted
 
     @contextmanager
     def _turn(self, timeout_s: float = -1) -> Iterator[bool]:
@@ -143,6 +149,6 @@ class LiveCamera:
     def _since(self, time_s: float | None) -> float:
         return 0 if time_s is None else self._now_s() - time_s
 
-    def _tell(self, reports: Iterable[PendingEvent]) -> None:
-        for report in reports:
-            self._report(report)
+    def _emit(self, events: Iterable[PendingEvent]) -> None:
+        for event in events:
+            self._on_event(event)

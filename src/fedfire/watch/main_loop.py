@@ -1,4 +1,4 @@
-"""A live watch as a whole: it runs the cameras, and tells everyone who asks how they stand."""
+"""The main loop of a live watch: it runs the cameras, and publishes their status."""
 
 import threading
 import time
@@ -11,14 +11,14 @@ from fedfire.model.predictor import Predictor
 from fedfire.threads import join_within, start_thread
 from fedfire.watch.config.settings import CameraConfig, WatchConfig
 from fedfire.watch.downtime import PAUSE_S, DowntimeLog
+from fedfire.watch.events.pending import PendingEvent
 from fedfire.watch.events.recorder import Recorder
 from fedfire.watch.notify.dispatcher import EventDispatcher
 from fedfire.watch.notify.heartbeat import send_heartbeats
 from fedfire.watch.notify.interface import CameraState
-from fedfire.watch.pipeline.camera_pipeline import PendingEvent
 from fedfire.watch.reloader import ConfigReloader
 from fedfire.watch.scheduler import Scheduler
-from fedfire.watch.status import StatusWriter
+from fedfire.watch.status_writer import StatusWriter
 
 if TYPE_CHECKING:
     from fedfire.watch.metrics import Metrics
@@ -39,16 +39,18 @@ class MainLoop:
     ) -> None:
         self._config, self._reloader, self._dispatcher = config, reloader, dispatcher
         self._recorder, self._metrics = recorder, metrics
-        on_look = metrics.looked if metrics else lambda looked: None
-        self._live = Scheduler(reloader.cameras, reloader.predictor, dispatcher.report, on_look)
+        on_inference = metrics.record if metrics else lambda stats: None
+        self._scheduler = Scheduler(
+            reloader.cameras, reloader.predictor, dispatcher.submit, on_inference
+        )
         self._statuses: dict[str, CameraState] = {}
-        self._shown_s = time.monotonic()
+        self._published_s = time.monotonic()
 
     def run(self, stopped: threading.Event) -> None:
-        config, live, status_writer = self._config, self._live, None
+        config, scheduler, status_writer = self._config, self._scheduler, None
         with ExitStack() as stack:
-            follower = start_thread(self._reloader.follow, stopped, self._take_up)
-            stack.callback(join_within, [follower], 1)
+            reloading = start_thread(self._reloader.follow, stopped, self._apply_settings)
+            stack.callback(join_within, [reloading], 1)
             stack.callback(stopped.set)
             self._reloader.is_current.wait(_SETTINGS_S)
             downtime = DowntimeLog(self._dispatcher.dispatch)
@@ -57,43 +59,43 @@ class MainLoop:
                     self._recorder, config.cameras, downtime.note_last_watch
                 )
                 stack.enter_context(closing(status_writer))
-            stack.callback(live.stop)
-            live.start()
+            stack.callback(scheduler.stop)
+            scheduler.start()
             if config.heartbeat:
                 url = config.heartbeat.get_secret_value()
                 start_thread(send_heartbeats, url, config.heartbeat_s, self._why_not_well, stopped)
             while not stopped.is_set():
                 downtime.tick()
-                live.tick()
+                scheduler.tick()
                 if not self._dispatcher.is_alive:
                     raise RunError("Events can no longer be stored or delivered. Start it again.")
-                if not (follower.is_alive() or stopped.is_set()):
+                if not (reloading.is_alive() or stopped.is_set()):
                     raise RunError("New masks and models are no longer taken up. Start it again.")
-                for transition in self._reloader.transitions(live.now_s()):
-                    self._dispatcher.report(PendingEvent(None, transition))
-                self._show(status_writer)
+                for transition in self._reloader.transitions(scheduler.now_s()):
+                    self._dispatcher.submit(PendingEvent(None, transition))
+                self._publish_status(status_writer)
                 time.sleep(_TICK_S)
 
-    def _take_up(self, cameras: Sequence[CameraConfig], predictor: Predictor) -> None:
-        self._live.reconfigure(cameras, predictor)
+    def _apply_settings(self, cameras: Sequence[CameraConfig], predictor: Predictor) -> None:
+        self._scheduler.reconfigure(cameras, predictor)
         if self._recorder:
             self._recorder.write_in_background(self._reloader.keep_for_rollback)
 
-    def _show(self, status_writer: StatusWriter | None) -> None:
-        cameras, dispatcher = self._live.cameras, self._dispatcher
+    def _publish_status(self, status_writer: StatusWriter | None) -> None:
+        cameras, dispatcher = self._scheduler.cameras, self._dispatcher
         statuses = {
             c.pipeline.camera.name: CameraState(c.pipeline.state.label, c.fault) for c in cameras
         }
-        self._statuses, self._shown_s = statuses, time.monotonic()
+        self._statuses, self._published_s = statuses, time.monotonic()
         if status_writer:
-            status_writer.show(cameras, dispatcher.faults, self._live.now_s())
+            status_writer.publish(cameras, dispatcher.faults, self._scheduler.now_s())
         for worker in dispatcher.workers:
             worker.destination.show(statuses)
         if self._metrics:
             self._metrics.show(statuses, dispatcher.faults, dispatcher.workers)
 
     def _why_not_well(self) -> str | None:
-        if time.monotonic() - self._shown_s > PAUSE_S:
+        if time.monotonic() - self._published_s > PAUSE_S:
             return "the watch has hung"
         if all(status.fault for status in self._statuses.values()):
             return "no camera is well"

@@ -1,4 +1,4 @@
-"""Prometheus metrics."""
+"""The Prometheus metrics of a live watch."""
 
 from collections.abc import Collection, Mapping, Sequence
 
@@ -36,8 +36,8 @@ class Metrics:
                 f"fedfire_{name}_seconds", text, ["camera"], registry=registry, buckets=_SECONDS
             )
 
-        self._age = seconds("frame_age", "The age of a frame when its verdict was in")
-        self._gap = seconds("look_gap", "The time between two looks")
+        self._age = seconds("frame_age", "The age of a frame when its score was in")
+        self._gap = seconds("look_gap", "The time between two scored frames")
         self._passes = Counter(
             "fedfire_passes", "Frames and tiles scored", ["camera"], registry=registry
         )
@@ -54,12 +54,12 @@ class Metrics:
         except OSError as error:
             raise RunError(f"Cannot serve metrics on {address}: {error.strerror}.") from error
 
-    def looked(self, look: InferenceStats) -> None:
-        self._age.labels(look.camera).observe(look.age_s)
-        if look.gap_s is not None:
-            self._gap.labels(look.camera).observe(look.gap_s)
-        self._passes.labels(look.camera).inc(look.passes)
-        self._score.labels(look.camera).set(look.seen.score)
+    def record(self, stats: InferenceStats) -> None:
+        self._age.labels(stats.camera).observe(stats.age_s)
+        if stats.gap_s is not None:
+            self._gap.labels(stats.camera).observe(stats.gap_s)
+        self._passes.labels(stats.camera).inc(stats.detections.passes)
+        self._score.labels(stats.camera).set(stats.detections.score)
 
     def show(
         self,

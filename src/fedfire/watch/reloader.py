@@ -27,7 +27,7 @@ class ConfigReloader:
         self._configured = self.model
         self.cameras = list(config.cameras)
         self._faults = {label: FaultTimer(label) for label in ("model", "settings")}
-        self._troubles: dict[str, str] = {}
+        self._problems: dict[str, str] = {}
         self._may_pass = False
         """Whether a trouble came from the disk, and can end with no file having changed."""
         self.is_current = threading.Event()
@@ -40,17 +40,17 @@ class ConfigReloader:
                 take()
             except Exception as error:  # A damaged file can fail a library in any way.
                 why = str(error).rstrip(".") or type(error).__name__
-                self._troubles[label] = f"it watches on as it was. {why}"
+                self._problems[label] = f"it watches on as it was. {why}"
                 self._may_pass |= isinstance(error, OSError)
             else:
-                self._troubles.pop(label, None)
+                self._problems.pop(label, None)
 
     def transitions(self, time_s: float) -> list[Transition]:
-        troubles = dict(self._troubles)
+        problems = dict(self._problems)
         return [
-            said
+            transition
             for label, fault in self._faults.items()
-            for said in fault.note(label in troubles, time_s, troubles.get(label))
+            for transition in fault.note(label in problems, time_s, problems.get(label))
         ]
 
     def follow(

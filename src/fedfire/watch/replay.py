@@ -10,12 +10,11 @@ from av import VideoFrame
 from fedfire.data.video import GUESSED_FPS, is_rate_guessed, is_raw, opened, stated_length_s, timed
 from fedfire.errors import DataError, PictureError
 from fedfire.model.predictor import Predictor
-from fedfire.model.tiles import TILES
-from fedfire.parallel import parallel_map
 from fedfire.progress import log
 from fedfire.watch.config.settings import CameraConfig
+from fedfire.watch.events.pending import PendingEvent
 from fedfire.watch.pipeline.alarm_rule import AlarmState, FrameDetections
-from fedfire.watch.pipeline.camera_pipeline import CameraPipeline, PendingEvent
+from fedfire.watch.pipeline.camera_pipeline import CameraPipeline
 
 _MAX_HELD_BACK = 4
 
@@ -24,7 +23,8 @@ _MAX_HELD_BACK = 4
 class ReplayResult:
     length_s: float = 0
     is_rate_guessed: bool = False
-    looks: list[tuple[FrameDetections, AlarmState]] = field(default_factory=list)
+    scored: list[tuple[FrameDetections, AlarmState]] = field(default_factory=list)
+    """Each frame that was scored, with the state of the alarm after it."""
 
 
 def frames_of(file: Path, fps: float | None = None) -> Iterator[tuple[float, VideoFrame]]:
@@ -53,23 +53,22 @@ def frames_of(file: Path, fps: float | None = None) -> Iterator[tuple[float, Vid
 
 
 def replay(
-    camera: CameraConfig, predictor: Predictor, report: Callable[[PendingEvent], None]
+    camera: CameraConfig, predictor: Predictor, on_event: Callable[[PendingEvent], None]
 ) -> ReplayResult:
     file, pipeline = Path(camera.source.target), CameraPipeline(camera, predictor)
     replayed = ReplayResult(is_rate_guessed=_is_rate_guessed(file, camera.fps))
     try:
         for time_s, frame in frames_of(file, camera.fps):
-            reports, replayed.length_s = pipeline.see(frame, time_s), time_s
-            if pipeline.urgency(time_s) >= 1:
-                seen, image, _ = pipeline.look(pipeline.begin(time_s, len(TILES)), parallel_map)
-                reports += pipeline.conclude(seen, image)
-                replayed.looks.append((seen, pipeline.state))
-            for each in reports:
-                report(each)
+            replayed.length_s = time_s
+            events, detections = pipeline.process(frame, time_s)
+            if detections:
+                replayed.scored.append((detections, pipeline.state))
+            for each in events:
+                on_event(each)
     finally:
         for each in pipeline.stop(replayed.length_s, "end of file"):
-            report(each)
-    states = [state for _, state in replayed.looks]
+            on_event(each)
+    states = [state for _, state in replayed.scored]
     is_near_miss = any(s.is_suspicious for s in states) and not any(s.label for s in states)
     if replayed.is_rate_guessed and is_near_miss:
         log.warning(

@@ -1,4 +1,4 @@
-"""Live cameras sharing one model: the most overdue goes first, always on its newest frame."""
+"""Shares the cores among live cameras: the most overdue is scored first, on its newest frame."""
 
 import threading
 import time
@@ -12,17 +12,18 @@ from fedfire.model.tiles import TILES
 from fedfire.parallel import cores
 from fedfire.threads import join_within, start_thread
 from fedfire.watch.config.settings import CameraConfig
+from fedfire.watch.events.pending import PendingEvent
 from fedfire.watch.events.transition import FaultTimer
 from fedfire.watch.live_camera import LiveCamera
 from fedfire.watch.pipeline.alarm_rule import FrameDetections
-from fedfire.watch.pipeline.camera_pipeline import DetectionJob, PendingEvent
+from fedfire.watch.pipeline.camera_detector import DetectionJob
 
 _NAP_S = 0.04
 _LOAD_S = 4
 _BUSY_SHARE = 0.5
 """Tiles fill the workers' time up to this. The rest is for decoding, and for when things stir."""
 _LATE = 2
-"""Looks that come at over this many times their interval mean overload."""
+"""Jobs that come at over this many times their interval mean overload."""
 _OVERLOAD_S = 20
 _STOPPING_S = 2
 
@@ -31,11 +32,10 @@ _STOPPING_S = 2
 class InferenceStats:
     camera: str
     age_s: float
-    """Of the frame, when its verdict was in."""
+    """Of the frame, when its score was in."""
     gap_s: float | None
-    """Since this camera's last look."""
-    passes: int
-    seen: FrameDetections
+    """Since this camera's last job."""
+    detections: FrameDetections
 
 
 class Scheduler:
@@ -43,16 +43,16 @@ class Scheduler:
         self,
         cameras: Sequence[CameraConfig],
         predictor: Predictor,
-        report: Callable[[PendingEvent], None],
-        on_look: Callable[[InferenceStats], None] = lambda looked: None,
+        on_event: Callable[[PendingEvent], None],
+        on_inference: Callable[[InferenceStats], None] = lambda stats: None,
     ) -> None:
         self._began_s = time.monotonic()
-        self._report, self._on_look = report, on_look
-        self.cameras = [LiveCamera(camera, predictor, report, self.now_s) for camera in cameras]
+        self._on_event, self._on_inference = on_event, on_inference
+        self.cameras = [LiveCamera(camera, predictor, on_event, self.now_s) for camera in cameras]
         self._usual_workers, self._workers = min(cores(), len(cameras)), 0
         self._choosing, self._stopped = threading.Lock(), threading.Event()
         self._work: deque[tuple[float, float]] = deque()
-        """When recent looks ended, and how long each took."""
+        """When recent jobs ended, and how long each took."""
         self._lateness = 1.0
         self._overload = FaultTimer("overload", _OVERLOAD_S, _OVERLOAD_S)
         self._crash: BaseException | None = None
@@ -64,7 +64,7 @@ class Scheduler:
     def start(self) -> None:
         self._began_s = time.monotonic()
         for camera in self.cameras:
-            self._start(partial(camera.feed.run, self._stopped))
+            self._start(partial(camera.capture.run, self._stopped))
         self._start_workers()
 
     def tick(self) -> None:
@@ -79,7 +79,7 @@ class Scheduler:
             " fewer cameras, a lower rate or smaller streams"
         )
         for transition in self._overload.note(self._lateness > _LATE, self.now_s(), reason):
-            self._report(PendingEvent(None, transition))
+            self._on_event(PendingEvent(None, transition))
 
     def reconfigure(self, cameras: Sequence[CameraConfig], predictor: Predictor) -> None:
         for live, camera in zip(self.cameras, cameras, strict=True):
@@ -121,18 +121,18 @@ class Scheduler:
                     return
                 chosen = self._choose()
             if chosen:
-                self._look(*chosen)
+                self._run_job(*chosen)
             else:
                 self._stopped.wait(_NAP_S)
 
-    def _look(self, camera: LiveCamera, job: DetectionJob, gap_s: float | None) -> None:
+    def _run_job(self, camera: LiveCamera, job: DetectionJob, gap_s: float | None) -> None:
         began_s, lag_s = self.now_s(), camera.lag_s
-        found, now_s = camera.look(job), self.now_s()
+        found, now_s = camera.run(job), self.now_s()
         with self._choosing:
             self._work.append((now_s, now_s - began_s))
         if found:
-            (seen, passes), age_s = found, now_s - job.time_s + lag_s
-            self._on_look(InferenceStats(camera.pipeline.camera.name, age_s, gap_s, passes, seen))
+            age_s = now_s - job.time_s + lag_s
+            self._on_inference(InferenceStats(camera.pipeline.camera.name, age_s, gap_s, found))
 
     def _choose(self) -> tuple[LiveCamera, DetectionJob, float | None] | None:
         """Going by urgency stretches every camera's interval by one factor under overload."""
@@ -142,8 +142,8 @@ class Scheduler:
         # How overdue the next in line is: a slow camera is late too, but waits for nobody.
         self._lateness += 0.1 * (min(due[1][0] if len(due) > 1 else 1, 100) - self._lateness)
         for _, camera in due:
-            before_s = camera.pipeline.looked_s
-            if job := camera.begin(self._spare_tiles(now_s, len(due) - 1)):
+            before_s = camera.pipeline.detector.last_job_s
+            if job := camera.next_job(self._spare_tiles(now_s, len(due) - 1)):
                 return camera, job, None if before_s is None else now_s - before_s
         return None
 

@@ -1,67 +1,33 @@
-"""`fedfire watch`: cameras or files, a model, and where the events go."""
+"""`fedfire watch`: opens the model, the state folder and the destinations, and starts watching."""
 
-import os
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
+from fedfire.detector.opener import open_model
 from fedfire.errors import DataError, RunError, UsageError, needs_extra
 from fedfire.model.predictor import Predictor
-from fedfire.progress import count, log, some
+from fedfire.progress import count, log
 from fedfire.watch.annotated_video import write_annotated
 from fedfire.watch.config.settings import (
     CameraConfig,
     WatchConfig,
-    camera_of,
-    checked,
-    read_watch_config,
 )
-from fedfire.watch.config.source import CameraSource
 from fedfire.watch.events.event import Event
+from fedfire.watch.events.pending import PendingEvent
 from fedfire.watch.events.recorder import Recorder
 from fedfire.watch.events.snapshots import Snapshots
 from fedfire.watch.main_loop import MainLoop
 from fedfire.watch.notify.destinations import open_destination
 from fedfire.watch.notify.dispatcher import EventDispatcher
-from fedfire.watch.pipeline.camera_pipeline import PendingEvent
 from fedfire.watch.reloader import ConfigReloader
 from fedfire.watch.replay import replay
 from fedfire.watch.status import StatusFiles
 
-PASSWORD = "FEDFIRE_CAMERA_PASSWORD"
 _LAST_DELIVERIES_S = {True: 3, False: 30}
 """After a live watch, and after files."""
-
-
-def configure(
-    file: Path | None, sources: Sequence[str], each: Mapping[str, Any], whole: Mapping[str, Any]
-) -> WatchConfig:
-    """Sources on the command line replace the file's cameras. `each` overrides every camera's."""
-    config = read_watch_config(file) if file else WatchConfig()
-    known = {camera.name: camera for camera in config.cameras}
-    if "name" in each and len(sources) > 1:
-        raise UsageError("--name names one source. Give just one, or list cameras in --config.")
-    if "name" in each and not sources and each["name"] not in known:
-        raise UsageError(
-            f"There is no camera {each['name']!r}. There are: {some(known) or 'none'}."
-        )
-    # With --name, a recording is watched under that camera's masks and settings.
-    named = known.get(each.get("name", ""))
-    parsed = [CameraSource.parse(text, password=os.environ.get(PASSWORD)) for text in sources]
-    if any(source.has_password for source in parsed):
-        log.warning("Other users can read a command line. Put the password in %s.", PASSWORD)
-    chosen = [(source, named) for source in parsed] or [
-        (camera.source, camera) for camera in ([named] if named else config.cameras)
-    ]
-    if config.destinations and parsed and not any(source.is_live for source in parsed):
-        log.info("This is a recording, so nothing is delivered.")
-        config = config.model_copy(update={"destinations": ()})
-    cameras: list[CameraConfig] = []
-    for source, like in chosen:
-        cameras.append(camera_of(source, {**dict(like or {}), **each}, cameras, "The command line"))
-    return checked(WatchConfig, {**dict(config), **whole, "cameras": cameras}, "The command line")
 
 
 class WatchService:
@@ -77,7 +43,7 @@ class WatchService:
             )
         if len(kinds) > 1:
             raise UsageError("Files and live cameras run on different clocks. Watch them apart.")
-        predictor = Predictor.open(config.model, config.backbone)
+        predictor = open_model(config.model, config.backbone)
         for warning in predictor.card.warnings():
             log.warning(warning)
         return cls(config, predictor)
@@ -107,7 +73,7 @@ class WatchService:
                     log.error("%s", error)
                     failed = True
                     continue
-                top = max(seen.score for seen, _ in replayed.looks)
+                top = max(seen.score for seen, _ in replayed.scored)
                 log.info(
                     "%s: %.1f s watched. The highest score was %.2f.",
                     camera.name,

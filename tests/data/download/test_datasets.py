@@ -13,6 +13,7 @@ from fedfire.data.download import archives, datasets, sample
 from fedfire.data.drawn_scenes import draw_scene
 from fedfire.errors import DataError, UsageError
 from fedfire.model.backbones import dinov2
+from fedfire.model.backbones.download import download_backbone
 from fedfire.model.backbones.weights import find_weights
 from tests.support.bombs import climbing_archive
 from tests.support.file_host import file_host
@@ -99,7 +100,7 @@ def test_a_silent_host_is_given_up_and_its_password_stays_secret(
 def test_no_file_of_the_user_is_overwritten(host, rows, tmp_path):
     for name, download in {
         "images.csv": datasets.download_sample,
-        "model.safetensors": datasets.download_backbone,
+        "model.safetensors": download_backbone,
     }.items():
         put(tmp_path / name, "mine")
         with pytest.raises(DataError, match="another DIR"):
@@ -162,7 +163,7 @@ def test_the_backbone_lands_where_the_flag_finds_it(host, tmp_path, monkeypatch)
     monkeypatch.setattr(dinov2, "DINOV2_SMALL", published)
     place = f"{published.repository}/resolve/{published.revision}/model.safetensors"
     put(host.folder / place, "weights")
-    folder = datasets.download_backbone(tmp_path / "out", host.url)
+    folder = download_backbone(tmp_path / "out", host.url)
     assert find_weights(published, folder).sha256 == published.sha256
 
 

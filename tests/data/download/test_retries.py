@@ -11,6 +11,7 @@ from PIL import Image
 from fedfire.data.download import datasets, sample
 from fedfire.errors import DataError
 from fedfire.model.backbones import dinov2
+from fedfire.model.backbones.download import download_backbone
 from tests.support.file_host import file_host, refusing, serving
 from tests.support.forms import saved
 from tests.support.layouts import put
@@ -57,7 +58,7 @@ def fetch_backbone(host, tmp_path, monkeypatch):
     )
 
     def fetch():
-        (file,) = datasets.download_backbone(tmp_path / "out", host.url).iterdir()
+        (file,) = download_backbone(tmp_path / "out", host.url).iterdir()
         return file.read_bytes()
 
     return fetch

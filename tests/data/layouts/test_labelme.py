@@ -4,9 +4,9 @@ import json
 import pytest
 from PIL import Image
 
+from fedfire.data.boxes import Box
 from fedfire.data.decoding import open_picture
 from fedfire.data.inspection import inspect
-from fedfire.data.pictures import Box
 from fedfire.errors import DataError
 from tests.support.forms import saved, sideways
 from tests.support.layouts import put

@@ -1,7 +1,7 @@
 import pytest
 
+from fedfire.data.boxes import Box
 from fedfire.data.dataset import fingerprint, load_dataset
-from fedfire.data.pictures import Box
 from fedfire.errors import DataError
 from tests.support.runs import write_pictures
 

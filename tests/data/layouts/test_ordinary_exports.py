@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from fedfire.data.pictures import Box
+from fedfire.data.boxes import Box
 from fedfire.errors import DataError
 from tests.support.sets import seen
 

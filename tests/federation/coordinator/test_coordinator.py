@@ -15,8 +15,9 @@ from fedfire.federation.task import READY, TASK
 from fedfire.privacy import messages, shamir, tickets
 from fedfire.privacy.noise import gaussian_sigma
 from fedfire.privacy.schemes.masked import LEFT_OUT, UNMASK, VIEW
-from tests.support.consortium import MARKER, PLAN, Adding, Consortium, counted, pictures_of
-from tests.support.parties import SCHEMES, keys_of, party
+from fedfire.recipes.solve.plan import SolvePlan
+from tests.support.consortium import MARKER, PLAN, Consortium, counted, pictures_of
+from tests.support.parties import keys_of, party
 
 
 def losing(consortium, lost):
@@ -29,7 +30,7 @@ def losing(consortium, lost):
     consortium.deliver = deliver
 
 
-@pytest.mark.parametrize("scheme", SCHEMES[:3])
+@pytest.mark.parametrize("scheme", ["plain", "threshold", "masked"])
 def test_a_run_adds_up_the_sites_that_stay_and_evaluates_on_all(tmp_path, scheme):
     consortium = Consortium(tmp_path, scheme)
     losing(consortium, lambda site, kind: (site, kind) == (2, TASK))
@@ -131,7 +132,7 @@ def test_a_bad_reply_is_recorded_by_its_code(tmp_path, forge, reason):
     assert consortium.run().history.rounds[0].absent == {"site-001": reason}
 
 
-@given(st.sampled_from(SCHEMES[:3]), st.integers(3, 6), st.integers(0, 2**32))
+@given(st.sampled_from(["plain", "threshold", "masked"]), st.integers(3, 6), st.integers(0, 2**32))
 def test_any_mix_of_dropouts_repeats_and_late_messages_gives_one_true_sum(scheme, sites, seed):
     chance, asked, answered = random.Random(seed), {}, {}
 
@@ -174,7 +175,7 @@ def test_the_noise_that_arrives_in_the_sum(tmp_path, scheme, honest, uploaders):
     assert state["variance"] == pytest.approx(expected**2)
 
 
-@pytest.mark.parametrize("scheme", SCHEMES[:3])
+@pytest.mark.parametrize("scheme", ["plain", "threshold", "masked"])
 def test_no_secret_reaches_the_wire_the_coordinators_disk_or_the_log(
     tmp_path, scheme, caplog, monkeypatch
 ):
@@ -201,10 +202,10 @@ def test_no_secret_reaches_the_wire_the_coordinators_disk_or_the_log(
 
 
 def test_a_recipe_of_many_rounds_loses_none_while_too_few_are_ready(tmp_path, monkeypatch):
-    monkeypatch.setattr(Adding, "one_shot", False)
+    monkeypatch.setattr(SolvePlan, "one_shot", False)
     consortium = Consortium(tmp_path, "masked")
     losing(consortium, lambda site, kind: site > 2 and kind == READY)
-    with pytest.raises(RunError, match="only 2 of the 3 ready sites needed came in"):
+    with pytest.raises(RunError, match="Only 2 sites can take part in round 1, and 3 are needed"):
         consortium.run()
     del consortium.deliver
     assert counted(consortium.run()) == [1, 2, 3, 4]

@@ -15,9 +15,7 @@ def holding(tmp_path):
     def make(fires, neutrals, **policy):
         pictures = [made_up(f"f{n}") for n in range(fires)]
         pictures += [made_up(f"n{n}", "neutral") for n in range(neutrals)]
-        return SiteData(
-            pictures, Policy(backbones=frozenset(), **policy), Ledger(tmp_path / "ledger")
-        )
+        return SiteData(pictures, Policy(**policy), Ledger(tmp_path / "ledger"))
 
     return make
 

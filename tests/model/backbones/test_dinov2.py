@@ -7,8 +7,8 @@ from safetensors.numpy import load_file
 from fedfire.data.drawn_scenes import draw_scene
 from fedfire.errors import ModelError
 from fedfire.model.backbones.dinov2 import DINOV2_SMALL, Dinov2
+from fedfire.model.backbones.interface import unit
 from fedfire.model.backbones.weights import find_weights
-from fedfire.recipes.solve.rows import unit
 from tests.support.backbone import write_tiny_dinov2
 
 IMAGE = draw_scene("town", "fire", np.random.default_rng(0))

@@ -7,7 +7,8 @@ import pytest
 
 from fedfire.privacy.quorum import default_colluders, default_quorum
 from fedfire.privacy.refusals import BadCohort, BelowQuorum, RoundFailed, WeakerScheme
-from tests.support.parties import SCHEMES, SLOTS, Table, arrays_of
+from fedfire.privacy.schemes.registry import SCHEMES
+from tests.support.parties import SLOTS, Table, arrays_of
 
 each_scheme = pytest.mark.parametrize("scheme", SCHEMES)
 
@@ -46,7 +47,7 @@ def test_all_sites_at_the_bound_do_not_overflow(scheme, sign):
 @each_scheme
 def test_one_upload_too_few_opens_nothing(scheme):
     table = Table(scheme, 5, 4)
-    with pytest.raises(BelowQuorum, match="3 of the 4"):
+    with pytest.raises(BelowQuorum, match="4 uploads were needed, and only 3"):
         table.open({site: table.upload(site) for site in (1, 2, 3)})
 
 

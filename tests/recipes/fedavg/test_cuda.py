@@ -3,11 +3,9 @@ import pytest
 import torch
 
 from fedfire.data.dataset import load_dataset
-from fedfire.data.labels import CLASSES
 from fedfire.recipes.interface import LocalWork
 from fedfire.runs.settings import resolve
-from fedfire.runs.start import new_recipe
-from tests.support.runs import TINY_FEDAVG, model_digest
+from tests.support.runs import TINY_FEDAVG, model_digest, new_recipe
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
 
@@ -17,7 +15,7 @@ def test_cuda_trains_in_mixed_precision_and_stays_near_the_cpu(scenes):
 
     def change(device):
         settings = resolve({**TINY_FEDAVG, "device": device, "optimiser": "sgd"})
-        recipe = new_recipe(settings, {"all": pictures}, CLASSES)
+        recipe = new_recipe(settings, pictures)
         recipe._network.get_classifier().register_forward_hook(
             lambda layer, inputs, output: types.update({device: output.dtype})
         )

@@ -4,13 +4,11 @@ import torch
 from flwr.server.strategy.aggregate import aggregate
 
 from fedfire.data.dataset import load_dataset
-from fedfire.data.labels import CLASSES
 from fedfire.privacy.encoding import Encoding
 from fedfire.recipes.fedavg import timm_network
 from fedfire.recipes.interface import Aggregate, LocalWork
 from fedfire.runs.settings import resolve
-from fedfire.runs.start import new_recipe
-from tests.support.runs import TINY_FEDAVG
+from tests.support.runs import TINY_FEDAVG, new_recipe
 
 
 @pytest.fixture(scope="module")
@@ -19,9 +17,7 @@ def pictures(scenes):
 
 
 def recipe_for(pictures, **given):
-    return new_recipe(
-        resolve({**TINY_FEDAVG, "device": "cpu", **given}), {"all": pictures}, CLASSES
-    )
+    return new_recipe(resolve({**TINY_FEDAVG, "device": "cpu", **given}), pictures)
 
 
 def averaged(recipe, state, contributions):

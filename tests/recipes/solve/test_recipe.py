@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 from sklearn.linear_model import Ridge
 
+from fedfire.data.boxes import Box
 from fedfire.data.dataset import load_dataset
 from fedfire.data.labels import CLASSES
-from fedfire.data.pictures import Box, in_split
+from fedfire.data.pictures import in_split
 from fedfire.evaluation.round import EvaluationRound
 from fedfire.model.backbones.dinov2 import Dinov2
 from fedfire.model.model_file import Model
@@ -19,8 +20,8 @@ from fedfire.recipes.solve.recipe import HEADS
 from fedfire.recipes.solve.samples import MAX_ROWS, TokenSample
 from fedfire.recipes.solve.sums import ROW_SCALE, NormalEquations, PictureSums, weights
 from fedfire.runs.settings import Settings
-from fedfire.runs.start import new_recipe
 from tests.support.backbone import WIDTH
+from tests.support.runs import new_recipe
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +31,7 @@ def pictures(scenes):
 
 @pytest.fixture(scope="module")
 def recipe(backbone, pictures):
-    recipe = new_recipe(Settings(backbone=backbone), {"all": pictures}, CLASSES)
+    recipe = new_recipe(Settings(backbone=backbone), pictures)
     recipe.prepare(pictures)
     return recipe
 

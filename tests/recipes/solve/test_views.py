@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from fedfire.data.boxes import Box
 from fedfire.data.labels import NEUTRAL
-from fedfire.data.pictures import Box
 from fedfire.evaluation.mosaics import MAX_PER_SITE, mosaic_groups
-from fedfire.recipes.solve.rows import LAYERS
+from fedfire.model.backbones.interface import LAYERS
 from fedfire.recipes.solve.samples import MAX_ROWS, take_sample
 from fedfire.recipes.solve.views import views_of
 from tests.support.runs import made_up

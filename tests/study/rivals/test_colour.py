@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
+from fedfire.data.clip_manifest import LabelledClip
 from fedfire.study.rivals import colour
 from fedfire.study.rivals.colour import Blob, HanColour, KhalilColour
 from fedfire.study.rivals.motion import MovingFlame, follow
 from fedfire.study.rivals.tuning import ScoreSeries, left_out_in_turn
-from fedfire.watch.clip_evaluation import LabelledClip
 
 FLAME, DARK = (255, 170, 40), (30, 40, 50)
 HAN, KHALIL = HanColour(125, 40), KhalilColour(0, 0)
@@ -33,9 +33,9 @@ def frame(*squares, fill=FLAME):
         (colour.ycbcr, (220, 200, 180), False),  # Cr - Cb = 140 - 115.
         (colour.ycbcr, (120, 20, 0), False),  # Y 48 is below Cb 101.
         (colour.ycbcr, (40, 170, 255), False),
-        (colour.study, FLAME, True),  # a 21, b 72.
-        (colour.study, (255, 0, 60), False),  # a 81 is above b 43.
-        (colour.study, (120, 255, 0), False),  # a is below the mean.
+        (colour.lab, FLAME, True),  # a 21, b 72.
+        (colour.lab, (255, 0, 60), False),  # a 81 is above b 43.
+        (colour.lab, (120, 255, 0), False),  # a is below the mean.
     ],
 )
 def test_a_pixel_on_a_dark_ground(rule, rgb, is_flame):

@@ -6,10 +6,11 @@ import torch
 from PIL import Image, ImageDraw
 from sklearn.metrics import average_precision_score
 
+from fedfire.data.boxes import Box
 from fedfire.data.dataset import load_dataset
 from fedfire.data.decoding import open_picture
 from fedfire.data.labels import CLASSES
-from fedfire.data.pictures import Box, in_split
+from fedfire.data.pictures import in_split
 from fedfire.model.model_file import BackboneId, Card
 from fedfire.model.preprocessing import Preprocessing
 from fedfire.recipes.fedavg.timm_network import arrays_of

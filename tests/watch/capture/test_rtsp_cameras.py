@@ -122,7 +122,7 @@ def test_ffmpeg_is_not_left_to_follow_a_redirect_unchecked(tcp_only):
         pytest.raises(StreamError),
     ):
         first_frames(camera(relay.address, transport="tcp"))
-    assert "redirects" in str(relay.fault)
+    assert "redirects" in str(relay.failure)
 
 
 def test_the_relay_serves_nobody_who_lacks_its_path(tcp_only):
@@ -130,4 +130,4 @@ def test_the_relay_serves_nobody_who_lacks_its_path(tcp_only):
 
     with relayed(camera(f"rtsp://{tcp_only.place}/a"), 60) as relay, pytest.raises(StreamError):
         first_frames(camera(relay.address.rpartition("/")[0] + "/a", transport="tcp"))
-    assert "another program" in str(relay.fault)
+    assert "another program" in str(relay.failure)

@@ -5,9 +5,9 @@ import pytest
 
 from fedfire.cli.terminal import background_output
 from fedfire.errors import UsageError
+from fedfire.watch.config.command_line import configure
 from fedfire.watch.config.settings import read_watch_config
 from fedfire.watch.config.source import CameraSource
-from fedfire.watch.service import configure
 from tests.support.services import PASSWORD
 
 CAMERA = "[[camera]]\nsource = 'rtsp://host/a'\n"
@@ -85,11 +85,11 @@ def test_a_file_as_people_type_it(read, tmp_path):
         ("[[camera]]\nname = 'a'", "has no source"),
         ("[[camera]]\nsource = 'ftp://me:hush-hush@host'", "must begin with rtsp"),
         ("[[camera]]\nsource = 'me:hush-hush@host/live'", "no rtsp://"),
-        ("[[webhook]]\nurl = 'https://host'\nsecret = 'hush-hush'", "check secret"),
-        ("[[webhook]]\nurl = 'hush-hush'\nsecret = 'long enough to be one'", "check url"),
-        ("[[mqtt]]\nhost = 'host'\ntopic = 'a/#'", "check topic"),
+        ("[[webhook]]\nurl = 'https://host'\nsecret = 'hush-hush'", "secret cannot be used"),
+        ("[[webhook]]\nurl = 'hush-hush'\nsecret = 'long enough to be one'", "url cannot be used"),
+        ("[[mqtt]]\nhost = 'host'\ntopic = 'a/#'", "topic cannot be used"),
         ("[[mqtt]]\nhost = 'host:1883'", "port is a setting of its own"),
-        (f"{CAMERA}ca_file = 'missing.pem'", "check ca_file"),
+        (f"{CAMERA}ca_file = 'missing.pem'", "ca_file cannot be used"),
     ],
 )
 def test_a_bad_file_names_the_cause_and_no_secret(read, text, fault):

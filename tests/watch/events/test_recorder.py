@@ -68,9 +68,9 @@ def test_an_alarm_goes_ahead_of_the_faults_that_wait():
     shown, may_go_on = [], threading.Event()
     dispatcher = EventDispatcher(lambda event: (shown.append(event), may_go_on.wait()))
     for number in range(98):
-        dispatcher.report(report("fault_start", f"camera {number}", "lost"))
+        dispatcher.submit(report("fault_start", f"camera {number}", "lost"))
         eventually(lambda: shown)
-    dispatcher.report(report("alarm_start"))
+    dispatcher.submit(report("alarm_start"))
     may_go_on.set()
     dispatcher.close(0)
     assert (len(shown), shown[1].event) == (99, "alarm_start")

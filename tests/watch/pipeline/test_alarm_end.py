@@ -8,7 +8,7 @@ import pytest
 from fedfire.model.predictor import Predictor
 from fedfire.watch.events.event import Event
 from fedfire.watch.pipeline.camera_pipeline import CameraPipeline
-from tests.support.pipelines import drive, turned
+from tests.support.pipelines import drive, score_newest, turned
 from tests.support.views import CARD, ByColour, camera, colour_predictor, frame, view
 
 EMBERS = ((190, 0, 0), 0.1, 0.4, 0.2)
@@ -20,8 +20,8 @@ class Altered(ByColour):
         super().__init__()
         self._logits = np.array(logits)
 
-    def look(self, image):
-        return replace(super().look(image), logits=self._logits)
+    def infer(self, image):
+        return replace(super().infer(image), logits=self._logits)
 
 
 def burning(t, n):
@@ -60,7 +60,7 @@ def test_an_alarm_that_the_lower_sensitivity_of_night_ends_is_not_clear():
         camera(clear_s=4, night_sensitivity=-3), predictor := colour_predictor()
     )
     drive(pipeline, burning, 5, fps=2)
-    predictor.classifier.look = Altered([1.0, -9, 0]).look
+    predictor.classifier.infer = Altered([1.0, -9, 0]).infer
     (end,) = drive(pipeline, lambda t, n: burning(t, n)[..., 1:2].repeat(3, 2), 12, from_s=5, fps=2)
     assert (end.kind, end.reason) == ("alarm_end", "settings changed")
 
@@ -79,8 +79,8 @@ def test_an_alarm_that_fades_in_damaged_frames_is_not_clear():
     drive(pipeline, burning, 5, fps=2)
     said = []
     for time_s in (5, 6):
-        pipeline.see(frame(view(seed=time_s)), time_s, True)
-        said += pipeline.conclude(*pipeline.look(pipeline.begin(time_s, 0))[:2])
+        pipeline.add_frame(frame(view(seed=time_s)), time_s, True)
+        said += score_newest(pipeline, time_s)
     assert [report.transition.reason for report in said] == ["camera blind"]
 
 

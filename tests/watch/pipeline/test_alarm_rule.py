@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedfire.model.tiles import TILES, WHOLE, Region
+from fedfire.data.boxes import WHOLE, Box
+from fedfire.model.tiles import TILES
 from fedfire.watch.pipeline.alarm_rule import (
     AlarmRule,
     AlarmState,
@@ -16,7 +17,7 @@ from fedfire.watch.pipeline.alarm_rule import (
 
 
 def detection(x=0.1, label="smoke", margin=1.0, region=WHOLE):
-    return Detection(label, Region(x, 0.4, x + 0.1, 0.5), margin, region)
+    return Detection(Box(label, x, 0.4, x + 0.1, 0.5), margin, region)
 
 
 def play(detections_at, seconds, every_s=0.5, night_at=lambda t: False, **rule):

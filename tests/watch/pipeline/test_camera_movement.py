@@ -80,7 +80,7 @@ def test_a_view_that_is_kept_for_an_hour_becomes_the_new_one_and_says_so():
     said = [
         r.transition
         for t in range(3610, 3630)
-        for r in pipeline.see(frame(turned(view(seed=t))), t)
+        for r in pipeline.add_frame(frame(turned(view(seed=t))), t)
     ]
     assert [(each.kind, each.label, each.reason) for each in said] == [
         ("fault_end", "moved", "new view")

@@ -9,7 +9,7 @@ from av import VideoFrame
 from fedfire.watch.config.masks import CameraMask
 from fedfire.watch.pipeline import camera_pipeline as pipeline_module
 from fedfire.watch.pipeline.camera_pipeline import CameraPipeline
-from tests.support.pipelines import drive, kinds, play
+from tests.support.pipelines import drive, kinds, play, score_newest
 from tests.support.views import FIRE, SMOKE, camera, colour_predictor, frame, view
 
 LEFT_HALF = "0,0 0.5,0 0.5,1 0,1"
@@ -63,7 +63,9 @@ def test_a_fire_that_hides_the_view_is_not_said_to_be_over():
 def test_frames_that_nobody_scores_are_a_fault():
     pipeline = CameraPipeline(camera(), colour_predictor())
     said = [
-        r for t in range(35) for r in pipeline.see(frame(view(seed=t)), t) + pipeline.tick(t, None)
+        r
+        for t in range(35)
+        for r in pipeline.add_frame(frame(view(seed=t)), t) + pipeline.tick(t, None)
     ]
     assert kinds(report.transition for report in said) == [("fault_start", "unscored")]
 
@@ -120,7 +122,7 @@ def test_grey_is_night_even_with_a_tint():
     for time_s, (pixels, night) in enumerate(
         [(view(), False), (grey + np.uint8([9, 0, 12]), True)]
     ):
-        pipeline.see(frame(pixels), time_s)
+        pipeline.add_frame(frame(pixels), time_s)
         assert pipeline.health.is_night == night
 
 
@@ -128,20 +130,20 @@ def test_a_camera_that_is_back_is_not_well_until_a_whole_frame_is_scored():
     pipeline, faults = CameraPipeline(camera(), colour_predictor()), []
     drive(pipeline, lambda t, n: view(seed=n) if t < 2 else None, 20)
     for time_s, damaged in ((20, True), (25, False)):
-        pipeline.see(frame(view(seed=time_s)), time_s, damaged)
+        pipeline.add_frame(frame(view(seed=time_s)), time_s, damaged)
         faults.append(pipeline.fault)
-        pipeline.conclude(*pipeline.look(pipeline.begin(time_s, 0))[:2])
+        score_newest(pipeline, time_s)
         faults.append(pipeline.fault)
     assert faults == ["lost", "lost", "starting", None]
 
 
 def test_scores_that_are_not_numbers_are_a_fault_until_they_are_again():
     pipeline = CameraPipeline(camera(), predictor := colour_predictor())
-    look = predictor.classifier.look
-    predictor.classifier.look = lambda image: replace(look(image), logits=np.full(3, np.nan))
+    look = predictor.classifier.infer
+    predictor.classifier.infer = lambda image: replace(look(image), logits=np.full(3, np.nan))
     said = drive(pipeline, lambda t, n: view(seed=n), 5)
     assert (kinds(said), pipeline.fault) == ([("fault_start", "unscored")], "unscored")
-    predictor.classifier.look = look
+    predictor.classifier.infer = look
     said = drive(pipeline, lambda t, n: view(seed=n), 20, from_s=5)
     assert (kinds(said), pipeline.fault) == ([("fault_end", "unscored")], None)
 
@@ -157,13 +159,12 @@ def test_an_event_goes_even_if_its_pictures_cannot_be_made(monkeypatch):
 
     pipeline = CameraPipeline(camera(persist_s=1), colour_predictor())
     drive(pipeline, lambda t, n: view((FIRE, 0.2, 0.2, 0.2), seed=n), 1, fps=2)
-    pipeline.see(frame(view((FIRE, 0.2, 0.2, 0.2), seed=9)), 1)
-    seen, image, _ = pipeline.look(pipeline.begin(1, 0))
+    pipeline.add_frame(frame(view((FIRE, 0.2, 0.2, 0.2), seed=9)), 1)
+    job = pipeline.next_job(1, 0)
+    seen, image = job.detect(), job.image
     monkeypatch.setattr(pipeline_module, "upright", fail)
     monkeypatch.setattr(CameraMask, "over", fail)
-    said = [
-        report.transition for report in pipeline.conclude(seen, image) + pipeline.tick(20, None)
-    ]
+    said = [report.transition for report in pipeline.update(seen, image) + pipeline.tick(20, None)]
     assert kinds(said) == [("alarm_start", "fire"), ("fault_start", "lost"), ("alarm_end", "fire")]
 
 
@@ -175,6 +176,6 @@ def test_frames_of_any_format_and_changing_size_are_watched(pixel_format):
     )
     for number in range(12):
         whole = VideoFrame.from_ndarray(view(seed=number), format="rgb24")
-        pipeline.see(whole.reformat(*sizes[number // 3], pixel_format), number)
-        pipeline.conclude(*pipeline.look(pipeline.begin(number, 0))[:2])
-    assert (len(pipeline.scores), pipeline.fault) == (12, None)
+        pipeline.add_frame(whole.reformat(*sizes[number // 3], pixel_format), number)
+        score_newest(pipeline, number)
+    assert (len(pipeline._scores), pipeline.fault) == (12, None)

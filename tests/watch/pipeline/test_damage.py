@@ -13,7 +13,7 @@ def faults(is_damaged, seconds, fps=5):
     return [
         (report.transition.kind, report.transition.label, n / fps)
         for n in range(round(seconds * fps))
-        for report in pipeline.see(FRAMES[n % 70], n / fps, is_damaged(n / fps, n))
+        for report in pipeline.add_frame(FRAMES[n % 70], n / fps, is_damaged(n / fps, n))
     ]
 
 
@@ -51,7 +51,7 @@ def test_breaks_that_are_too_short_to_be_lost_add_up_to_a_fault(down_s, every_s,
         if time_s < 100 and time_s % every_s > every_s - down_s:
             reports += pipeline.tick(time_s, cause)
         else:
-            reports += pipeline.see(FRAMES[n % 70], time_s)
+            reports += pipeline.add_frame(FRAMES[n % 70], time_s)
     assert [r.transition.label for r in reports if r.transition.label != "unscored"] == labels
 
 
@@ -60,7 +60,7 @@ def test_a_camera_that_shows_itself_too_seldom_to_alarm_is_never_well(frames):
     pipeline, well_s = CameraPipeline(camera(), colour_predictor()), []
     for time_s in range(150):
         if time_s % 18 < frames:
-            pipeline.see(FRAMES[time_s % 70], time_s)
+            pipeline.add_frame(FRAMES[time_s % 70], time_s)
         else:
             pipeline.tick(time_s, "it answers with the status 503")
         well_s += [time_s] * (not pipeline.health.fault)

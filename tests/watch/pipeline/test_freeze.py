@@ -63,6 +63,6 @@ def test_an_alarm_is_not_cleared_by_an_old_picture_that_has_frozen(has_clock):
 
 def test_a_camera_that_returns_with_the_picture_that_it_left_with_is_not_frozen():
     pipeline, same = CameraPipeline(camera(), colour_predictor()), frame(view(seed=0))
-    reports = pipeline.see(same, 0) + pipeline.tick(30, "it refuses the connection")
-    reports += pipeline.see(same, 60) + pipeline.see(frame(view(seed=1)), 60.2)
+    reports = pipeline.add_frame(same, 0) + pipeline.tick(30, "it refuses the connection")
+    reports += pipeline.add_frame(same, 60) + pipeline.add_frame(frame(view(seed=1)), 60.2)
     assert [report.transition.label for report in reports] == ["lost", "lost"]

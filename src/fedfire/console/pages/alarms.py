@@ -15,9 +15,12 @@ from fedfire.console.timeline import Timeline
 from fedfire.console.training_crops import CROPS_PER_MARK
 from fedfire.data.labels import label_named
 from fedfire.storage.spreadsheet import BYTE_ORDER_MARK, csv_lines
-from fedfire.watch.capture.clip_buffer import AFTER_S
-from fedfire.watch.events.event import utc_text
-from fedfire.watch.events.incidents import Incident, IncidentFilter
+from fedfire.watch.client import (
+    CLIP_DELAY_S,
+    Incident,
+    IncidentFilter,
+    utc_text,
+)
 
 routes = APIRouter()
 Number = Annotated[int | None, Query(ge=1, lt=2**62)]
@@ -55,7 +58,7 @@ Selected = Annotated[IncidentFilter, Depends(_selection)]
 def alarms(
     context: Context, selection: Selected, before: Number = None, marked: str = ""
 ) -> Response:
-    incidents = context.app.incidents
+    incidents = context.app.watch.incidents
     found = incidents.page(selection, before, _PAGE + 1)
     return context.page(
         "alarms",
@@ -72,7 +75,7 @@ def alarms(
 def export(context: Context, selection: Selected) -> Response:
     def lines() -> Iterator[str]:
         yield BYTE_ORDER_MARK + csv_lines([(*_COLUMNS, "acknowledged", "mark", "note", "incident")])
-        for batch in context.app.incidents.batches(selection):
+        for batch in context.app.watch.incidents.batches(selection):
             yield csv_lines(map(_row, batch))
 
     saved_as = {"Content-Disposition": 'attachment; filename="alarms.csv"'}
@@ -89,7 +92,7 @@ def _row(incident: Incident) -> tuple[object, ...]:
 def alarm(context: Context, id: str) -> Response:
     incident, app = _incident(context, id), context.app
     mark = app.marks.get(id)
-    steps = app.incidents.steps(id) or (mark.steps if mark else ())
+    steps = app.watch.incidents.steps(id) or (mark.steps if mark else ())
     return context.page(
         "alarm",
         incident=incident,
@@ -98,7 +101,7 @@ def alarm(context: Context, id: str) -> Response:
         has=lambda name: bool(name and app.marks.file(id, name)),
         timeline=Timeline.of(steps),
         older=next(
-            iter(app.incidents.page(IncidentFilter(incident.kind), incident.number, 1)), None
+            iter(app.watch.incidents.page(IncidentFilter(incident.kind), incident.number, 1)), None
         ),
         weight=CROPS_PER_MARK,
         max_note=MAX_NOTE,
@@ -124,16 +127,16 @@ def mark(context: Context, id: str) -> Response:
         # What came after the page was drawn may be a real fire, and was not judged.
         shown = _shown(context) or incident.latest or 0
         try:
-            app.marks.keep(incident, app.incidents.steps(id, shown), label)
+            app.marks.keep(incident, app.watch.incidents.steps(id, shown), label)
         except PicturesDeleted as error:
             raise RequestRefused(409, "pictures gone") from error
-        app.incidents.acknowledge(shown, id)
-        later = threading.Timer(2 * AFTER_S + 2, app.marks.complete, [id])
+        app.watch.incidents.acknowledge(shown, id)
+        later = threading.Timer(CLIP_DELAY_S, app.marks.complete, [id])
         later.daemon = True
         later.start()
     else:
         app.marks.undo(id)
-    app.incidents.set_mark(id, label or "")
+    app.watch.incidents.set_mark(id, label or "")
     return redirect(context.form.get("back") or f"/alarms/{id}")
 
 
@@ -142,13 +145,13 @@ def note(context: Context, id: str) -> Response:
     text = " ".join(context.form.get("note", "").replace("\0", " ").split())
     if len(text) > MAX_NOTE:
         raise RequestRefused(400, "long note", most=MAX_NOTE)
-    context.app.incidents.set_note(_incident(context, id).id, text)
+    context.app.watch.incidents.set_note(_incident(context, id).id, text)
     return redirect(f"/alarms/{id}")
 
 
 @routes.post("/acknowledge")
 def acknowledge(context: Context) -> Response:
-    context.app.incidents.acknowledge(_shown(context))
+    context.app.watch.incidents.acknowledge(_shown(context))
     return Response(status_code=204)  # The page stays as it is, and its next poll shows the change.
 
 
@@ -159,6 +162,6 @@ def _shown(context: RequestContext) -> int:
 
 
 def _incident(context: RequestContext, id: str) -> Incident:
-    if not (incident := context.app.incidents.get(id)):
+    if not (incident := context.app.watch.incidents.get(id)):
         raise RequestRefused(404, "not found")
     return incident

@@ -2,6 +2,7 @@
 
 import secrets
 import time
+from dataclasses import asdict
 
 from fastapi import APIRouter, Response
 from fastapi.responses import JSONResponse, PlainTextResponse
@@ -9,11 +10,11 @@ from fastapi.responses import JSONResponse, PlainTextResponse
 from fedfire.console.context import Context, RequestContext, RequestRefused, redirect
 from fedfire.console.marks import SEEN
 from fedfire.console.overview import CameraSummary
+from fedfire.data.boxes import Box
 from fedfire.data.labels import Label, label_named
-from fedfire.data.pictures import Box
-from fedfire.watch.config import drawn_masks
-from fedfire.watch.config.masks import Polygon, polygons
-from fedfire.watch.events.event import utc_text
+from fedfire.watch.client import (
+    utc_text,
+)
 
 routes = APIRouter()
 _FRESH_S = 10
@@ -21,7 +22,7 @@ _FRESH_S = 10
 
 @routes.get("/")
 def cameras(context: Context) -> Response:
-    context.app.status_files.want_frames()
+    context.app.watch.want_frames()
     return context.page("cameras")
 
 
@@ -30,14 +31,14 @@ def live(context: Context, frames: bool = False) -> Response:
     """What every open page asks for, once a second."""
     overview, say = context.overview, context.words
     if frames:
-        context.app.status_files.want_frames()
+        context.app.watch.want_frames()
     views = {
         view.key: {
             "level": view.level,
             "state": say.term(view.alarm or view.fault or "watching"),
             "age": say("no frame") if view.age_s is None else say.age(view.age_s),
             "frame": view.frame_id,
-            "boxes": [box.model_dump() for box in view.status.boxes if view.alarm],
+            "boxes": [asdict(box) for box in view.status.boxes if view.alarm],
             "drawn": view.status.drawn if overview.is_watched else None,
         }
         for view in overview.views
@@ -48,19 +49,15 @@ def live(context: Context, frames: bool = False) -> Response:
 
 @routes.get("/cameras/{key}")
 def camera(context: Context, key: str) -> Response:
-    context.app.status_files.want_frames()
+    context.app.watch.want_frames()
     return context.page("camera", view=_view(context, key))
 
 
 @routes.get("/cameras/{key}/frame.jpg")
 def frame(context: Context, key: str, held: str = "") -> Response:
-    """It is read whole, since the watch may replace it at any moment."""
-    file = context.app.status_files.frame_file(key) if key.isalnum() else None
-    if not (file and file.exists()):
+    if (content := context.app.watch.frame(key)) is None:
         raise RequestRefused(404, "no frame")
-    return Response(
-        _held(context, key, held) if held else file.read_bytes(), media_type="image/jpeg"
-    )
+    return Response(_held(context, key, held) if held else content, media_type="image/jpeg")
 
 
 @routes.post("/cameras/{key}/hold")
@@ -75,18 +72,18 @@ def missed(context: Context, key: str) -> Response:
     view, app, label = _view(context, key), context.app, label_named(context.form.get("mark", ""))
     if label is None or label == "neutral":
         raise RequestRefused(400, "bad request")
-    place, held = _place(context.form.get("corners", ""), label), context.form.get("held")
+    box, held = _box(context.form.get("corners", ""), label), context.form.get("held")
     content = _held(context, key, held) if held else _fresh(context, key)
-    incident = app.incidents.add_missed(view.status.name, utc_text(time.time()), SEEN)
-    app.marks.keep_missed(incident, content, place, label)
-    app.incidents.set_mark(incident.id, label)
+    incident = app.watch.incidents.add_missed(view.status.name, utc_text(time.time()), SEEN)
+    app.marks.keep_missed(incident, content, box, label)
+    app.watch.incidents.set_mark(incident.id, label)
     return redirect(f"/alarms/{incident.id}")
 
 
 @routes.get("/cameras/{key}/masks")
 def masks(context: Context, key: str) -> Response:
     view = _view(context, key)
-    drawn = drawn_masks.load(context.app.state).get(view.status.name, ())
+    drawn = context.app.watch.drawn_masks(view.status)
     lines = "\n".join(" ".join(f"{x:g},{y:g}" for x, y in polygon) for polygon in drawn)
     return context.page("masks", view=view, lines=lines, complaint=None)
 
@@ -95,12 +92,11 @@ def masks(context: Context, key: str) -> Response:
 def save_masks(context: Context, key: str) -> Response:
     view, text = _view(context, key), context.form.get("masks", "")
     try:
-        drawn: tuple[Polygon, ...] = polygons([line for line in text.splitlines() if line.strip()])
-        polygons([*view.status.masks, *drawn])
+        lines = [line for line in text.splitlines() if line.strip()]
+        context.app.watch.set_drawn_masks(view.status, lines)
     except ValueError as error:
         complaint = context.words("bad masks", why=error)
         return context.page("masks", 400, view=view, lines=text, complaint=complaint)
-    drawn_masks.save(context.app.state, view.status.name, drawn)
     return redirect(f"/cameras/{key}/masks")
 
 
@@ -111,9 +107,10 @@ def _view(context: RequestContext, key: str) -> CameraSummary:
 
 
 def _fresh(context: RequestContext, key: str) -> bytes:
-    if (age_s := _view(context, key).age_s) is None or age_s > _FRESH_S:
+    age_s, content = _view(context, key).age_s, context.app.watch.frame(key)
+    if age_s is None or age_s > _FRESH_S or content is None:
         raise RequestRefused(409, "old frame")
-    return context.app.status_files.frame_file(key).read_bytes()
+    return content
 
 
 def _held(context: RequestContext, key: str, name: str) -> bytes:
@@ -123,7 +120,7 @@ def _held(context: RequestContext, key: str, name: str) -> bytes:
     return content
 
 
-def _place(corners: str, label: Label) -> Box | None:
+def _box(corners: str, label: Label) -> Box | None:
     if not corners.strip():
         return None
     try:

@@ -9,7 +9,7 @@ from fedfire.console.guard import MAX_BYTES
 from fedfire.console.training_crops import CROPS_PER_MARK
 from fedfire.data.decoding import decode
 from fedfire.errors import FedfireError, PictureError
-from fedfire.model.annotation import annotate, as_jpeg
+from fedfire.model.annotation import annotate_result, as_jpeg
 
 routes = APIRouter()
 _SHOWN_PX = 1280
@@ -27,9 +27,9 @@ def try_picture(context: Context) -> Response:
     except PictureError as error:
         raise RequestRefused(400, "bad picture", why=error) from error
     predictor = context.app.updater.predictor()
-    found = predictor.judge(predictor.scan(image))
+    found = predictor.detect(image)
     image.thumbnail((_SHOWN_PX, _SHOWN_PX))
-    marked = base64.b64encode(as_jpeg(annotate(image, found))).decode()
+    marked = base64.b64encode(as_jpeg(annotate_result(image, found))).decode()
     return context.page("tried", found=found, marked=marked, threshold=predictor.card.threshold)
 
 
@@ -40,13 +40,13 @@ def model(context: Context) -> Response:
         card = updater.predictor().card
     except FedfireError as error:
         trouble = str(error)
-    offer = updater.offer
+    candidate = updater.candidate
     return context.page(
         "model",
         updater=updater,
         card=card,
         trouble=trouble,
-        offer=offer if offer and offer.against == updater.loaded.current else None,
+        candidate=candidate if candidate and candidate.against == updater.loaded.current else None,
         marks=context.app.marks.count(),
         weight=CROPS_PER_MARK,
         max_bytes=MAX_BYTES["/model/offer"],
@@ -54,20 +54,20 @@ def model(context: Context) -> Response:
 
 
 @routes.post("/model/offer")
-def offer_file(context: Context, exported: bool = False) -> Response:
-    context.app.updater.offer_file(context.request.state.body, exported)
+def try_file(context: Context, exported: bool = False) -> Response:
+    context.app.updater.try_file(context.request.state.body, exported)
     return Response(status_code=204)
 
 
 @routes.post("/model/train")
 def train(context: Context) -> Response:
-    context.app.updater.offer_trained()
+    context.app.updater.try_trained()
     return redirect("/model")
 
 
 @routes.post("/model/previous")
 def previous(context: Context) -> Response:
-    context.app.updater.offer_previous()
+    context.app.updater.try_previous()
     return redirect("/model")
 
 
@@ -75,14 +75,14 @@ def previous(context: Context) -> Response:
 def take(context: Context) -> Response:
     """Only the model whose comparison the person has seen."""
     updater = context.app.updater
-    offer, name = updater.offer, context.form.get("name", "")
-    if not offer or (offer.stage, offer.name, offer.against) != (
+    candidate, name = updater.candidate, context.form.get("name", "")
+    if not candidate or (candidate.stage, candidate.name, candidate.against) != (
         "ready",
         name,
         updater.loaded.current,
     ):
         raise RequestRefused(409, "stale offer")
-    if offer.replaces_a_consortiums and not context.form.get("understood"):
+    if candidate.replaces_a_consortiums and not context.form.get("understood"):
         raise RequestRefused(400, "replaces the consortium's")
     updater.take(name)
     return redirect("/model")
@@ -92,6 +92,6 @@ def take(context: Context) -> Response:
 def keep(context: Context) -> Response:
     """Drops an offer, and a choice that the watch has not taken up."""
     updater = context.app.updater
-    if not updater.offer or updater.offer.is_done:
+    if not updater.candidate or updater.candidate.is_done:
         updater.take(updater.loaded.current)
     return redirect("/model")

@@ -3,12 +3,14 @@
 import hashlib
 import io
 import os
-import threading
+import ssl
+from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import BinaryIO
 from urllib.parse import urlsplit
 
-import requests
+import httpx
 
 from fedfire.data.download.rate_limit import (
     MAX_REFUSALS,
@@ -21,7 +23,7 @@ from fedfire.progress import track
 from fedfire.storage.atomic import PARTIAL_SUFFIX
 
 TIMEOUT_S = 30
-_CHUNK_BYTES = 10**6
+_MEGABYTE = 10**6
 _TRY_AGAIN = (408, 429, 500, 502, 503, 504)
 _PART, _PAST_THE_END = 206, 416
 
@@ -39,7 +41,10 @@ class DownloadHost:
             raise UsageError("--mirror takes an address that starts with https:// or http://.")
         self._address, self.name = address.rstrip("/"), parts.hostname
         self.limiter = RateLimiter()
-        self._threads = threading.local()
+        # Behind a proxy that inspects TLS, this variable names the firm's authority, as for pip.
+        bundle = os.environ.get("REQUESTS_CA_BUNDLE")
+        trusted = ssl.create_default_context(cafile=bundle) if bundle else True
+        self._http = httpx.Client(verify=trusted, follow_redirects=True)
 
     def read(self, path: str, sha256: str, max_bytes: int) -> bytes:
         """A small file."""
@@ -71,24 +76,22 @@ class DownloadHost:
             if not is_resumed:  # Otherwise the fault may have lain in the earlier part.
                 raise self._wrong_checksum()
 
-    def get(self, path: str, start: int = 0) -> requests.Response:
-        """The reply, with its body still to be read."""
-        # Thousands of small files would each pay for a TLS handshake without a session.
-        if not hasattr(self._threads, "session"):
-            self._threads.session = requests.Session()
+    def get(self, path: str, start: int = 0) -> httpx.Response:
+        """The reply, with its body still to be read. The caller must close it."""
         # A range counts the bytes as they are sent, so they must not be compressed on the way.
         headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={start}-"} if start else {})
         for _ in range(MAX_REFUSALS + 1):
             with self.limiter.turn():
                 try:
-                    reply: requests.Response = self._threads.session.get(
-                        f"{self._address}/{path}", headers=headers, stream=True, timeout=TIMEOUT_S
+                    request = self._http.build_request(
+                        "GET", f"{self._address}/{path}", headers=headers, timeout=TIMEOUT_S
                     )
-                except requests.RequestException as error:
+                    reply = self._http.send(request, stream=True)
+                except (httpx.HTTPError, httpx.InvalidURL) as error:
                     why = f"{self.name} cannot be reached ({type(error).__name__})"
                     self.limiter.unanswered(why)
                     continue
-                if reply.ok or (start and reply.status_code == _PAST_THE_END):
+                if reply.is_success or (start and reply.status_code == _PAST_THE_END):
                     self.limiter.answered()
                     return reply
                 reply.close()
@@ -104,11 +107,11 @@ class DownloadHost:
         furthest, fruitless = out.tell(), 0
         while True:
             try:
-                with self.get(path, out.tell()) as reply:
+                with closing(self.get(path, out.tell())) as reply:
                     if reply.status_code != _PAST_THE_END:
                         self._take(reply, out, max_bytes, shown)
                 return
-            except requests.RequestException as error:
+            except httpx.HTTPError as error:
                 why = f"{self.name} breaks off ({type(error).__name__})"
             fruitless = 0 if out.tell() > furthest else fruitless + 1
             furthest = max(furthest, out.tell())
@@ -116,19 +119,22 @@ class DownloadHost:
                 raise DataError(why)
             self.limiter.unanswered(why)
 
-    def _take(self, reply: requests.Response, out: BinaryIO, max_bytes: int, shown: bool) -> None:
+    def _take(self, reply: httpx.Response, out: BinaryIO, max_bytes: int, shown: bool) -> None:
         if reply.status_code != _PART:  # A server may ignore a range, and send it all.
             _empty(out)
         stated = reply.headers.get("Content-Length", "")
-        chunks = -(-int(stated) // _CHUNK_BYTES) if shown and stated.isdecimal() else 0
-        reply.raw.enforce_content_length = False  # Its check would drop the last bytes that came.
-        for chunk in track(reply.iter_content(_CHUNK_BYTES), "Megabytes", chunks):
-            if out.tell() + len(chunk) > max_bytes:
+        megabytes = int(stated) // _MEGABYTE if shown and stated.isdecimal() else 0
+        for _ in track(self._write(reply, out, max_bytes), "Megabytes", megabytes):
+            pass
+
+    def _write(self, reply: httpx.Response, out: BinaryIO, max_bytes: int) -> Iterator[None]:
+        """Yields after each megabyte. Bytes are written as they come, so a break loses none."""
+        for chunk in reply.iter_bytes():
+            if (before := out.tell()) + len(chunk) > max_bytes:
                 _empty(out)
                 raise DataError(f"{self.name} sends more than the {max_bytes:,} bytes expected")
             out.write(chunk)
-        if reply.raw.length_remaining:
-            raise requests.ConnectionError
+            yield from [None] * (out.tell() // _MEGABYTE - before // _MEGABYTE)
 
     def _wrong_checksum(self) -> DataError:
         return DataError(f"what {self.name} sent has the wrong checksum, and was deleted")

@@ -1,10 +1,13 @@
 """Many files of a repository on GitHub in one request, from its archive."""
 
+import io
 import tarfile
 import zlib
 from collections.abc import Iterator, Mapping
+from contextlib import closing
+from typing import Any
 
-from urllib3.exceptions import HTTPError
+from httpx import HTTPError
 
 from fedfire.data.download.host import DownloadHost
 from fedfire.data.download.rate_limit import HostError, UnreachableError
@@ -12,6 +15,19 @@ from fedfire.errors import DataError
 from fedfire.progress import log
 
 SPARE_BYTES = 50 * 10**6
+
+
+class _ChunkReader(io.RawIOBase):
+    """A reply's body as the file that `tarfile` wants."""
+
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks, self._rest = chunks, memoryview(b"")
+
+    def readinto(self, buffer: Any) -> int:
+        self._rest = self._rest or memoryview(next(self._chunks, b""))
+        size = min(len(buffer), len(self._rest))
+        buffer[:size], self._rest = self._rest[:size], self._rest[size:]
+        return size
 
 
 def max_bytes_read(wanted_bytes: int) -> int:
@@ -26,8 +42,10 @@ def files_in_archive(
     left, max_bytes = dict(sizes), max_bytes_read(sum(sizes.values()))
     try:
         with (
-            host.get(f"{repository}/archive/{commit}.tar.gz") as reply,
-            tarfile.open(fileobj=reply.raw, mode="r|gz", encoding="utf-8") as archive,
+            closing(host.get(f"{repository}/archive/{commit}.tar.gz")) as reply,
+            tarfile.open(
+                fileobj=_ChunkReader(reply.iter_raw()), mode="r|gz", encoding="utf-8"
+            ) as archive,
         ):
             for member in archive:
                 if member.offset_data + member.size > max_bytes:

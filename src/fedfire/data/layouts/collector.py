@@ -6,12 +6,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from fedfire.data.boxes import Box
 from fedfire.data.class_map import ClassMap
 from fedfire.data.labels import CLASSES, LONGEST_NAME, Label, Split
 from fedfire.data.layouts.documents import shown
 from fedfire.data.layouts.shapes import Shape, Size, boxes_of
 from fedfire.data.layouts.written_paths import FolderCache
-from fedfire.data.pictures import Box, ListedPicture, NameMapping, Skipped
+from fedfire.data.pictures import ListedPicture, NameMapping, Skipped
 from fedfire.errors import DataError, PictureError
 from fedfire.progress import count, some
 

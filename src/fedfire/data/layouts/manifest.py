@@ -3,6 +3,7 @@
 from functools import lru_cache
 from pathlib import Path
 
+from fedfire.data.boxes import Box
 from fedfire.data.labels import CLASSES, Label, Split, bare, split_named
 from fedfire.data.layouts import limits, table_rows
 from fedfire.data.layouts.collector import CollectedLabel, LabelCollector
@@ -12,7 +13,7 @@ from fedfire.data.layouts.table_rows import COLUMNS as COLUMNS
 from fedfire.data.layouts.table_rows import LabelRow
 from fedfire.data.layouts.tables import CsvTable, NoHeaderError, read_table
 from fedfire.data.layouts.written_paths import PathResolver
-from fedfire.data.pictures import Box, ListedPicture, Skipped
+from fedfire.data.pictures import ListedPicture, Skipped
 from fedfire.data.spellings import respellings
 from fedfire.errors import DataError, PictureError
 from fedfire.progress import some

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from fedfire.data.boxes import Box
 from fedfire.data.decoding import size_and_orientation
 from fedfire.data.labels import Label
 from fedfire.data.layouts.documents import number
-from fedfire.data.pictures import Box
 from fedfire.errors import PictureError
 
 Corners = tuple[float, float, float, float]

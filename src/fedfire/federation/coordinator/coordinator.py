@@ -18,12 +18,12 @@ from fedfire.federation.coordinator.spool import Spool, clear_spool
 from fedfire.federation.link import Link
 from fedfire.federation.task import READY, ReadyRequest, Task, TaskConfig
 from fedfire.model.model_file import Model
-from fedfire.privacy.refusals import BelowQuorum, CorruptSum
-from fedfire.privacy.roster import Party
+from fedfire.privacy.refusals import CorruptSum
+from fedfire.privacy.roster import Party, Roster
 from fedfire.privacy.schemes.interface import PhaseRequest
-from fedfire.privacy.schemes.registry import sides_of
-from fedfire.progress import count, log, some
+from fedfire.progress import count, log, progress_log, some
 from fedfire.recipes.interface import Recipe
+from fedfire.storage.tensor_file import Arrays
 
 _COHORT = "cohort"
 
@@ -33,23 +33,41 @@ class TooFewReady(RunError):
 
 
 @dataclass(frozen=True)
-class Coordinator:
+class Endpoint:
+    """Who the coordinator is, how it reaches its sites, and where it keeps what they send."""
+
     party: Party
     link: Link
-    recipe: Recipe
-    checkpoint_file: Path
     spool_folder: Path
     tickets: Mapping[int, Mapping[int, bytes]] = field(default_factory=dict)
-    seed: int = 0
-    target_fpr: float = 0.01
-    monitor: Callable[[Model], ValidationPoint | None] | None = None
-    """Scores each round's model, where validation pictures are at hand."""
-    clock: Callable[[], float] = time.monotonic
     round_offset: int = 0
     """A message's round is this plus the step, since a roster never uses a number twice."""
     receipts: Receipts | None = None
     resume_hint: str = "add --resume"
     restart_hint: str = "Start a new run"
+
+
+@dataclass
+class Coordinator:
+    endpoint: Endpoint
+    recipe: Recipe
+    checkpoint_file: Path
+    seed: int = 0
+    target_fpr: float = 0.01
+    monitor: Callable[[Model], ValidationPoint | None] | None = None
+    """Scores each round's model, where validation pictures are at hand."""
+    clock: Callable[[], float] = time.monotonic
+    _latest: tuple[Arrays, Model] | None = field(default=None, init=False)
+
+    @property
+    def _roster(self) -> Roster:
+        return self.endpoint.party.roster
+
+    def model(self, checkpoint: Checkpoint) -> Model:
+        """Making a model can mean solving its equations, so that is done once for each state."""
+        if self._latest is None or self._latest[0] is not checkpoint.state:
+            self._latest = checkpoint.state, self.recipe.model(checkpoint.state)
+        return self._latest[1]
 
     def run(self, checkpoint: Checkpoint) -> Checkpoint:
         """Go on from `checkpoint` to the end of the run."""
@@ -66,32 +84,36 @@ class Coordinator:
         exchange = self._exchange(step)
         fresh = not checkpoint.history.base_epsilons
         ready = self._ready(exchange, fresh)
-        if len(ready) < (quorum := self.party.roster.terms.quorum):
-            short = BelowQuorum("ready sites", len(ready), quorum)
-            record = self._record(exchange, SumOutcome(None, (), short), quorum, 0.0)
-            clear_spool(self.spool_folder)
-            raise TooFewReady(f"Nothing was uploaded in round {step}: {short}.{_absences(record)}")
+        if len(ready) < (quorum := self._roster.terms.quorum):
+            record = self._record(exchange, SumOutcome(None, ()), quorum, 0.0)
+            clear_spool(self.endpoint.spool_folder)
+            some_ready = f"Only {count(len(ready), 'site')} can" if ready else "No site can"
+            raise TooFewReady(
+                f"{some_ready} take part in round {step}, and {quorum} are needed. Nothing was"
+                f" uploaded.{_absences(record)}"
+            )
+
         cohort = self._choose(exchange, step, ready, checkpoint.history.sites_per_round)
         config = self._task_config(job="train", step=step, cohort=cohort, fresh=fresh)
         outcome, record = self._sum(exchange, Task(config, recipe.broadcast(checkpoint.state)))
         if outcome.total is not None:
             update = recipe.update(checkpoint.state, outcome.total)
-            point = self.monitor(recipe.model(update.state)) if self.monitor else None
-            found = {"pictures": update.pictures, "clipped": update.clipped, "validation": point}
             checkpoint = replace(checkpoint, state=update.state)
+            point = self.monitor(self.model(checkpoint)) if self.monitor else None
+            found = {"pictures": update.pictures, "clipped": update.clipped, "validation": point}
             record = record.model_copy(update=found)
-        elif recipe.one_shot:
+        elif recipe.plan.one_shot:
             raise self._stall(checkpoint, outcome, record, f"Round {step}")
         _announce(record, recipe.plan.rounds)
         return checkpoint.with_history(rounds=(*rounds, record), stalled=None)
 
     def _evaluate(self, checkpoint: Checkpoint) -> Checkpoint:
-        model, steps = self.recipe.model(checkpoint.state), self.recipe.plan.rounds
+        model, steps = self.model(checkpoint), self.recipe.plan.rounds
         log.debug("Evaluation")
         config = self._task_config(
             job="evaluate",
             step=steps,
-            cohort=tuple(self.party.roster.names),
+            cohort=tuple(self._roster.names),
             classes=model.card.classes,
             standing_threshold=checkpoint.history.standing_threshold,
         )
@@ -116,7 +138,7 @@ class Coordinator:
         if cohort := exchange.spool.decided(_COHORT):
             return cohort
         invitation = ReadyRequest(plan=self.recipe.plan, fresh=fresh).model_dump_json()
-        names, receipts = self.party.roster.names, self.receipts
+        names, receipts = self._roster.names, self.endpoint.receipts
         ask = PhaseRequest(
             READY,
             list(names),
@@ -129,16 +151,22 @@ class Coordinator:
     ) -> tuple[int, ...]:
         """A random few, unless there is only the one sum for a site's pictures to enter."""
         order = np.random.default_rng([self.seed, step]).permutation(ready).tolist()
-        return exchange.spool.decide(_COHORT, order if self.recipe.one_shot else order[:most])
+        return exchange.spool.decide(_COHORT, order if self.recipe.plan.one_shot else order[:most])
 
     def _exchange(self, step: int) -> Exchange:
-        round = self.round_offset + step
-        receipts = self.receipts if self.recipe.one_shot else None
-        return Exchange(self.party, self.link, Spool(self.spool_folder, round), round, receipts)
+        round = self.endpoint.round_offset + step
+        receipts = self.endpoint.receipts if self.recipe.plan.one_shot else None
+        return Exchange(
+            self.endpoint.party,
+            self.endpoint.link,
+            Spool(self.endpoint.spool_folder, round),
+            round,
+            receipts,
+        )
 
     def _task_config(self, cohort: tuple[int, ...], **settings: Any) -> TaskConfig:
-        roster = self.party.roster
-        quorum = sides_of(roster.terms.scheme)[1].quorum_for(roster, len(cohort))
+        roster = self._roster
+        quorum = roster.terms.round_quorum(len(cohort))
         return TaskConfig(
             plan=self.recipe.plan,
             scheme=roster.terms.scheme,
@@ -149,15 +177,17 @@ class Coordinator:
 
     def _sum(self, exchange: Exchange, task: Task) -> tuple[SumOutcome, RoundRecord]:
         started = self.clock()
-        outcome = secure_sum(exchange, task, task.config.encoding(self.recipe), self.tickets)
+        outcome = secure_sum(
+            exchange, task, task.config.encoding(self.recipe), self.endpoint.tickets
+        )
         return outcome, self._record(exchange, outcome, task.config.quorum, self.clock() - started)
 
     def _record(
         self, exchange: Exchange, outcome: SumOutcome, quorum: int, seconds: float
     ) -> RoundRecord:
-        names = self.party.roster.names
+        names = self._roster.names
         return RoundRecord(
-            round=exchange.round - self.round_offset,
+            round=exchange.round - self.endpoint.round_offset,
             ok=outcome.total is not None,
             sites=tuple(names[site] for site in outcome.sites),
             absent={names[site]: why for site, why in sorted(exchange.absent.items())},
@@ -170,7 +200,7 @@ class Coordinator:
 
     def _save(self, checkpoint: Checkpoint) -> Checkpoint:
         checkpoint.save(self.checkpoint_file)
-        clear_spool(self.spool_folder)
+        clear_spool(self.endpoint.spool_folder)
         return checkpoint
 
     def _stall(
@@ -178,9 +208,11 @@ class Coordinator:
     ) -> RunError:
         """The spool stays, so that the same round can be finished."""
         checkpoint.with_history(stalled=record).save(self.checkpoint_file)
-        advice = f"Nothing is lost: {self.resume_hint} to finish it."
+        advice = f"Nothing is lost: {self.endpoint.resume_hint} to finish it."
         if isinstance(outcome.failure, CorruptSum):
-            advice = f"A site is faulty, and resuming cannot mend that. {self.restart_hint}."
+            advice = (
+                f"A site is faulty, and resuming cannot mend that. {self.endpoint.restart_hint}."
+            )
         return RunError(f"{what} stalled: {record.failure}.{_absences(record)} {advice}")
 
 
@@ -192,7 +224,7 @@ def _absences(record: RoundRecord) -> str:
 def _announce(record: RoundRecord, rounds: int) -> None:
     name = f"Round {record.round} of {rounds}"
     if not record.ok:
-        log.warning(
+        progress_log.warning(
             "%s failed, and the model stays as it was: %s.%s",
             name,
             record.failure,
@@ -202,9 +234,11 @@ def _announce(record: RoundRecord, rounds: int) -> None:
     point = record.validation
     shown = f", validation ACC {point.acc:.1%}, loss {point.loss:.3f}" if point else ""
     sites = count(len(record.sites), "site")
-    log.info("%s: %s in %.1f s%s.%s", name, sites, record.seconds, shown, _absences(record))
+    progress_log.info(
+        "%s: %s in %.1f s%s.%s", name, sites, record.seconds, shown, _absences(record)
+    )
     if record.clipped:
-        log.warning(
+        progress_log.warning(
             "%s moved too far and were clipped. Lower --lr.", count(record.clipped, "value")
         )
 

@@ -2,11 +2,10 @@
 
 from pathlib import Path
 
+from fedfire.federation.task import MAX_RECEIPTS
 from fedfire.privacy.roster import Roster
 from fedfire.privacy.wire import Buffer, sha256
 from fedfire.storage.atomic import PRIVATE, write_atomically
-
-MAX_RECEIPTS = 32
 
 
 class Receipts:
@@ -16,12 +15,14 @@ class Receipts:
         self._folder = folder
 
     def keep(self, roster: Roster, round: int, site: str, message: Buffer) -> None:
-        self._home(site).mkdir(mode=0o700, parents=True, exist_ok=True)
-        write_atomically(self._home(site) / roster.sum_id(round), message, PRIVATE)
+        self._folder_of(site).mkdir(mode=0o700, parents=True, exist_ok=True)
+        write_atomically(self._folder_of(site) / roster.sum_id(round), message, PRIVATE)
 
     def latest(self, site: str) -> list[bytes]:
-        files = sorted(self._home(site).glob("[!.]*"), key=lambda file: -file.stat().st_mtime_ns)
+        files = sorted(
+            self._folder_of(site).glob("[!.]*"), key=lambda file: -file.stat().st_mtime_ns
+        )
         return [file.read_bytes() for file in files[:MAX_RECEIPTS]]
 
-    def _home(self, site: str) -> Path:
+    def _folder_of(self, site: str) -> Path:
         return self._folder / sha256([site.encode()]).hex()[:16]

@@ -9,7 +9,6 @@ from fedfire.federation.task import TASK, Task, wrap
 from fedfire.privacy.encoding import Encoding
 from fedfire.privacy.refusals import RoundFailed
 from fedfire.privacy.schemes.interface import Aggregator, OpenedSum, Replies, RoundContext
-from fedfire.privacy.schemes.registry import sides_of
 from fedfire.privacy.wire import sha256
 from fedfire.progress import count, log
 from fedfire.recipes.interface import Aggregate
@@ -30,7 +29,7 @@ def secure_sum(
     exchange: Exchange, task: Task, encoding: Encoding, tickets: Mapping[int, Mapping[int, bytes]]
 ) -> SumOutcome:
     roster, number = exchange.party.roster, exchange.round
-    if roster.terms.scheme == "threshold" and number not in tickets:
+    if roster.terms.scheme_entry.needs_dealer and number not in tickets:
         raise RunError(f"There are no tickets for round {number}. Have the dealer deal more.")
     aggregator, uploads = _gather(exchange, task, encoding, tickets.get(number, {}))
     log.debug("  3. %s did the work and uploaded.", count(len(uploads), "site"))
@@ -57,7 +56,7 @@ def _gather(
     round = RoundContext.of(
         roster, number, config.cohort, config.quorum, sha256([content]), encoding
     )
-    aggregator = sides_of(roster.terms.scheme)[1](party, round, encoding)
+    aggregator = roster.terms.scheme_entry.aggregator(party, round, encoding)
     invited = exchange.spool.decided(_UPLOADERS) or config.cohort
     ask = wrap(roster, number, TASK, content, invited, tickets)
     del content

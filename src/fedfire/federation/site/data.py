@@ -8,7 +8,7 @@ from fedfire.federation.site.ledger import Ledger, LedgerEntry
 from fedfire.federation.site.policy import Policy
 from fedfire.privacy.refusals import BudgetSpent, TooFewPictures, TooManyPictures
 from fedfire.progress import count, log
-from fedfire.recipes.plan import Plan, SolvePlan
+from fedfire.recipes.plan import Plan
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class SiteData:
         pictures = [
             p for p in distinct(in_split(self.pictures, "train")) if p.label in plan.classes
         ]
-        if isinstance(plan, SolvePlan):
+        if plan.one_shot:
             summed = self.ledger.summed(pictures, plan.feature_id, sum_id)
             if not (fresh and self.policy.allow_repeat):
                 pictures = [picture for picture in pictures if picture.digest not in summed]
@@ -30,8 +30,8 @@ class SiteData:
                     "%s will enter a second sum. Whoever has both sums can subtract them.",
                     count(len(summed), "picture"),
                 )
-        elif len(pictures) > 2**plan.picture_bits:
-            raise TooManyPictures(f"the plan allows {2**plan.picture_bits:,} training pictures")
+        if plan.max_pictures and len(pictures) > plan.max_pictures:
+            raise TooManyPictures(f"the plan allows {plan.max_pictures:,} training pictures")
         if plan.epsilon is not None:
             # No floors: under them one picture could bring in nine more, or a whole site.
             return self._affordable(pictures, plan.epsilon, sum_id)

@@ -18,6 +18,12 @@ from fedfire.storage.database import Database
 
 FILE_NAME = "journal.sqlite"
 _ADVICE = "Never restore it from a backup: this site must make new keys and join a new roster."
+_MIGRATIONS = [
+    """CREATE TABLE said (
+        roster BLOB, round INTEGER, phase TEXT,
+        subject BLOB NOT NULL, signature BLOB NOT NULL,
+        PRIMARY KEY (roster, round, phase))"""
+]
 
 
 class Journal:
@@ -26,11 +32,7 @@ class Journal:
         self._replies = folder / "replies"
         self._database = Database(
             folder / FILE_NAME,
-            version=1,
-            table="""CREATE TABLE said (
-                roster BLOB, round INTEGER, phase TEXT,
-                subject BLOB NOT NULL, signature BLOB NOT NULL,
-                PRIMARY KEY (roster, round, phase))""",
+            _MIGRATIONS,
             advice=_ADVICE,
         )
 

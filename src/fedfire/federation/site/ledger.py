@@ -11,6 +11,11 @@ from fedfire.privacy.refusals import SecondRequest
 from fedfire.storage.database import Database
 
 FILE_NAME = "ledger.sqlite"
+_MIGRATIONS = [
+    """CREATE TABLE released (
+        picture BLOB, label TEXT, sum_id TEXT, site INTEGER, feature_id TEXT, epsilon REAL,
+        PRIMARY KEY (picture, sum_id, site)) WITHOUT ROWID"""
+]
 
 
 @dataclass(frozen=True)
@@ -30,15 +35,12 @@ class Ledger:
     def __init__(self, path: Path) -> None:
         self._database = Database(
             path,
-            version=1,
-            table="""CREATE TABLE released (
-                picture BLOB, label TEXT, sum_id TEXT, site INTEGER, feature_id TEXT, epsilon REAL,
-                PRIMARY KEY (picture, sum_id, site)) WITHOUT ROWID""",
+            _MIGRATIONS,
             advice="Restore it from a backup: without it, pictures could enter a second sum.",
         )
 
     def summed(
-        self, pictures: Iterable[Picture], feature_id: str, apart_from: str = ""
+        self, pictures: Iterable[Picture], feature_id: str | None, apart_from: str = ""
     ) -> dict[bytes, Label]:
         """The labels of those in a training sum other than `apart_from`, by digest."""
         with self._database.transaction(writes=False) as db:

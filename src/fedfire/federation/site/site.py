@@ -4,11 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from fedfire.errors import FedfireError
-from fedfire.federation.coordinator.receipts import MAX_RECEIPTS
 from fedfire.federation.site.data import SiteData
 from fedfire.federation.site.journal import Journal
 from fedfire.federation.site.ledger import LedgerEntry
-from fedfire.federation.task import READY, REFUSED, TASK, ReadyRequest, Task, unwrap
+from fedfire.federation.task import MAX_RECEIPTS, READY, REFUSED, TASK, ReadyRequest, Task, unwrap
 from fedfire.model.model_file import Model
 from fedfire.privacy import messages, refusals
 from fedfire.privacy.encoding import Encoded, Encoding
@@ -16,7 +15,6 @@ from fedfire.privacy.messages import Message
 from fedfire.privacy.roster import COORDINATOR, Party
 from fedfire.privacy.schemes.interface import Contributor, RoundContext
 from fedfire.privacy.schemes.masked import LEFT_OUT
-from fedfire.privacy.schemes.registry import sides_of
 from fedfire.privacy.wire import Buffer, sha256, split, split_list
 from fedfire.progress import log, track
 from fedfire.recipes.interface import LocalWork, Recipe
@@ -102,8 +100,10 @@ class Site:
         self.site_data.policy.check(plan)
         recipe = self.recipe_for(plan)
         # The ledger goes by feature id, so a made-up one would let pictures into a second sum.
-        if plan.feature_id != recipe.card.feature_id:
-            raise refusals.OutsidePolicy("the plan names other features than this site computes")
+        if not recipe.has_backbone_of(plan):
+            raise refusals.OutsidePolicy(
+                "the plan names another backbone or other features than this site has"
+            )
         return recipe
 
     def _upload(self, message: Message) -> Buffer:
@@ -146,7 +146,7 @@ class Site:
             model = Model(recipe.card.model_copy(update={"classes": classes}), task.arrays)
             arrays = config.evaluation.contribute(recipe.scoring(model), classes, pictures, noise)
         encoded = encoding.encode(arrays)
-        if recipe.one_shot:
+        if recipe.plan.one_shot:
             feature_id = recipe.card.feature_id if config.job == "train" else None
             release = LedgerEntry(sum_id, self.party.index, feature_id, config.plan.epsilon)
             self.site_data.spend(pictures, release)
@@ -166,4 +166,4 @@ class Site:
 
 
 def _side(party: Party) -> Contributor:
-    return sides_of(party.roster.terms.scheme)[0](party, track)
+    return party.roster.terms.scheme_entry.contributor(party, track)

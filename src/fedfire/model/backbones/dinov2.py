@@ -1,11 +1,11 @@
-"""The frozen backbone of `solve`: a picture in, its tokens out."""
+"""The default backbone, DINOv2-small, run in int8 by ONNX Runtime."""
 
 import hashlib
 import threading
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,15 +14,19 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load
 
 from fedfire.errors import ModelError
+from fedfire.model.backbones.interface import Backbone, unit
 from fedfire.model.backbones.weights import HubWeights, find_weights
 from fedfire.model.onnx.runtime import INPUT, open_session
+from fedfire.model.prediction import Tokens
 from fedfire.model.preprocessing import Preprocessing
-from fedfire.model.self_check import check_answer, probe
-from fedfire.recipes.solve.rows import Tokens, unit
+from fedfire.model.self_check import probe
 from fedfire.storage.atomic import PRIVATE
 from fedfire.storage.cache import cache_folder
 from fedfire.storage.records import Record
 from fedfire.storage.tensor_file import Arrays, TensorFormat
+
+if TYPE_CHECKING:
+    from fedfire.model.onnx.graph import GraphBuilder
 
 DINOV2_SMALL = HubWeights(
     "facebook/dinov2-small",
@@ -32,14 +36,16 @@ DINOV2_SMALL = HubWeights(
 )
 
 # Stored sums hold rows made in just this way. Any change to the graph, to `rows.py`, or to the
-# views and samples of `learning` needs a new name.
+# views and samples of `recipes/solve` needs a new name.
 _METHOD = "v1/dinov2/int8/three-views/picture-and-patches"
 _GRAPH = TensorFormat("graph", 1, Record, "It is only a cache.", durable=False)
 """It is checked on reading, so writing it need not wait for the disk."""
 
 
-class Dinov2:
-    """Safe to call from many threads. The graph is opened only when a picture needs it."""
+class Dinov2(Backbone):
+    """The graph is opened only when a picture needs it."""
+
+    name = DINOV2_SMALL.repository
 
     def __init__(self, folder: Path | None = None, int8: bool = True) -> None:
         """Float32 is for checking int8 against, and has the same feature id."""
@@ -51,9 +57,8 @@ class Dinov2:
         try:
             with safe_open(self.weights.path, "numpy") as file:
                 kernel = file.get_slice("embeddings.patch_embeddings.projection.weight").get_shape()
-            self.width: int = kernel[0]
-            self.side: int = p.size_px // kernel[-1]
-            """In patches."""
+            self.width = kernel[0]
+            self.side = p.size_px // kernel[-1]
         except (SafetensorError, IndexError, ZeroDivisionError) as error:
             raise self._unusable() from error
         self._int8 = int8
@@ -61,28 +66,27 @@ class Dinov2:
         self._lock = threading.Lock()
 
     def tokens(self, image: Image.Image) -> Tokens:
-        """The class token, and then the patches' row by row."""
         with self._lock:
             if not self._session:
-                self._session = open_session(self._kept() if self._int8 else self._build(False))
+                self._session = open_session(
+                    self._cached_graph() if self._int8 else self._build(False)
+                )
         return _run(self._session, image)
-
-    def answer(self) -> NDArray[np.float64]:
-        """What this machine makes of the probe."""
-        return unit(self.tokens(probe())[0, -1])
 
     @cached_property
     def known_answer(self) -> NDArray[np.float32]:
-        """The same in float32, which no processor is known to get wrong."""
+        """It is computed in float32."""
         return unit(_run(open_session(self._build(int8=False)), probe())[0, -1]).astype(np.float32)
 
-    def self_check(self) -> None:
-        check_answer(self.answer(), self.known_answer)
+    def add_to_graph(self, graph: "GraphBuilder") -> str:
+        from fedfire.model.backbones.dinov2_graph import add_backbone
+
+        return add_backbone(graph, self.read_weights(), self.preprocessing, self._int8)
 
     def read_weights(self) -> Arrays:
         return load(self.weights.read())
 
-    def _kept(self) -> bytes:
+    def _cached_graph(self) -> bytes:
         """Building the graph would take longer than all the rest of `fedfire detect`."""
         with suppress(OSError, ModelError):
             return _GRAPH.load(self._graph_file())[1]["graph"].tobytes()

@@ -1,6 +1,7 @@
 """What an export holds beside its graph: a header, and a checksum of the whole file."""
 
 import hashlib
+import json
 from typing import Literal
 
 from onnx import ModelProto, StringStringEntryProto
@@ -19,6 +20,11 @@ class ExportHeader(Record):
     card: Card
     known_answer: list[float]
     """The output `features` for the probe."""
+
+
+def plain_metadata(card: Card) -> dict[str, str]:
+    """What a program needs that runs an export without fedfire."""
+    return {"classes": json.dumps(card.classes), "threshold": repr(card.threshold)}
 
 
 def with_checksum(content: bytes) -> bytes:

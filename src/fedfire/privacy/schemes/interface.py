@@ -98,6 +98,20 @@ class Contributor(ABC):
     party: Party
     track: ProgressTracker = untracked
 
+    @staticmethod
+    def make_shared_key(bits: int) -> tuple[str | None, bytes]:
+        """If all sites share a key: its public part for the roster, and the secret for each."""
+        return None, b""
+
+    @staticmethod  # noqa: B027
+    def check_size(encoding: Encoding) -> None:
+        """Raise if the arrays are too large for this scheme."""
+
+    @staticmethod
+    def slow_encryptions(roster: Roster, encoding: Encoding) -> tuple[int, Callable[[], object]]:
+        """How many slow encryptions an upload takes, and a function that makes one to be timed."""
+        return 0, lambda: None
+
     def admit(self, round: RoundContext, encoding: Encoding, attachment: Buffer) -> Protect:
         """Refuse an unsafe round before any work is done, or say how to make the upload."""
         roster, cohort = self.party.roster, round.cohort
@@ -133,10 +147,6 @@ class Aggregator(ABC):
         self.encoding = encoding
         self.problems: dict[int, str] = {}
         """Why each rejected site was left out."""
-
-    @classmethod
-    def quorum_for(cls, roster: Roster, sites: int) -> int:
-        return roster.terms.quorum
 
     @property
     def upload_bytes(self) -> int:

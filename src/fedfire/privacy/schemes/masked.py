@@ -19,10 +19,10 @@ from fedfire.privacy.primitives import (
     seal,
     unseal,
 )
-from fedfire.privacy.quorum import majority, masking_problem
+from fedfire.privacy.quorum import masking_problem
 from fedfire.privacy.random_masks import apply_masks
 from fedfire.privacy.refusals import BadCohort, BadSignature, CorruptSum, UnconfirmedView
-from fedfire.privacy.roster import COORDINATOR, Roster
+from fedfire.privacy.roster import COORDINATOR
 from fedfire.privacy.schemes.interface import (
     Aggregating,
     Aggregator,
@@ -146,11 +146,6 @@ class MaskedAggregator(Aggregator):
     )
     opening = "has a quorum confirm who uploaded, and takes the masks off the sum alone"
 
-    @classmethod
-    def quorum_for(cls, roster: Roster, sites: int) -> int:
-        """A round with more sites than usual, such as the evaluation, needs a larger majority."""
-        return max(roster.terms.quorum, majority(sites, roster.terms.colluders))
-
     def collect(self, uploads: Replies) -> Aggregating:
         round, total = self.round, self.encoding.zeros()
         box_bytes = _box_bytes(round)
@@ -206,3 +201,6 @@ class MaskedAggregator(Aggregator):
                 raise CorruptSum("the sites' shares do not give a seed")
             seeds.append(seed.to_bytes(KEY_BYTES))
         return seeds
+
+
+CONTRIBUTOR, AGGREGATOR = MaskedContributor, MaskedAggregator

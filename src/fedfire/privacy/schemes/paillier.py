@@ -4,7 +4,7 @@ All sites hold one private key. The coordinator multiplies their ciphertexts and
 decrypt the product, and nothing stops it from handing over a single upload instead.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -35,31 +35,6 @@ MAX_ENCODED_BYTES = 2**23
 """Enough for a `solve`. A whole network is several times that."""
 
 
-def generate_key(bits: int) -> tuple[str, bytes]:
-    """The modulus for the roster, and the secret that every site gets."""
-    public, private = generate_paillier_keypair(n_length=bits)
-    return f"{public.n:x}", enc(private.p.to_bytes(bits // 8), private.q.to_bytes(bits // 8))
-
-
-def check_size(encoding: Encoding) -> None:
-    if encoding.size_bytes > MAX_ENCODED_BYTES:
-        raise UsageError(
-            f"paillier takes at most {MAX_ENCODED_BYTES >> 20} MiB of values, and this network has"
-            f" {encoding.size_bytes / 2**20:.0f} MiB."
-            " Add --freeze-backbone to train the last layer alone."
-        )
-
-
-def encryptions(roster: Roster, encoding: Encoding) -> int:
-    """In one site's upload."""
-    return len(_Packing(roster).spans(encoding))
-
-
-def encrypt_zero(roster: Roster) -> None:
-    """It takes as long as any other encryption."""
-    _Packing(roster).key.raw_encrypt(0)
-
-
 class _Packing:
     """An offset makes each value non-negative. The layout's headroom keeps sums in their words."""
 
@@ -85,8 +60,27 @@ class _Packing:
 
 
 class PaillierContributor(Contributor):
+    @staticmethod
+    def make_shared_key(bits: int) -> tuple[str, bytes]:
+        public, private = generate_paillier_keypair(n_length=bits)
+        return f"{public.n:x}", enc(private.p.to_bytes(bits // 8), private.q.to_bytes(bits // 8))
+
+    @staticmethod
+    def check_size(encoding: Encoding) -> None:
+        if encoding.size_bytes > MAX_ENCODED_BYTES:
+            raise UsageError(
+                f"The scheme paillier takes at most {MAX_ENCODED_BYTES >> 20} MiB of values, and"
+                f" this network has {encoding.size_bytes / 2**20:.0f} MiB."
+                " Add --freeze-backbone to train the last layer alone."
+            )
+
+    @staticmethod
+    def slow_encryptions(roster: Roster, encoding: Encoding) -> tuple[int, Callable[[], object]]:
+        packing = _Packing(roster)
+        return len(packing.spans(encoding)), lambda: packing.key.raw_encrypt(0)
+
     def _admit(self, round: RoundContext, encoding: Encoding, attachment: Buffer) -> Protect:
-        check_size(encoding)
+        self.check_size(encoding)
         return lambda encoded: self._encrypt(encoding, encoded)
 
     def _encrypt(self, encoding: Encoding, encoded: Encoded) -> Sequence[Field]:
@@ -154,3 +148,6 @@ class PaillierAggregator(Aggregator):
             words[:] = np.frombuffer(sums, words.dtype, len(words), at * stride)
             words -= sites * packing.offset(self.encoding, span)
         return total
+
+
+CONTRIBUTOR, AGGREGATOR = PaillierContributor, PaillierAggregator

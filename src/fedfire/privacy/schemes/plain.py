@@ -30,3 +30,6 @@ class PlainAggregator(Aggregator):
             self.encoding.add(total, sized(split(upload, 1)[0], self.encoding.size_bytes))
 
         return OpenedSum(total, list(self._accept("uploads", uploads, add)))
+
+
+CONTRIBUTOR, AGGREGATOR = PlainContributor, PlainAggregator

@@ -88,3 +88,6 @@ class ThresholdAggregator(Aggregator):
         except InvalidTag:
             return False
         return True
+
+
+CONTRIBUTOR, AGGREGATOR = ThresholdContributor, ThresholdAggregator

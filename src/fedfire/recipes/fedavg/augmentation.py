@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image, ImageEnhance
 
-from fedfire.recipes.plan import Augment
+from fedfire.recipes.fedavg.plan import Augment
 
 # A closer crop would too often cut a small fire out of a picture that is still labelled fire.
 _MIN_SIDE = 0.8

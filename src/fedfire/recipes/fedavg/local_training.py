@@ -12,9 +12,9 @@ from fedfire.model.model_file import Card
 from fedfire.parallel import parallel_map
 from fedfire.progress import track
 from fedfire.recipes.fedavg.augmentation import augment
+from fedfire.recipes.fedavg.plan import FedavgPlan
 from fedfire.recipes.fedavg.timm_network import TorchModule, as_batch
 from fedfire.recipes.interface import LocalWork
-from fedfire.recipes.plan import FedavgPlan
 
 
 def train_locally(

@@ -1,7 +1,6 @@
 """Recipe `fedavg`, the paper's: local epochs at each site, averaged by picture count."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,14 +8,15 @@ import numpy as np
 from fedfire.data.decoding import unreadable
 from fedfire.data.pictures import Picture, Skipped
 from fedfire.errors import ModelError
-from fedfire.evaluation.scoring import NetworkScoring
-from fedfire.model.model_file import Card, Model
+from fedfire.model.backbones.weights import WeightsFile
+from fedfire.model.model_file import BackboneId, Card, Model
 from fedfire.model.preprocessing import Preprocessing
 from fedfire.privacy.encoding import ArraySpec
 from fedfire.recipes.fedavg import timm_network
 from fedfire.recipes.fedavg.local_training import train_locally
+from fedfire.recipes.fedavg.plan import FedavgPlan
+from fedfire.recipes.fedavg.scoring import BatchScoring
 from fedfire.recipes.interface import Aggregate, LocalWork, Recipe, ServerUpdate
-from fedfire.recipes.plan import FedavgPlan
 from fedfire.storage.tensor_file import Arrays
 
 # The most that a value may move in one round, as a power of two. BatchNorm's variances and
@@ -28,20 +28,23 @@ _PICTURES, _CLIPPED = "#pictures", "#clipped"
 
 class Fedavg(Recipe):
     plan: FedavgPlan
-    one_shot = False
 
-    def __init__(self, plan: FedavgPlan, weights: Path | None, device: str, threads: int) -> None:
+    def __init__(
+        self, plan: FedavgPlan, weights: WeightsFile | None, device: str, threads: int
+    ) -> None:
         facts = timm_network.describe(plan.backbone.name)
         self.plan = plan
         self.card = Card(
             recipe="fedavg",
             classes=plan.classes,
             preprocessing=Preprocessing(size_px=plan.size_px, mean=facts.mean, std=facts.std),
-            backbone=plan.backbone,
+            backbone=BackboneId(
+                name=plan.backbone.name, sha256=weights.sha256 if weights else None
+            ),
         )
         self._device = device
         self._threads = threads
-        built: Any = timm_network.build(self.card, weights, plan.seed)
+        built: Any = timm_network.build(self.card, weights.path if weights else None, plan.seed)
         self._network = timm_network.place(built, timm_network.pick_device(device))
         self._start = timm_network.arrays_of(built)
         if plan.freeze_backbone:
@@ -90,24 +93,24 @@ class Fedavg(Recipe):
             weighted[name] = np.multiply(change, pictures, out=change)
         return {**weighted, _PICTURES: np.array(pictures), _CLIPPED: np.array(clipped)}
 
-    def scoring(self, model: Model) -> NetworkScoring:
-        return NetworkScoring(model, self._device)
+    def scoring(self, model: Model) -> BatchScoring:
+        return BatchScoring(model.card, timm_network.TimmClassifier(model, self._device))
 
     def initial_state(self) -> Arrays:
         return {name: self._start[name] for name in self._shared}
 
     def broadcast(self, state: Arrays) -> Arrays:
-        return state
+        return {name: state[name] for name in self._shared}
 
     def update(self, state: Arrays, total: Aggregate) -> ServerUpdate:
         pictures = max(1, int(total.arrays[_PICTURES]))
         averaged = {}
-        for name, before in state.items():
+        for name, before in self.broadcast(state).items():
             mean = before + total.arrays[name] / pictures
             averaged[name] = np.asarray(
                 mean if before.dtype.kind == "f" else np.rint(mean), before.dtype
             )
-        return ServerUpdate(averaged, pictures, int(total.arrays[_CLIPPED]))
+        return ServerUpdate({**state, **averaged}, pictures, int(total.arrays[_CLIPPED]))
 
     def model(self, state: Arrays) -> Model:
-        return Model(self.card, {**self._start, **state})
+        return Model(self.card, {**self._start, **self.broadcast(state)})

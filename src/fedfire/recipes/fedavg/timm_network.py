@@ -120,7 +120,7 @@ class TimmClassifier:
         self._network = place(build(model.card), self._device).eval()
         load_arrays(self._network, model.tensors)
 
-    def look(self, image: Image.Image) -> Prediction:
+    def infer(self, image: Image.Image) -> Prediction:
         return Prediction(self.logits_of_pixels([self.preprocessing(image)])[0])
 
     def logits_of_pixels(self, pixels: Sequence[Any]) -> Floats:

@@ -4,11 +4,11 @@ import numpy as np
 from PIL import Image
 
 from fedfire.errors import ModelError
-from fedfire.model.backbones.dinov2 import Dinov2
+from fedfire.model.backbones.interface import Backbone
 from fedfire.model.model_file import Model
-from fedfire.model.prediction import Floats, Prediction
+from fedfire.model.prediction import Floats, Prediction, Tokens, alarm_logits
 from fedfire.model.self_check import KNOWN_ANSWER, check_answer
-from fedfire.recipes.solve.rows import Tokens, patch_rows, picture_rows, row_widths
+from fedfire.recipes.solve.rows import patch_rows, picture_rows, row_widths
 
 PICTURE_HEAD, PATCH_HEAD = "picture_head", "patch_head"
 PATCH_LEVEL = "patch_level"
@@ -22,7 +22,7 @@ PATCH_SHARE = 0.75
 
 
 class RidgeClassifier:
-    def __init__(self, model: Model, backbone: Dinov2) -> None:
+    def __init__(self, model: Model, backbone: Backbone) -> None:
         card, widths = model.card, row_widths(backbone.width)
         if card.backbone.sha256 != backbone.weights.sha256:
             raise ModelError(
@@ -46,25 +46,24 @@ class RidgeClassifier:
         self.patch_head = model.tensors[PATCH_HEAD].astype(np.float64)
         self.patch_level = float(model.tensors[PATCH_LEVEL][0])
         self._known_answer = model.tensors[KNOWN_ANSWER]
-        self._backbone = backbone
+        self.backbone = backbone
 
     def self_check(self) -> None:
-        check_answer(self._backbone.answer(), self._known_answer)
+        check_answer(self.backbone.answer(), self._known_answer)
 
-    def look(self, image: Image.Image) -> Prediction:
-        return self.infer_from_tokens(self._backbone.tokens(image))
+    def infer(self, image: Image.Image) -> Prediction:
+        return self.infer_from_tokens(self.backbone.tokens(image))
 
     def infer_from_tokens(self, tokens: Tokens) -> Prediction:
         """The picture head tells fire from smoke, and both heads set how far that leads neutral."""
         (outputs,) = _apply(self.picture_head, picture_rows(tokens[:1]))
         heat = _apply(self.patch_head, patch_rows(tokens[1:]))
-        events, neutral = outputs[:-1], outputs[-1]
+        positives = outputs[:-1]
         peak = np.sort(heat.sum(axis=1))[-HOTTEST:].mean() - self.patch_level
-        margin = 2 * PATCH_SHARE * peak + (1 - PATCH_SHARE) * (events.max() - neutral)
-        side = self._backbone.side
-        return Prediction(
-            GAIN * np.append(events, events.max() - margin), heat.reshape(side, side, -1)
-        )
+        lead = 2 * PATCH_SHARE * peak + (1 - PATCH_SHARE) * alarm_logits(outputs)
+        side = self.backbone.side
+        logits = GAIN * np.append(positives, positives.max() - lead)
+        return Prediction(logits, heat.reshape(side, side, -1), tokens)
 
 
 def _apply(head: Floats, rows: Floats) -> Floats:

@@ -1,20 +1,20 @@
-"""Finding damage in an export of version 1, which has no checksum.
+"""Finding damage in a `solve` export of version 1, which has no checksum.
 
 Its self-check covers the backbone's arithmetic, and not the heads. So all that can be known from
 elsewhere is compared exactly, and the rest must look like what training gives.
 """
 
 import hashlib
-import json
 
 import numpy as np
 from onnx import GraphProto, ModelProto, numpy_helper
 
-from fedfire.detector.export import Heads, add_heads, alarm_model
 from fedfire.model import starter
 from fedfire.model.backbones.dinov2 import DINOV2_SMALL
 from fedfire.model.model_file import Card, Model
+from fedfire.model.onnx.alarm_outputs import alarm_model
 from fedfire.model.onnx.graph import Array, GraphBuilder
+from fedfire.recipes.solve.export import ExportedHeads, add_heads
 
 _PUBLISHED_PART = "d45b38a8f1beee15366d50a0c211969217d3b23704ec4525efdb88a60387d6c6"
 """SHA-256 of the nodes and constants that DINOv2-small makes, as `_digest` takes it."""
@@ -28,12 +28,6 @@ _MAX_OVER_MEDIAN = 40
 def check_without_checksum(model: ModelProto, card: Card) -> bool:
     """Raises ValueError on damage. Returns whether every weight could be compared exactly."""
     graph = model.graph
-    metadata = {entry.key: entry.value for entry in model.metadata_props}
-    stated = metadata.get("classes"), metadata.get("threshold")
-    if len(metadata) != 3 or stated != (json.dumps(card.classes), repr(card.threshold)):
-        raise ValueError("its metadata contradicts itself")
-    if card.recipe != "solve":
-        return False
     backbone = GraphBuilder()
     backbone.nodes = list(graph.node[:-_HEAD_NODES])
     backbone.constants = list(graph.initializer[:-_HEAD_CONSTANTS])
@@ -44,7 +38,7 @@ def check_without_checksum(model: ModelProto, card: Card) -> bool:
         raise ValueError("part of its backbone is zeroed")
     heads, side = _heads_in(graph)
     if is_starters := _is_starters(shipped := Model.load(starter.FOLDER), card):
-        heads = Heads.of(shipped)
+        heads = ExportedHeads.of(shipped)
         if card != shipped.card:
             raise ValueError("it differs from the starter that it was made from")
     _check_plausible(heads)
@@ -66,15 +60,15 @@ def _digest(graph: GraphBuilder) -> str:
     return digest.hexdigest()
 
 
-def _heads_in(graph: GraphProto) -> tuple[Heads, int]:
+def _heads_in(graph: GraphProto) -> tuple[ExportedHeads, int]:
     """And the side of the heat map."""
     arrays = [numpy_helper.to_array(tensor) for tensor in graph.initializer[-_HEAD_CONSTANTS:]]
     patches, patch, patch_bias, picture, picture_bias = arrays[2:7]
-    heads = Heads(picture, picture_bias, patch, patch_bias, float(arrays[12]))
+    heads = ExportedHeads(picture, picture_bias, patch, patch_bias, float(arrays[12]))
     return heads, round(len(patches) ** 0.5)
 
 
-def _check_plausible(heads: Heads) -> None:
+def _check_plausible(heads: ExportedHeads) -> None:
     _check_head(heads.picture, heads.picture_bias)
     # Noise can drown the patch head, which is then left out: its weights and level are all zero.
     if heads.patch_level or heads.patch.any() or heads.patch_bias.any():

@@ -14,6 +14,7 @@ from fedfire.storage.database import Database
 _CHECK_BYTES = 4
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 """The last is for a table or column that is missing."""
+_MIGRATIONS = ["CREATE TABLE tokens (key BLOB PRIMARY KEY, content BLOB NOT NULL)"]
 
 
 class FeatureCache:
@@ -22,8 +23,7 @@ class FeatureCache:
     def __init__(self, feature_id: str) -> None:
         self._database = Database(
             cache_path() / f"features-{feature_id}.sqlite",
-            version=1,
-            table="CREATE TABLE tokens (key BLOB PRIMARY KEY, content BLOB NOT NULL)",
+            _MIGRATIONS,
             advice="It is only a cache.",
             durable=False,
         )
@@ -53,11 +53,7 @@ class FeatureCache:
     @contextmanager
     def _transaction(self, writes: bool) -> Iterator[sqlite3.Connection]:
         cache_folder()
-        # Even a reader writes to a new file, and must then wait its turn as a writer does.
-        file = self._database.path
-        with self._database.transaction(
-            writes or not (file.exists() and file.stat().st_size)
-        ) as db:
+        with self._database.transaction(writes) as db:
             yield db
 
     @contextmanager

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,17 +10,28 @@ from numpy.typing import NDArray
 from fedfire.data.decoding import open_picture
 from fedfire.data.pictures import Picture, Skipped
 from fedfire.errors import PictureError
-from fedfire.model.backbones.dinov2 import Dinov2
+from fedfire.model.backbones.interface import LAYERS, Backbone
+from fedfire.model.prediction import Tokens
 from fedfire.model.tiles import TILES, mosaic, tiles_for
 from fedfire.parallel import parallel_map
-from fedfire.progress import count, log, track
+from fedfire.progress import count, progress_log, track
 from fedfire.recipes.solve.feature_cache import FeatureCache
-from fedfire.recipes.solve.rows import LAYERS, Tokens
 from fedfire.recipes.solve.samples import TokenSample, take_sample
 
 
+class _Unquoted(str):
+    def __repr__(self) -> str:
+        return str(self)
+
+
+_TILES_IN_KEY = tuple(
+    _Unquoted(f"Window(x0={tile.x0}, y0={tile.y0}, x1={tile.x1}, y1={tile.y1})") for tile in TILES
+)
+"""The keys in users' caches were made of this very text, so it must not follow a class's name."""
+
+
 @dataclass(frozen=True)
-class _Job:
+class _FeatureJob:
     key: bytes
     compute: Callable[[], bytes]
 
@@ -28,7 +39,7 @@ class _Job:
 class Features:
     """Each method computes what the cache lacks. Threads may share one."""
 
-    def __init__(self, backbone: Dinov2) -> None:
+    def __init__(self, backbone: Backbone) -> None:
         self.backbone = backbone
         self._cache = FeatureCache(backbone.feature_id)
 
@@ -37,7 +48,7 @@ class Features:
     ) -> list[Skipped]:
         """Work ahead, and return the pictures that cannot be read."""
         jobs = [*map(self._sample_job, training), *map(self._frame_job, scored)]
-        problems = self._work_through(jobs, "picture")
+        problems = self._compute_missing(jobs, "picture")
         return [
             Skipped(picture.path, problems[job.key])
             for picture, job in zip((*training, *scored), jobs, strict=True)
@@ -45,7 +56,7 @@ class Features:
         ]
 
     def prepare_mosaics(self, groups: Iterable[Sequence[Picture]]) -> None:
-        self._work_through([self._mosaic_job(four) for four in groups], "mosaic")
+        self._compute_missing([self._mosaic_job(group) for group in groups], "validation mosaic")
 
     def sample(self, picture: Picture) -> TokenSample:
         return TokenSample.from_bytes(self._fetch(self._sample_job(picture)), self.backbone.width)
@@ -55,57 +66,61 @@ class Features:
         content = self._fetch(self._frame_job(picture))
         return self._tokens(content[1:], 1)[0], bool(content[0])
 
-    def mosaic(self, four: Sequence[Picture]) -> NDArray[np.int8]:
+    def mosaic(self, group: Sequence[Picture]) -> NDArray[np.int8]:
         """The tokens of each tile."""
-        return self._tokens(self._fetch(self._mosaic_job(four)), len(TILES))
+        return self._tokens(self._fetch(self._mosaic_job(group)), len(TILES))
 
-    def _tokens(self, content: bytes, looks: int) -> NDArray[np.int8]:
-        return np.frombuffer(content, np.int8).reshape(looks, -1, LAYERS, self.backbone.width)
+    def _tokens(self, content: bytes, regions: int) -> NDArray[np.int8]:
+        return np.frombuffer(content, np.int8).reshape(regions, -1, LAYERS, self.backbone.width)
 
-    def _sample_job(self, picture: Picture) -> _Job:
+    def _sample_job(self, picture: Picture) -> _FeatureJob:
         def compute() -> bytes:
             return take_sample(picture, open_picture(picture), self.backbone).to_bytes()
 
-        boxes = sorted((box.label, *map(float, astuple(box)[1:])) for box in set(picture.boxes))
-        return _Job(_key("sample", picture.digest, picture.label, boxes), compute)
+        boxes = sorted((box.label, *map(float, box.corners)) for box in set(picture.boxes))
+        return _FeatureJob(_key("sample", picture.digest, picture.label, boxes), compute)
 
-    def _frame_job(self, picture: Picture) -> _Job:
+    def _frame_job(self, picture: Picture) -> _FeatureJob:
         def compute() -> bytes:
             image = open_picture(picture)
             return bytes([bool(tiles_for(image))]) + self.backbone.tokens(image).tobytes()
 
-        return _Job(_key("frame", picture.digest), compute)
+        return _FeatureJob(_key("frame", picture.digest), compute)
 
-    def _mosaic_job(self, four: Sequence[Picture]) -> _Job:
+    def _mosaic_job(self, group: Sequence[Picture]) -> _FeatureJob:
         def compute() -> bytes:
-            image = mosaic([open_picture(picture) for picture in four])
+            image = mosaic([open_picture(picture) for picture in group])
             return b"".join(self.backbone.tokens(tile.of(image)).tobytes() for tile in TILES)
 
-        return _Job(_key("mosaic", TILES, *(picture.digest for picture in four)), compute)
+        return _FeatureJob(
+            _key("mosaic", _TILES_IN_KEY, *(picture.digest for picture in group)), compute
+        )
 
-    def _work_through(self, jobs: Sequence[_Job], noun: str) -> dict[bytes, str]:
+    def _compute_missing(self, jobs: Sequence[_FeatureJob], noun: str) -> dict[bytes, str]:
         """Returns why each job that failed did so."""
         missing = {job.key: job for job in jobs}
         for key in self._cache.held(list(missing)):
             del missing[key]
         if missing:
-            log.info("Computing features of %s. They are cached.", count(len(missing), noun))
-        results = track(parallel_map(self._attempt, missing.values()), "Features", len(missing))
+            progress_log.info(
+                "Preparing %s. The next run will reuse them.", count(len(missing), noun)
+            )
+        results = track(parallel_map(self._attempt, missing.values()), "Preparing", len(missing))
         return {key: problem for problem, key in zip(results, missing, strict=True) if problem}
 
-    def _attempt(self, job: _Job) -> str | None:
+    def _attempt(self, job: _FeatureJob) -> str | None:
         try:
             self._compute(job)
         except PictureError as error:
             return str(error)
         return None
 
-    def _compute(self, job: _Job) -> bytes:
+    def _compute(self, job: _FeatureJob) -> bytes:
         content = job.compute()
         self._cache.put(job.key, content)
         return content
 
-    def _fetch(self, job: _Job) -> bytes:
+    def _fetch(self, job: _FeatureJob) -> bytes:
         return self._cache.get(job.key) or self._compute(job)
 
 

@@ -12,17 +12,17 @@ from fedfire.data.labels import CLASSES, Label
 from fedfire.data.pictures import Picture, Skipped, in_split
 from fedfire.errors import DataError
 from fedfire.evaluation.mosaics import mosaic_groups
-from fedfire.evaluation.scoring import CachedScoring
 from fedfire.model.model_file import Card, Model
 from fedfire.model.self_check import KNOWN_ANSWER
-from fedfire.privacy.encoding import ArraySpec
+from fedfire.privacy.encoding import PICTURE_BITS, ArraySpec
 from fedfire.progress import track
 from fedfire.recipes.interface import Aggregate, LocalWork, Recipe, ServerUpdate
-from fedfire.recipes.plan import PICTURE_BITS, SolvePlan
-from fedfire.recipes.solve.classifier import PATCH_HEAD, PATCH_LEVEL, PICTURE_HEAD
+from fedfire.recipes.solve.classifier import PATCH_HEAD, PATCH_LEVEL, PICTURE_HEAD, RidgeClassifier
 from fedfire.recipes.solve.features import Features
+from fedfire.recipes.solve.plan import SolvePlan
 from fedfire.recipes.solve.rows import CONSTANT, row_widths
 from fedfire.recipes.solve.samples import COUNT_UNIT, MAX_ROWS
+from fedfire.recipes.solve.scoring import CachedScoring
 from fedfire.recipes.solve.sums import (
     KINDS,
     ROW_SCALE,
@@ -58,7 +58,6 @@ _PICTURES_AT_ONCE = 128
 
 class Solve(Recipe):
     plan: SolvePlan
-    one_shot = True
 
     def __init__(self, plan: SolvePlan, features: Features) -> None:
         self.plan = plan
@@ -66,7 +65,7 @@ class Solve(Recipe):
             recipe="solve",
             classes=plan.classes,
             preprocessing=features.backbone.preprocessing,
-            backbone=plan.backbone,
+            backbone=features.backbone.id,
             feature_id=features.backbone.feature_id,
         )
         self._features = features
@@ -143,7 +142,8 @@ class Solve(Recipe):
         return divisors
 
     def scoring(self, model: Model) -> CachedScoring:
-        return CachedScoring(model, self._features)
+        classifier = RidgeClassifier(model, self._features.backbone)
+        return CachedScoring(model.card, classifier, self._features)
 
     def initial_state(self) -> Arrays:
         return {}

@@ -11,9 +11,9 @@ from PIL import Image
 
 from fedfire.data.labels import CLASSES, NEUTRAL, Label
 from fedfire.data.pictures import Picture
-from fedfire.model.backbones.dinov2 import Dinov2
-from fedfire.model.prediction import Floats
-from fedfire.recipes.solve.rows import CONSTANT, LAYERS, Tokens, patch_rows, picture_rows, unit
+from fedfire.model.backbones.interface import LAYERS, Backbone, unit
+from fedfire.model.prediction import Floats, Tokens
+from fedfire.recipes.solve.rows import CONSTANT, patch_rows, picture_rows
 from fedfire.recipes.solve.sums import ROW_SCALE
 from fedfire.recipes.solve.views import VIEWS, views_of
 
@@ -56,7 +56,7 @@ class TokenSample:
         return {"picture": np.rint(picture * _VIEW_SCALE), "patch": np.rint(patch * _PATCH_SCALE)}
 
 
-def take_sample(picture: Picture, image: Image.Image, backbone: Dinov2) -> TokenSample:
+def take_sample(picture: Picture, image: Image.Image, backbone: Backbone) -> TokenSample:
     rng = np.random.default_rng(list(picture.digest))
     views, patches, labels = [], [], []
     for view in views_of(picture, image, backbone.preprocessing.size_px):

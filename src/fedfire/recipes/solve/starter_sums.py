@@ -8,7 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
+from fedfire.model.model_file import Card
 from fedfire.model.starter import NAME
+from fedfire.recipes.solve.plan import SolvePlan
 from fedfire.recipes.solve.sums import KINDS, pooled, square, upper
 from fedfire.storage.records import Record
 from fedfire.storage.tensor_file import Arrays, TensorFormat
@@ -44,3 +46,8 @@ def load_sums(folder: Path) -> Arrays:
             if not name.endswith("/lengths"):
                 state[f"{NAME}/{name}"] = array.astype(np.int64)
     return state
+
+
+def starter_plan(card: Card) -> SolvePlan:
+    assert card.feature_id
+    return SolvePlan(classes=card.classes, backbone=card.backbone, feature_id=card.feature_id)

@@ -3,6 +3,7 @@
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from fedfire.data.labels import CLASSES
+from fedfire.recipes.registry import RECIPES
 from fedfire.runs.report import plots, wording
 from fedfire.runs.report.record import RunRecord
 
@@ -24,6 +25,7 @@ def render(record: RunRecord) -> str:
     return fill(
         "runs/report/report.html",
         record=record,
+        uses_tiles=RECIPES[history.plan.recipe].uses_tiles,
         history=history,
         test=test,
         classes=CLASSES,

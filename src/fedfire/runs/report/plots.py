@@ -73,7 +73,7 @@ def _by_round(rounds: Sequence[RoundRecord], label: str) -> Axes:
 
 
 def new_axes(x_label: str, y_label: str) -> Axes:
-    axes = Figure(figsize=(4.6, 3.3), encoding="constrained").add_subplot(
+    axes = Figure(figsize=(4.6, 3.3), layout="constrained").add_subplot(
         xlabel=x_label, ylabel=y_label
     )
     axes.spines[["top", "right"]].set_visible(False)

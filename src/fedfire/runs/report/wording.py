@@ -3,44 +3,18 @@
 from fedfire.data.labels import CLASSES
 from fedfire.model.model_file import UNTRAINED, missing_class_warning
 from fedfire.privacy.noise import DELTA
-from fedfire.privacy.roster import SchemeName
 from fedfire.progress import count, some
+from fedfire.recipes.registry import RECIPES
 from fedfire.runs.report.record import RunRecord
 
 _COSTLY_TPR = 0.05
-
-_GUARANTEES: dict[SchemeName, tuple[str, str]] = {
-    "masked": (
-        "Each site's update, from outsiders, other sites and the coordinator. The coordinator"
-        " learns who took part and one sum a round, over at least {honest} that do not collude"
-        " with it.",
-        "The sum. The construction has no published proof in this exact form, and no independent"
-        " audit.",
-    ),
-    "threshold": (
-        "Each site's update, from outsiders and other sites, and from the coordinator until"
-        " {quorum} sites have uploaded.",
-        "Once {quorum} sites have uploaded, the coordinator can read each one's update. The dealer"
-        " can read any upload that it gets hold of.",
-    ),
-    "paillier": (
-        "Each site's update, from outsiders and from a coordinator that follows the rules.",
-        "The sum. Every site holds the one private key, and a coordinator that cheats can have a"
-        " single upload decrypted.",
-    ),
-    "plain": (
-        "Nothing but the pictures themselves.",
-        "Any update, from anyone who sees the messages.",
-    ),
-}
 
 
 def guarantee(record: RunRecord) -> tuple[str, str]:
     """What the scheme hides, and what it does not."""
     terms = record.terms
     values = {"quorum": terms.quorum, "honest": count(terms.quorum - terms.colluders, "site")}
-    hides, shows = _GUARANTEES[terms.scheme]
-    return hides.format(**values), shows.format(**values)
+    return terms.scheme_entry.hides.format(**values), terms.scheme_entry.shows.format(**values)
 
 
 def what_sums_reveal(record: RunRecord) -> str:
@@ -50,17 +24,7 @@ def what_sums_reveal(record: RunRecord) -> str:
             f"Noise bounds what this run's sums reveal of any one picture to ε = {plan.epsilon:g},"
             f" δ = {DELTA:g}. That protects a frame, not a scene seen in many frames."
         )
-    if plan.recipe == "solve":
-        return (
-            "The sum gives class counts, each class's mean features, and the covariance among"
-            " events and among neutral pictures, for whole pictures and for patches. A class"
-            " is hidden only among the sites that hold it. A picture cannot be taken back out,"
-            " except by starting again."
-        )
-    return (
-        "Averaged weights can still reveal things about the pictures, and so can the differences"
-        " between rounds."
-    )
+    return RECIPES[plan.recipe].sums_reveal
 
 
 def summary_of(record: RunRecord) -> str:
@@ -87,8 +51,8 @@ def warnings_of(record: RunRecord) -> list[str]:
         "INSECURE: this run uses the paper's 1024-bit keys, which can be broken.": (
             terms.insecure_paper_parameters
         ),
-        "Scheme plain hides nothing: the coordinator reads each site's update.": (
-            terms.scheme == "plain" and len(record.pictures) > 1
+        f"The scheme {terms.scheme} hides nothing: the coordinator reads each site's update.": (
+            not terms.scheme_entry.is_protected and len(record.pictures) > 1
         ),
         "With two sites in a sum, each can work out the other's update.": terms.quorum == 2,
         "The base run's sums have no noise, so ε covers only the pictures added now.": (

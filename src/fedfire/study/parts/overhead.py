@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from fedfire.data.pictures import in_split
+from fedfire.privacy.schemes.registry import SCHEMES
 from fedfire.study.context import Study, Trial
 from fedfire.study.findings import Cell, Chart, Claim, Findings, Series, Table, verdict
 
@@ -43,8 +44,8 @@ class TimedRound:
 
     def row(self) -> dict[str, Cell]:
         given, scheme = self.settings, self.settings["scheme"]
-        keys = {"threshold": f", AES-{given['aes_bits']}"}.get(scheme, "")
-        keys += f", Paillier-{given['paillier_bits']}" if scheme == "paillier" else ""
+        keys = f", AES-{given['aes_bits']}" if SCHEMES[scheme].uses_aes_bits else ""
+        keys += f", Paillier-{given['paillier_bits']}" if SCHEMES[scheme].needs_shared_key else ""
         return {
             "Network": given["network"] + ", last layer" * ("freeze_backbone" in given),
             "K": given["local_epochs"],

@@ -9,6 +9,7 @@ import numpy as np
 
 from fedfire.data.partition import deal_out
 from fedfire.data.pictures import Picture, by_site, in_split
+from fedfire.recipes.registry import RECIPES
 from fedfire.study.comparison import Difference, MethodScores
 from fedfire.study.context import Study, Trial
 from fedfire.study.findings import Cell, Chart, Claim, Findings, Series, Table, all_of
@@ -71,7 +72,7 @@ def run(study: Study) -> Findings:
     )
     return Findings(
         title="One site against many",
-        method=f"Every site of a federation takes part in each of {study.scale.short_rounds} rounds,"
+        method=f"Every site of a federation takes part in all {study.scale.short_rounds} rounds,"
         " and all models meet the same test pictures, at the likeliest class. Even sites are equal"
         " random shares. Natural sites are the data's own and join largest first, so the one that"
         " trains alone has the best chance. The times of `solve` leave out its features.",
@@ -102,7 +103,7 @@ def _federate(
 ) -> Federation:
     pictures = [picture for held in sites for picture in held]
     name = f"{recipe} on {len(sites)} of the {kind} sites"
-    if recipe == "solve":  # It has nothing for a seed to change.
+    if RECIPES[recipe].plan_type.one_shot:  # It has nothing for a seed to change.
         trials = [study.trial(name, pictures, study.solve(scheme="threshold"))]
     else:
         work = {"rounds": study.scale.short_rounds, "local_epochs": study.scale.short_epochs}
@@ -121,7 +122,8 @@ def _claims(kind: str, federations: Sequence[Federation]) -> list[Claim]:
     return [
         Claim(
             says=f"Figure 7, {kind} sites: a federation beats one site alone",
-            found=f"ACC {joined[-1].method_scores.percent('acc')} with {joined[-1].sites} sites against"
+            found=f"ACC {joined[-1].method_scores.percent('acc')} with {joined[-1].sites}"
+            " sites against"
             f" {alone.method_scores.percent('acc')}: {lead}",
             verdict=lead.is_better,
         ),

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fedfire.data.boxes import Box
 from fedfire.data.labels import Label
-from fedfire.data.pictures import Box
 
 _MIN_IOU = 0.5
 

@@ -14,9 +14,10 @@ from PIL import Image
 from fedfire.data.decoding import open_picture
 from fedfire.data.labels import CLASSES
 from fedfire.data.pictures import Picture, in_split
+from fedfire.detector.opener import open_model
 from fedfire.evaluation.counts import GRID, ScoreCounts
 from fedfire.evaluation.round import EvaluationRound
-from fedfire.model.model_file import BackboneId, Card, Model
+from fedfire.model.model_file import BackboneId, Card
 from fedfire.model.prediction import logit, sigmoid
 from fedfire.model.predictor import Predictor
 from fedfire.model.preprocessing import Preprocessing
@@ -60,11 +61,7 @@ def ours(study: Study, given: dict[str, Any]) -> TrainedMethod:
     file = study.place_for(inputs).with_suffix(".safetensors")
 
     def predictor() -> Predictor:
-        if given["recipe"] == "solve":
-            return Predictor.open(file, study.backbone)
-        return Predictor(
-            (model := Model.load(file)).card, timm_network.TimmClassifier(model, "cpu")
-        )
+        return open_model(file, study.backbone, "cpu")
 
     def score(place: Path) -> PictureResults:
         study.train(study.pictures, folder := RunFolder(place / "run"), given)
@@ -73,7 +70,7 @@ def ours(study: Study, given: dict[str, Any]) -> TrainedMethod:
             study.margins(file, in_split(study.pictures, s)).tolist() for s in ("val", "test")
         )
         own = predictor()
-        threshold, timed = logit(own.card.threshold), frame_ms(own.scan, study.test)
+        threshold, timed = logit(own.card.threshold), frame_ms(own.infer_all, study.test)
         return PictureResults(val=val, test=test, threshold=threshold, frame_ms=timed)
 
     scored = study.once(f"{given['recipe']} on all the pictures", inputs, PictureResults, score)
@@ -87,7 +84,10 @@ def yolo(study: Study, seed: int) -> TrainedMethod:
         classifier, validation = trained(), in_split(study.pictures, "val")
         val, test = (
             np.array(
-                [classifier.look(open_picture(p)).logits for p in track(held, "Scoring", len(held))]
+                [
+                    classifier.infer(open_picture(p)).logits
+                    for p in track(held, "Scoring", len(held))
+                ]
             )
             for held in (validation, study.test)
         )
@@ -98,7 +98,7 @@ def yolo(study: Study, seed: int) -> TrainedMethod:
             threshold=logit(
                 EvaluationRound(False, None).threshold(counts, Settings().target_fpr)[0]
             ),
-            frame_ms=frame_ms(classifier.look, study.test),
+            frame_ms=frame_ms(classifier.infer, study.test),
             precisions=precisions(classifier, study.test),
         )
 

@@ -7,21 +7,22 @@ from pathlib import Path
 
 import numpy as np
 
+from fedfire.data.boxes import Box
+from fedfire.data.clip_manifest import LabelledClip
 from fedfire.data.decoding import open_picture
 from fedfire.data.pictures import Picture
 from fedfire.data.video import upright
-from fedfire.model.tiles import WHOLE
 from fedfire.parallel import parallel_map
 from fedfire.progress import track
 from fedfire.storage.records import Record
 from fedfire.study.rivals.colour import ColourRule, reduced, still_score
 from fedfire.study.rivals.motion import MovingFlame
-from fedfire.watch.clip_evaluation import ClipScore, LabelledClip
+from fedfire.watch.clip_evaluation import ClipScore
 from fedfire.watch.pipeline import alarm_rule
 from fedfire.watch.replay import frames_of
 
 _FRAME_S = 0.1
-_LOOK_S = 0.5
+_STEP_S = 0.5
 """Flames flicker, so the alarm rule gets the mean score of this long, as often as a watch looks."""
 _AREAS = np.geomspace(1e-5, 0.1, 17).tolist()
 
@@ -50,17 +51,19 @@ class ScoreSeries(Record):
     def at(self, area: float) -> ClipScore:
         """Through the product's own alarm rule."""
         times, scores, _ = np.array(self.frames).T
-        looks = (times // _LOOK_S).astype(int)
+        steps = (times // _STEP_S).astype(int)
         state, alarms_s = alarm_rule.AlarmState(), []
-        for look in np.unique(looks):
-            time_s, mean = float(times[looks == look][-1]), float(scores[looks == look].mean())
+        for step in np.unique(steps):
+            time_s, mean = float(times[steps == step][-1]), float(scores[steps == step].mean())
             detections = (
-                (alarm_rule.Detection("fire", WHOLE, math.log(mean / area)),) if mean else ()
+                (alarm_rule.Detection(Box("fire", 0, 0, 1, 1), math.log(mean / area)),)
+                if mean
+                else ()
             )
-            state, said = alarm_rule.update(
+            state, transitions = alarm_rule.update(
                 alarm_rule.AlarmRule(), state, alarm_rule.FrameDetections(time_s, mean, detections)
             )
-            alarms_s += [each.time_s for each in said if each.kind == "alarm_start"]
+            alarms_s += [each.time_s for each in transitions if each.kind == "alarm_start"]
         return ClipScore(
             **self.clip.model_dump(),
             seconds=times[-1],

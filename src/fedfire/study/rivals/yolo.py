@@ -13,8 +13,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torchvision.ops import batched_nms, complete_box_iou_loss
 
+from fedfire.data.boxes import Box
 from fedfire.data.labels import CLASSES
-from fedfire.data.pictures import Box
 from fedfire.model.model_file import Card
 from fedfire.model.prediction import Floats, Prediction
 from fedfire.recipes.fedavg.timm_network import as_batch
@@ -137,7 +137,7 @@ class YoloClassifier:
         kept = batched_nms(corners, best.values, kinds, 0.5)[:_MAX_BOXES]
         return [(float(best.values[k]), Box(KINDS[kinds[k]], *corners[k].tolist())) for k in kept]
 
-    def look(self, image: Image.Image) -> Prediction:
+    def infer(self, image: Image.Image) -> Prediction:
         """A picture scores as its surest box."""
         logits: Floats = torch.logit(self._said(image)[1].amax(0), 1e-7).double().numpy()
         return Prediction(np.append(logits, 0))

@@ -9,8 +9,9 @@ import numpy as np
 import torch
 from PIL import Image
 
+from fedfire.data.boxes import Box
 from fedfire.data.decoding import open_picture
-from fedfire.data.pictures import Box, Picture
+from fedfire.data.pictures import Picture
 from fedfire.model.model_file import Card
 from fedfire.parallel import cores, parallel_map
 from fedfire.progress import log, track

@@ -51,17 +51,17 @@ class ClipBuffer:
         self._frames.append((time_s, small))
         while self._frames[0][0] < time_s - BEFORE_S:
             self._frames.popleft()
-        for take in self._clips:
-            take.frames.append((time_s, small))
-            if time_s >= take.until_s:
-                take.done.set()
-        self._clips = [take for take in self._clips if not take.done.is_set()]
+        for clip in self._clips:
+            clip.frames.append((time_s, small))
+            if time_s >= clip.until_s:
+                clip.done.set()
+        self._clips = [clip for clip in self._clips if not clip.done.is_set()]
 
-    def take(self, time_s: float) -> PendingClip:
+    def start_clip(self, time_s: float) -> PendingClip:
         self._clips.append(PendingClip(time_s + AFTER_S, self._rotation, list(self._frames)))
         return self._clips[-1]
 
-    def cut(self) -> None:
+    def finish_clips(self) -> None:
         """No more frames will come for now."""
         while self._clips:
             self._clips.pop().done.set()

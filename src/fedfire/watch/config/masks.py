@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw
 
-from fedfire.model.tiles import Region
+from fedfire.data.boxes import WHOLE, Rectangle
 
 Polygon = tuple[tuple[float, float], ...]
 
@@ -27,7 +27,7 @@ def polygons(value: Any) -> tuple[Polygon, ...]:
         raise ValueError(_FORM) from error
     if sum(map(len, found)) > MAX_POINTS:
         raise ValueError(f"a camera's masks may have {MAX_POINTS} corners in all")
-    if found and CameraMask(found).hides(Region(0, 0, 1, 1), share=0.99):
+    if found and CameraMask(found).hides(WHOLE, share=0.99):
         raise ValueError("the masks cover the whole frame, so nothing could alarm")
     return found
 
@@ -50,10 +50,10 @@ class CameraMask:
         """The model must not see what is masked: a flare there would hide a fire beside it."""
         return self._painted(image.copy(), "black") if self._shapes else image
 
-    def hides(self, box: Region, share: float = _MOSTLY) -> bool:
+    def hides(self, box: Rectangle, share: float = _MOSTLY) -> bool:
         return self.share_of(box) >= share
 
-    def share_of(self, box: Region, beyond: "CameraMask | None" = None) -> float:
+    def share_of(self, box: Rectangle, beyond: "CameraMask | None" = None) -> float:
         """How much of the box it covers, leaving out what `beyond` covers too."""
         x0, y0, x1, y1 = box.pixels(*_GRID)
         grid = self._grid if beyond is None else self._grid > beyond._grid

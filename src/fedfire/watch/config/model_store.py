@@ -14,6 +14,7 @@ import numpy as np
 from pydantic import Field
 
 from fedfire.detector.exported import SUFFIX, is_export
+from fedfire.detector.opener import open_model
 from fedfire.errors import ModelError
 from fedfire.model import model_file
 from fedfire.model.predictor import Predictor
@@ -67,13 +68,13 @@ def _named(sha256: str, exported: bool) -> str:
 
 def open_checked(file: Path, backbone: Path | None) -> Predictor:
     """For a model that is to take a working one's place."""
-    predictor = Predictor.open(file, backbone)
+    predictor = open_model(file, backbone)
     is_stored = file.parent.name == _FOLDER_NAME and re.match(_NAME, file.name)
     if is_stored and name_of_file(file) != file.name:
         raise ModelError(f"{file} is damaged: it has changed since it was stored. Offer it again.")
     if model_file.UNTRAINED in predictor.card.warnings():
         raise ModelError(model_file.UNTRAINED)
-    if not np.isfinite(predictor.sight(probe()).look.logits).all():
+    if not np.isfinite(predictor.infer(probe()).logits).all():
         raise ModelError("The model fails its self-check: it gives no number. Train again.")
     return predictor
 

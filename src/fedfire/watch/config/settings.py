@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 from urllib.parse import quote
 
 from pydantic import (
@@ -13,14 +13,19 @@ from pydantic import (
     Field,
     FilePath,
     SecretStr,
-    ValidationError,
     ValidationInfo,
     field_validator,
 )
 
 from fedfire.errors import UsageError
-from fedfire.storage.records import Record, did_you_mean, what_is_wanted
-from fedfire.storage.settings_file import read_toml
+from fedfire.storage.records import R, Record
+from fedfire.storage.settings_file import (
+    normalised,
+    read_toml,
+    refuse_unknown,
+    setting_name,
+    validated,
+)
 from fedfire.watch.config.masks import Polygon, polygons
 from fedfire.watch.config.source import CameraSource
 
@@ -29,8 +34,6 @@ _MAX_BYTES = 2**20
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _PATHS = ("model", "backbone", "state", "path", "ca_file")
 _PLURALS = {"cameras": "camera", "webhooks": "webhook", "mask": "masks"}
-
-R = TypeVar("R", bound=Record)
 
 
 def _printable(name: str) -> str:
@@ -43,6 +46,12 @@ def _web(url: SecretStr) -> SecretStr:
     if not re.fullmatch(r"https?://[^\s/?#]+\S*", url.get_secret_value(), re.IGNORECASE):
         raise ValueError("it must be an address that begins with http:// or https://")
     return url
+
+
+def _long_enough(secret: SecretStr) -> SecretStr:
+    if len(secret) < 16:
+        raise ValueError("it must have at least 16 characters")
+    return secret
 
 
 def _bare_host(host: str) -> str:
@@ -118,7 +127,7 @@ class WebhookConfig(Record):
     kind: Literal["webhook"] = "webhook"
     name: Name
     url: WebAddress
-    secret: SecretStr = Field(min_length=16)
+    secret: Annotated[SecretStr, AfterValidator(_long_enough)]
     ca_file: FilePath | None = None
 
 
@@ -210,15 +219,9 @@ def camera_of(
 
 def checked(form: type[R], values: Mapping[str, Any], where: str) -> R:
     """The message never quotes a value, which may be a secret."""
-    for name in values.keys() - form.model_fields.keys():
-        known = [*form.model_fields, *(["camera", *_DESTINATIONS] if form is WatchConfig else [])]
-        hint = did_you_mean(name, known, "See the manual's page on watching.")
-        raise UsageError(f"{where} has no setting {name!r}. {hint}")
-    try:
-        return form(**values)
-    except ValidationError as error:
-        name, why = what_is_wanted(error)
-        raise UsageError(f"{where}: check {name}: {why}.") from None
+    known = [*form.model_fields, *(["camera", *_DESTINATIONS] if form is WatchConfig else [])]
+    refuse_unknown(values, known, where, "See the manual's page on watching.")
+    return validated(form, values, lambda name: f"{where}: {name}", holds_secrets=True)
 
 
 def _tables(top: dict[str, Any], kind: str, file: Path) -> list[tuple[str, dict[str, Any]]]:
@@ -232,18 +235,16 @@ def _tables(top: dict[str, Any], kind: str, file: Path) -> list[tuple[str, dict[
 
 def _table(table: Mapping[str, Any], where: str, folder: Path) -> dict[str, Any]:
     """Keys in any case, `${NAME}` from the environment, and paths from the file's own folder."""
-    values: dict[str, Any] = {}
-    for key, value in table.items():
-        name = key.lower().replace("-", "_")
-        name = _PLURALS.get(name, name)
-        if name in values:
-            raise UsageError(f"{where} sets {name} twice. Remove one.")
-        if isinstance(value, str):
-            value = _expanded(value, where, in_address=name in ("source", "url"))
-            if name in _PATHS and (name, value.lower()) != ("model", "starter"):
-                value = folder / Path(value).expanduser()
-        values[name] = value
-    return values
+    expanded = {
+        key: _expanded(value, where, in_address=setting_name(key) in ("source", "url"))
+        for key, value in table.items()
+        if isinstance(value, str)
+    }
+    return normalised({**table, **expanded}, where, folder, _is_path, _PLURALS)
+
+
+def _is_path(name: str, value: str) -> bool:
+    return name in _PATHS and (name, value.lower()) != ("model", "starter")
 
 
 def _expanded(text: str, where: str, in_address: bool) -> str:

@@ -23,7 +23,7 @@ class Unstored(Record):
     receipts: tuple[DeliveryReceipt, ...] = ()
 
     def owed(self) -> list[tuple[str, Event]]:
-        owed = [(name, entry.event) for entry in self.entries for name in entry.destinations]
+        owed = [(name, stored.event) for stored in self.entries for name in stored.destinations]
         return self.without_settled(owed)
 
     def without_settled(self, owed: list[tuple[str, Event]]) -> list[tuple[str, Event]]:
@@ -51,7 +51,7 @@ class Backlog:
 
     @property
     def restored_ids(self) -> set[str]:
-        return {entry.event.id for entry in self.restored.entries} if self.restored else set()
+        return {stored.event.id for stored in self.restored.entries} if self.restored else set()
 
     @property
     def has_restored_events(self) -> bool:
@@ -61,11 +61,11 @@ class Backlog:
     def is_saved(self) -> bool:
         return self._changes == self._saved_changes
 
-    def add(self, entry: StoredEvent) -> None:
+    def add(self, stored: StoredEvent) -> None:
         """Past the limit the oldest fault goes, and an alarm only if there is no fault."""
         with self._lock:
             entries = self._entries
-            entries[entry.event.id] = entry
+            entries[stored.event.id] = stored
             if len(entries) > MAX_EVENTS:
                 faults = (id for id, each in entries.items() if not each.event.is_alarm)
                 del entries[next(faults, next(iter(entries)))]
@@ -83,11 +83,11 @@ class Backlog:
             entries = tuple(islice(self._entries.values(), _BATCH))
         return Unstored(entries=entries, receipts=receipts)
 
-    def remove(self, stored: Unstored) -> None:
+    def remove(self, written: Unstored) -> None:
         with self._lock:
-            for entry in stored.entries:
-                self._entries.pop(entry.event.id, None)
-            for receipt in stored.receipts:
+            for stored in written.entries:
+                self._entries.pop(stored.event.id, None)
+            for receipt in written.receipts:
                 if self._receipts and self._receipts[0] is receipt:
                     self._receipts.popleft()
             self._changes += 1
@@ -96,7 +96,7 @@ class Backlog:
         """Takes up what the last watch could not store, ahead of what this one has."""
         found = load_record(Unstored, self.file, "") if self.file.exists() else Unstored()
         with self._lock:
-            self._entries = {entry.event.id: entry for entry in found.entries} | self._entries
+            self._entries = {stored.event.id: stored for stored in found.entries} | self._entries
             self._receipts.extend(found.receipts)
             self._changes += 1
         self.restored = found

@@ -2,12 +2,13 @@
 
 import json
 from datetime import UTC, datetime
-from typing import Self
 
-from fedfire.model.heat_maps import ScoredBox
+from fedfire.data.boxes import Box
 from fedfire.storage.records import Record
 from fedfire.watch.events.transition import EventKind
 
+DELIVERY_LABEL, DOWNTIME_LABEL = "delivery to ", "down"
+"""Of a destination's fault, with its name after it, and of a time when nothing was watched."""
 _ENDS = {
     "clear": "is over",
     "camera blind": "is UNKNOWN, since the camera has gone blind",
@@ -28,23 +29,11 @@ _UPDATES = {
 }
 
 
-class Area(Record):
-    label: str
-    x0: float
-    y0: float
-    x1: float
-    y1: float
-
-    @classmethod
-    def of(cls, place: ScoredBox) -> Self:
-        return cls(label=place.label, x0=place.x0, y0=place.y0, x1=place.x1, y1=place.y1)
-
-
 class AlarmDetail(Record):
     """What is stored beside an alarm's event, and is not delivered."""
 
     scores: tuple[tuple[float, float], ...]
-    """The time and score of the looks that led up to it."""
+    """The time and score of the frames that led up to it."""
     threshold: float
     """With the camera's sensitivity allowed for."""
     sensitivity: float
@@ -64,7 +53,7 @@ class Event(Record):
     label: str
     reason: str | None = None
     score: float | None = None
-    boxes: tuple[Area, ...] = ()
+    boxes: tuple[Box, ...] = ()
     snapshot: str | None = None
     clip: str | None = None
     """Paths from the state folder. A clip is written some seconds after its event."""
@@ -76,6 +65,14 @@ class Event(Record):
     @property
     def is_end(self) -> bool:
         return self.event.endswith("_end")
+
+    @property
+    def is_about_delivery(self) -> bool:
+        return self.label.startswith(DELIVERY_LABEL)
+
+    @property
+    def is_about_downtime(self) -> bool:
+        return self.label == DOWNTIME_LABEL
 
     @property
     def subject(self) -> tuple[str | None, str]:

@@ -66,7 +66,7 @@ class EventWriter:
         batch = self._backlog.batch()
         if not self._has_left_open:
             restored = self._backlog.restored_ids
-            events = (entry.event for entry in batch.entries)
+            events = (stored.event for stored in batch.entries)
             self._own_incidents.update(e.incident for e in events if e.id not in restored)
         if batch.entries or batch.receipts:
             self._store.write(batch.entries, batch.receipts)

@@ -13,8 +13,8 @@ from fedfire.storage.atomic import make_durable
 from fedfire.threads import JobQueue
 from fedfire.watch.capture.clip_buffer import AFTER_S, PendingClip
 from fedfire.watch.events.media import MediaFolder
+from fedfire.watch.events.pending import PendingEvent
 from fedfire.watch.events.storage_monitor import StorageMonitor
-from fedfire.watch.pipeline.camera_pipeline import PendingEvent
 
 _FRAME_PX = 1280
 _MAX_WAITING = 512
@@ -38,7 +38,7 @@ class EvidenceWriter:
         self._frames, self._clips, self._writes, self._syncs = self.queues
         self._last_written: Future[bool] | None = None
 
-    def write(self, report: PendingEvent, snapshot: bytes, timeout_s: float) -> Evidence:
+    def write(self, pending: PendingEvent, snapshot: bytes, timeout_s: float) -> Evidence:
         """Waits that long for the snapshot, so that whoever gets the event can find its file."""
         stem, written = self._media.next_stem(), Future[bool]()
         name = f"{stem}.jpg"
@@ -49,13 +49,15 @@ class EvidenceWriter:
         with suppress(TimeoutError):
             if not written.result(timeout_s if keeps_up else 0):
                 return Evidence()
-        clip, take = f"{stem}.mp4", report.take
+        clip, footage = f"{stem}.mp4", pending.clip
         has_clip = (
-            take and take.frames and self._later(self._clips, clip, partial(_encode_clip, take))
+            footage
+            and footage.frames
+            and self._later(self._clips, clip, partial(_encode_clip, footage))
         )
         frames = {
             f"{stem}.{at}.jpg": partial(as_jpeg, frame, _FRAME_PX)
-            for at, frame in enumerate(report.frames, 1)
+            for at, frame in enumerate(pending.frames, 1)
         }
         taken = (each for each, encode in frames.items() if self._later(self._frames, each, encode))
         return Evidence(name, clip if has_clip else None, tuple(taken))
@@ -89,6 +91,6 @@ class EvidenceWriter:
             make_durable(file)
 
 
-def _encode_clip(take: PendingClip) -> bytes:
-    take.done.wait(2 * AFTER_S)
-    return take.to_mp4()
+def _encode_clip(footage: PendingClip) -> bytes:
+    footage.done.wait(2 * AFTER_S)
+    return footage.to_mp4()

@@ -55,7 +55,7 @@ _SELECT = f"SELECT {', '.join(field.name for field in fields(Incident))} FROM in
 class Incidents:
     def __init__(self, state: Path) -> None:
         self._database = open_database(state, busy_s=10)
-        with self._database.transaction():  # Makes the tables, which a reader could not.
+        with self._database.transaction(writes=False):  # A damaged file is refused at once.
             pass
 
     def page(self, selection: IncidentFilter, before: int | None, size: int) -> list[Incident]:

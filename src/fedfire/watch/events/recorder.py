@@ -12,10 +12,10 @@ from fedfire.threads import JobQueue, join_within, start_thread, wait_until
 from fedfire.watch.events.backlog import Backlog
 from fedfire.watch.events.event_writer import EventWriter, OnLeftOpen, OnOwed
 from fedfire.watch.events.evidence import Evidence, EvidenceWriter
+from fedfire.watch.events.pending import PendingEvent
 from fedfire.watch.events.state_lock import StateLock
 from fedfire.watch.events.storage_monitor import StorageMonitor
 from fedfire.watch.events.store import DeliveryReceipt, EventStore, StoredEvent
-from fedfire.watch.pipeline.camera_pipeline import PendingEvent
 
 _EVENTS_SHARE, _MEDIA_SHARE = 0.15, 0.8
 _OPENING_S, _CLOSING_S = 5, 2
@@ -57,10 +57,10 @@ class Recorder:
         """Each function is called as soon as it is known what the last watch left."""
         self._threads.append(start_thread(self._writer.run, on_owed, on_left_open))
 
-    def add(self, entry: StoredEvent) -> None:
-        self._backlog.add(entry)
+    def add(self, stored: StoredEvent) -> None:
+        self._backlog.add(stored)
         self._writer.wake()
-        if entry.event.is_alarm:  # The backlog's file outlasts a kill sooner than a commit does.
+        if stored.event.is_alarm:  # The backlog's file outlasts a kill sooner than a commit does.
             self._has_work.set()
 
     def settle(self, receipt: DeliveryReceipt) -> None:
@@ -68,9 +68,9 @@ class Recorder:
         self._backlog.settle(receipt)
         self._writer.wake()
 
-    def write_evidence(self, report: PendingEvent, snapshot: bytes, timeout_s: float) -> Evidence:
+    def write_evidence(self, pending: PendingEvent, snapshot: bytes, timeout_s: float) -> Evidence:
         if self._evidence and self.may_write:
-            return self._evidence.write(report, snapshot, timeout_s)
+            return self._evidence.write(pending, snapshot, timeout_s)
         return Evidence()
 
     def write_in_background(self, write: Callable[[], None]) -> None:

@@ -8,7 +8,6 @@ from PIL import Image
 
 from fedfire.data.labels import Label
 from fedfire.model.annotation import annotate, as_jpeg
-from fedfire.model.predictor import DetectionResult
 from fedfire.watch.events.event import Event
 from fedfire.watch.events.transition import Transition
 
@@ -22,9 +21,7 @@ def snapshot_of(image: Image.Image, transition: Transition) -> bytes:
     image.thumbnail((_SNAPSHOT_PX, _SNAPSHOT_PX))
     if transition.is_alarm:
         label: Label = "fire" if transition.label == "fire" else "smoke"
-        image = annotate(
-            image, DetectionResult(label, True, transition.score or 0, transition.boxes)
-        )
+        image = annotate(image, label, transition.score or 0, transition.boxes)
     return as_jpeg(image)
 
 

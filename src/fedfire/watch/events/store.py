@@ -49,7 +49,7 @@ def open_database(folder: Path, busy_s: float) -> Database:
         for names in choices
     )
     advice = "If it is damaged, move it away. If the disk is full, free some space."
-    return Database(folder / EVENTS, 1, ";".join([_TABLES, *indexes]), advice, busy_s=busy_s)
+    return Database(folder / EVENTS, [";".join([_TABLES, *indexes])], advice, busy_s=busy_s)
 
 
 class StoredEvent(Record):
@@ -82,10 +82,12 @@ class EventStore:
     ) -> None:
         """Writing the same again changes nothing. A refused event keeps its row, and says why."""
         with self._database.transaction() as db:
-            for entry in entries:
-                if not db.execute("SELECT 1 FROM events WHERE id = ?", [entry.event.id]).fetchone():
-                    insert_event(db, entry.event, entry.detail)
-                    owed = ((entry.event.id, name) for name in entry.destinations)
+            for stored in entries:
+                if not db.execute(
+                    "SELECT 1 FROM events WHERE id = ?", [stored.event.id]
+                ).fetchone():
+                    insert_event(db, stored.event, stored.detail)
+                    owed = ((stored.event.id, name) for name in stored.destinations)
                     db.executemany("INSERT OR IGNORE INTO owed VALUES (?, ?, NULL)", owed)
                     self._prune(db)
             for receipt in receipts:

@@ -1,9 +1,9 @@
-"""What the rules say: an alarm or a fault begins, changes or ends."""
+"""A transition: an alarm or a fault begins, changes or ends. Each one becomes an event."""
 
 from dataclasses import dataclass
 from typing import Literal
 
-from fedfire.model.heat_maps import ScoredBox
+from fedfire.data.boxes import Box
 
 EventKind = Literal["alarm_start", "alarm_update", "alarm_end", "fault_start", "fault_end"]
 
@@ -16,7 +16,7 @@ class Transition:
     time_s: float
     reason: str | None = None
     score: float | None = None
-    boxes: tuple[ScoredBox, ...] = ()
+    boxes: tuple[Box, ...] = ()
 
     @property
     def is_alarm(self) -> bool:

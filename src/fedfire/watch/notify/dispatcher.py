@@ -1,4 +1,4 @@
-"""Makes events of reports, and hands each to the destinations, the recorder and the output."""
+"""Gives each pending event its id, and hands it to destinations, recorder and output."""
 
 import queue
 import threading
@@ -10,15 +10,15 @@ from itertools import count as numbers
 
 from fedfire.progress import count, log
 from fedfire.threads import join_within, start_thread, wait_until
-from fedfire.watch.events.event import Area, Event, utc_text
+from fedfire.watch.events.event import DELIVERY_LABEL, Event, utc_text
 from fedfire.watch.events.evidence import Evidence
+from fedfire.watch.events.pending import PendingEvent
 from fedfire.watch.events.recorder import Recorder
 from fedfire.watch.events.snapshots import Snapshots, snapshot_of
 from fedfire.watch.events.store import DeliveryReceipt, StoredEvent
 from fedfire.watch.events.transition import EventKind, FaultTimer, Transition
 from fedfire.watch.notify.interface import Destination
-from fedfire.watch.notify.worker import LABEL, DeliveryWorker
-from fedfire.watch.pipeline.camera_pipeline import PendingEvent
+from fedfire.watch.notify.worker import DeliveryWorker
 
 _TICK_S = 0.25
 _SNAPSHOT_S = 0.25
@@ -38,7 +38,7 @@ class EventDispatcher:
     ) -> None:
         """`takes_over` delivers what the last watch owed, and ends what it left open."""
         self._show, self._recorder, self._snapshots = show, recorder, snapshots
-        self._reports: queue.PriorityQueue[tuple[bool, int, PendingEvent]] = queue.PriorityQueue()
+        self._pending: queue.PriorityQueue[tuple[bool, int, PendingEvent]] = queue.PriorityQueue()
         self._numbers, self._lock, self._closed = numbers(), threading.Lock(), threading.Event()
         self._open: dict[tuple[str | None, str], Event] = {}
         """The first event of each open alarm and fault, by its subject."""
@@ -48,7 +48,7 @@ class EventDispatcher:
         self._takes_over = takes_over
         self.workers = [DeliveryWorker(each, self._settle) for each in destinations]
         self._sources: dict[FaultTimer, Callable[[], str | None]] = {
-            FaultTimer(LABEL + worker.destination.name): worker.poll_fault
+            FaultTimer(DELIVERY_LABEL + worker.destination.name): worker.poll_fault
             for worker in self.workers
         }
         self._began_s = time.monotonic()
@@ -76,18 +76,18 @@ class EventDispatcher:
         is_unstored = self._recorder and self._recorder.unstored
         return not (is_unstored or any(worker.waiting for worker in self.workers))
 
-    def report(self, report: PendingEvent) -> None:
+    def submit(self, pending: PendingEvent) -> None:
         """Returns at once. Alarms go ahead of the faults that wait."""
-        self._reports.put((not report.transition.is_alarm, next(self._numbers), report))
+        self._pending.put((not pending.transition.is_alarm, next(self._numbers), pending))
 
-    def dispatch(self, report: PendingEvent, utc_s: float | None = None) -> None:
+    def dispatch(self, pending: PendingEvent, utc_s: float | None = None) -> None:
         """Returns once the event is handed on, so that events keep the caller's order."""
-        transition, id, utc = report.transition, uuid.uuid4().hex, utc_text(utc_s or time.time())
-        snapshot, evidence = self._snapshot_of(report), Evidence()
+        transition, id, utc = pending.transition, uuid.uuid4().hex, utc_text(utc_s or time.time())
+        snapshot, evidence = self._snapshot_of(pending), Evidence()
         if snapshot and self._recorder:
-            timeout_s = _SNAPSHOT_S * self._reports.empty()
-            evidence = self._recorder.write_evidence(report, snapshot, timeout_s)
-        event = _event_of(transition, report.camera, id, id, utc)
+            timeout_s = _SNAPSHOT_S * self._pending.empty()
+            evidence = self._recorder.write_evidence(pending, snapshot, timeout_s)
+        event = _event_of(transition, pending.camera, id, id, utc)
         with self._lock:
             first = self._open.setdefault(event.subject, event)
             if event.is_end:
@@ -99,7 +99,9 @@ class EventDispatcher:
             event = event.model_copy(update=more)
             if snapshot and self._snapshots:
                 self._snapshots.keep(event, snapshot)
-            detail = report.detail and report.detail.model_copy(update={"frames": evidence.frames})
+            detail = pending.detail and pending.detail.model_copy(
+                update={"frames": evidence.frames}
+            )
             self._deliver(StoredEvent(event=event, detail=detail))
 
     def close(self, timeout_s: float) -> None:
@@ -121,9 +123,9 @@ class EventDispatcher:
         join_within((worker.thread for worker in self.workers), 3)
 
     def _run(self) -> None:
-        while not (self._closed.is_set() and self._reports.empty()):
+        while not (self._closed.is_set() and self._pending.empty()):
             with suppress(queue.Empty):
-                self.dispatch(self._reports.get(timeout=_TICK_S)[-1])
+                self.dispatch(self._pending.get(timeout=_TICK_S)[-1])
             self._note_faults()
 
     def _note_faults(self) -> None:
@@ -133,23 +135,23 @@ class EventDispatcher:
             for transition in fault.note(bool(why), now_s, why):
                 self.dispatch(PendingEvent(None, transition))
 
-    def _snapshot_of(self, report: PendingEvent) -> bytes | None:
-        if not (report.image and self._recorder):
+    def _snapshot_of(self, pending: PendingEvent) -> bytes | None:
+        if not (pending.image and self._recorder):
             return None
         try:
-            return snapshot_of(report.image, report.transition)
+            return snapshot_of(pending.image, pending.transition)
         except Exception as error:  # The event is worth more than its picture.
-            log.warning("%s: no snapshot can be made (%s).", report.camera, type(error).__name__)
+            log.warning("%s: no snapshot can be made (%s).", pending.camera, type(error).__name__)
             return None
 
-    def _deliver(self, entry: StoredEvent) -> None:
+    def _deliver(self, stored: StoredEvent) -> None:
         if self._recorder:  # First, so that a delivery is never settled before it is owed.
             names = tuple(worker.destination.name for worker in self.workers)
-            self._recorder.add(entry.model_copy(update={"destinations": names}))
+            self._recorder.add(stored.model_copy(update={"destinations": names}))
         for worker in self.workers:
-            worker.add(entry.event)
+            worker.add(stored.event)
         with suppress(OSError):  # The output may be on the full disk.
-            self._show(entry.event)
+            self._show(stored.event)
 
     def _settle(self, event: Event, destination: str, refused: str | None) -> None:
         if not refused and (destination in self._remote or not self._remote):
@@ -194,5 +196,5 @@ def _event_of(
         label=transition.label,
         reason=reason and reason.encode(errors="backslashreplace").decode(),
         score=transition.score and round(transition.score, 4),
-        boxes=tuple(map(Area.of, transition.boxes)),
+        boxes=transition.boxes,
     )

@@ -113,9 +113,12 @@ class MqttDestination(Destination):
                 connection.subscribe(f"{config.discovery}/status")
 
     def _on_message(self, message: MQTTMessage) -> None:
-        config, said = self._config, (message.topic, message.payload)
+        config, received = self._config, (message.topic, message.payload)
         # The will of a connection that broke may come after the next one has said `online`.
-        if said in [(status_topic(config), b"offline"), (f"{config.discovery}/status", b"online")]:
+        if received in [
+            (status_topic(config), b"offline"),
+            (f"{config.discovery}/status", b"online"),
+        ]:
             if not message.retain:
                 self._announce()
         elif message.topic.endswith("/state"):

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 from fedfire.progress import log
 from fedfire.threads import start_thread
-from fedfire.watch.downtime import DOWNTIME
 from fedfire.watch.events.event import Event
 from fedfire.watch.notify.interface import (
     Destination,
@@ -18,7 +17,6 @@ from fedfire.watch.notify.interface import (
 )
 from fedfire.watch.notify.queue import DeliveryQueue
 
-LABEL = "delivery to "
 DOWN_S = 20
 """An outage is a fault after this long."""
 CALL_S = 30
@@ -92,7 +90,7 @@ class DeliveryWorker:
             if oldest and oldest.event not in self._queue:  # It fell out of a full queue.
                 del self._attempts[oldest.event.id]
             # News of a slow destination is itself slow to deliver, which would be news again.
-            has_news = any(not event.label.startswith(LABEL) for event in self._queue)
+            has_news = any(not event.is_about_delivery for event in self._queue)
         if not has_news:
             self._delay = None
         elif oldest and now_s - oldest.first_s >= DOWN_S:
@@ -171,10 +169,10 @@ class DeliveryWorker:
         self._pause_s = self._resume_s = 0
         self._attempts.pop(event.id, None)
         # Refusing the news of a refusal would start the same fault again, without end.
-        if not (refused and event.label.startswith(LABEL)):
+        if not (refused and event.is_about_delivery):
             self._unreported = refused or self._unreported
             # Every start tells of its downtime, so that fault would be open after every start.
-            if not (refused and event.label == DOWNTIME):
+            if not (refused and event.is_about_downtime):
                 self._refusal = refused
         self._on_settled(event, self.destination.name, refused)
         self._queue.remove(event)

@@ -1,40 +1,40 @@
-"""The alarm rule: a pure function of timed scores and places.
+"""The alarm rule: a pure function from timed detections to the start and end of an alarm.
 
-A place must stay hot for `persist_s` where it first appeared, which passing lights do not. It
-then stays open while it is even warm, and closes after `clear_s` without.
+A detection is *hot* at or above the threshold, and *warm* a little below it. Detections in one
+place make a track. A track opens an alarm once it has been hot for `persist_s`, which passing
+lights are not. It then stays open while it is even warm, and closes after `clear_s` without.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from fedfire.data.boxes import WHOLE, Box, Region
 from fedfire.data.labels import Label
-from fedfire.model.heat_maps import ScoredBox
-from fedfire.model.tiles import WHOLE, Region
 from fedfire.watch.events.transition import EventKind, Transition
 
 HYSTERESIS = 1.0
-"""How far below the threshold, in logits, a place is still warm."""
+"""How far below the threshold, in logits, a detection is still warm."""
 _SAME_PLACE = 0.25
 """The share of the smaller box that two boxes have in common."""
 _REACH = 0.05
-"""Flames flicker and smoke drifts, so an open place takes in what lies this near."""
+"""Flames flicker and smoke drifts, so an open track takes in what lies this near."""
 FRAMES_OF_FLAME = 2
 _FRAMES_TO_END = 2
-"""Flames flicker, so one look ends no alarm, however long the wait for it was."""
+"""Flames flicker, so one frame ends no alarm, however long the wait for it was."""
 
 
 @dataclass(frozen=True)
 class Detection:
-    label: Label
-    box: Region
+    box: Box
     margin: float
     """The logit of the score, less that of the model's threshold."""
     region: Region = WHOLE
+    """The crop in which it was found."""
 
 
 @dataclass(frozen=True)
 class FrameDetections:
-    """One frame's spots. A model that gives no places has one, which is the whole frame."""
+    """A model that gives no heat map has one detection for each region, as large as that region."""
 
     time_s: float
     score: float
@@ -42,6 +42,8 @@ class FrameDetections:
     night: bool = False
     is_complete: bool = True
     """False if the model gave no numbers for the frame, or for a tile of it."""
+    passes: int = 1
+    """The regions that were scored."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,8 @@ class AlarmRule:
 
 @dataclass(frozen=True)
 class Track:
-    box: Region
+    box: Box
+    """Its label is smoke until flames have been seen in it."""
     region: Region
     warm_s: float
     """When it was last warm."""
@@ -68,10 +71,9 @@ class Track:
     was_hot: bool = True
     evidence_s: float = 0
     flames: int = 0
-    """Hot looks in a row that said fire."""
+    """Hot frames in a row that said fire."""
     misses: int = 0
-    """Looks since it was last warm."""
-    label: Label = "smoke"
+    """Frames since it was last warm."""
     is_open: bool = False
 
 
@@ -82,7 +84,7 @@ class AlarmState:
     night: bool | None = None
     label: Label | None = None
     """Of the open alarm. It may rise from smoke to fire, and never falls."""
-    told_s: float = 0
+    announced_s: float = 0
 
     @property
     def is_suspicious(self) -> bool:
@@ -90,72 +92,64 @@ class AlarmState:
 
     @property
     def is_alight(self) -> bool:
-        """The last look still saw what the open alarm is about."""
+        """The last frame still showed what the open alarm is about."""
         return any(track.is_open and not track.misses for track in self.tracks)
 
 
 def update(
-    rule: AlarmRule, state: AlarmState, seen: FrameDetections
+    rule: AlarmRule, state: AlarmState, frame: FrameDetections
 ) -> tuple[AlarmState, list[Transition]]:
-    shift = rule.shift(seen.night)
+    shift = rule.shift(frame.night)
     detections = [
-        replace(s, margin=s.margin + shift)
-        for s in seen.detections
-        if s.margin + shift >= -HYSTERESIS
+        replace(each, margin=each.margin + shift)
+        for each in frame.detections
+        if each.margin + shift >= -HYSTERESIS
     ]
     # Switching to infrared and back flashes the whole picture, so evidence starts again.
-    switched = state.night not in (None, seen.night)
-    # However slowly the looks come, an alarm takes three of them.
-    passed_s = min(seen.time_s - state.time_s, rule.persist_s / 2)
-    tracks, news = [], set()
+    switched = state.night not in (None, frame.night)
+    # However slowly the frames are scored, an alarm takes three of them.
+    passed_s = min(frame.time_s - state.time_s, rule.persist_s / 2)
+    tracks, changes = [], set()
     for track in sorted(state.tracks, key=lambda track: not track.is_open):
         own = [detection for detection in detections if same_place(track, detection.box)]
         detections = [detection for detection in detections if detection not in own]
         if switched and not track.is_open:
             detections += own
-        elif later := _advance(track, own, seen.time_s, passed_s, rule):
+        elif later := _advance(track, own, frame.time_s, passed_s, rule):
             tracks.append(later)
-            news.add(_news(rule, track, later))
+            changes.add(_change(rule, track, later))
     for detection in sorted(
         detections, key=lambda detection: (detection.region != WHOLE, -detection.margin)
     ):
         if detection.margin >= 0 and not any(same_place(t, detection.box) for t in tracks):
-            tracks.append(
-                Track(
-                    detection.box,
-                    detection.region,
-                    seen.time_s,
-                    seen.time_s,
-                    flames=detection.label == "fire",
-                )
-            )
-    after = replace(state, tracks=tuple(tracks), time_s=seen.time_s, night=seen.night)
-    return _announce(rule, after, news, seen)
+            box, flames = replace(detection.box, label="smoke"), detection.box.label == "fire"
+            tracks.append(Track(box, detection.region, frame.time_s, frame.time_s, flames=flames))
+    after = replace(state, tracks=tuple(tracks), time_s=frame.time_s, night=frame.night)
+    return _announce(rule, after, changes, frame)
 
 
 def end(state: AlarmState, time_s: float, reason: str) -> tuple[AlarmState, list[Transition]]:
-    """When the camera can no longer be seen, its old verdict does not stand."""
-    said = [Transition("alarm_end", state.label, time_s, reason)] if state.label else []
-    return AlarmState(time_s=time_s), said
+    """When the camera can no longer be seen, an open alarm cannot be kept up."""
+    transitions = [Transition("alarm_end", state.label, time_s, reason)] if state.label else []
+    return AlarmState(time_s=time_s), transitions
 
 
-def boxes_of(state: AlarmState, score: float) -> tuple[ScoredBox, ...]:
-    return tuple(
-        ScoredBox(t.label, t.box.x0, t.box.y0, t.box.x1, t.box.y1, round(score, 3))
-        for t in state.tracks
-        if t.is_open and t.warm_s == state.time_s and t.box != WHOLE
-    )
+def boxes_of(state: AlarmState) -> tuple[Box, ...]:
+    """Of the open alarm, in the last frame."""
+    current = (track for track in state.tracks if track.is_open and track.warm_s == state.time_s)
+    return tuple(track.box for track in current if not track.box.is_whole)
 
 
 def _advance(
     track: Track, detections: Sequence[Detection], time_s: float, passed_s: float, rule: AlarmRule
 ) -> Track | None:
     hot = [detection for detection in detections if detection.margin >= 0]
-    flames = track.flames + 1 if any(detection.label == "fire" for detection in hot) else 0
-    label: Label = "fire" if flames >= FRAMES_OF_FLAME else track.label
-    track = replace(track, flames=flames, label=label, misses=0 if detections else track.misses + 1)
+    flames = track.flames + 1 if any(detection.box.label == "fire" for detection in hot) else 0
+    label: Label = "fire" if flames >= FRAMES_OF_FLAME else track.box.label
+    misses = 0 if detections else track.misses + 1
+    track = replace(track, box=replace(track.box, label=label), flames=flames, misses=misses)
     if detections:
-        # The whole frame is looked at anyway, so a tile is followed only if it sees more.
+        # The whole frame is scored anyway, so a tile is followed only if it sees more.
         best = max(
             hot or detections, key=lambda detection: (detection.region == WHOLE, detection.margin)
         )
@@ -163,50 +157,52 @@ def _advance(
     if track.is_open:
         if time_s - track.warm_s >= rule.clear_s and track.misses >= _FRAMES_TO_END:
             return None
-        track = replace(track, box=_around(hot or detections)) if detections else track
+        track = replace(track, box=_around(hot or detections, label)) if detections else track
         if time_s - track.hot_s < rule.clear_s:
             return replace(track, hot_s=time_s) if hot else track
-        # It has long been merely warm. If it flares up, that must persist as a new place would.
+        # It has long been merely warm. If it flares up, that must persist as a new track would.
     gain = (1 if track.was_hot else 0.5) if hot else (-0.25 if detections else -1)
     evidence_s = track.evidence_s + gain * passed_s
     if evidence_s >= rule.persist_s - 1e-6:
-        return replace(track, is_open=True, box=_around(hot), hot_s=time_s, evidence_s=0)
+        return replace(track, is_open=True, box=_around(hot, label), hot_s=time_s, evidence_s=0)
     # A first miss is forgiven: flames flicker.
     if evidence_s < 0 and not (track.was_hot or track.is_open):
         return None
     return replace(track, evidence_s=max(0, evidence_s), was_hot=bool(hot))
 
 
-def _news(rule: AlarmRule, before: Track, after: Track) -> str | None:
+def _change(rule: AlarmRule, before: Track, after: Track) -> str | None:
     if not before.is_open:
         return "new place" if after.is_open else None
-    if after.label != before.label:
+    if after.box.label != before.box.label:
         return "flame"
     return "again" if after.hot_s - before.hot_s >= rule.clear_s else None
 
 
 def _announce(
-    rule: AlarmRule, state: AlarmState, news: set[str | None], seen: FrameDetections
+    rule: AlarmRule, state: AlarmState, changes: set[str | None], frame: FrameDetections
 ) -> tuple[AlarmState, list[Transition]]:
-    labels = {track.label for track in state.tracks if track.is_open}
+    labels = {track.box.label for track in state.tracks if track.is_open}
     if not labels:
-        said = [Transition("alarm_end", state.label, seen.time_s, "clear")] if state.label else []
-        return replace(state, label=None), said
+        transitions = (
+            [Transition("alarm_end", state.label, frame.time_s, "clear")] if state.label else []
+        )
+        return replace(state, label=None), transitions
     label: Label = "fire" if "fire" in (*labels, state.label) else "smoke"
     kind: EventKind = "alarm_update" if state.label else "alarm_start"
     if state.label is None:
         reason = None
-    elif told := sorted(filter(None, news)):
-        reason = told[-1]
-    elif seen.time_s - state.told_s >= rule.repeat_s:
+    elif reasons := sorted(filter(None, changes)):
+        reason = reasons[-1]
+    elif frame.time_s - state.announced_s >= rule.repeat_s:
         reason = "repeat"
     else:
         return state, []
-    said = [Transition(kind, label, seen.time_s, reason, seen.score, boxes_of(state, seen.score))]
-    return replace(state, label=label, told_s=seen.time_s), said
+    transitions = [Transition(kind, label, frame.time_s, reason, frame.score, boxes_of(state))]
+    return replace(state, label=label, announced_s=frame.time_s), transitions
 
 
-def same_place(track: Track, box: Region) -> bool:
+def same_place(track: Track, box: Box) -> bool:
     own, reach = track.box, _REACH * track.is_open
     wide = min(own.x1 + reach, box.x1) - max(own.x0 - reach, box.x0)
     high = min(own.y1 + reach, box.y1) - max(own.y0 - reach, box.y0)
@@ -214,8 +210,6 @@ def same_place(track: Track, box: Region) -> bool:
     return wide > 0 and high > 0 and wide * high >= _SAME_PLACE * smaller
 
 
-def _around(detections: Sequence[Detection]) -> Region:
-    x0, y0, x1, y1 = zip(
-        *((s.box.x0, s.box.y0, s.box.x1, s.box.y1) for s in detections), strict=True
-    )
-    return Region(min(x0), min(y0), max(x1), max(y1))
+def _around(detections: Sequence[Detection], label: Label) -> Box:
+    x0, y0, x1, y1 = zip(*(detection.box.corners for detection in detections), strict=True)
+    return Box(label, min(x0), min(y0), max(x1), max(y1))

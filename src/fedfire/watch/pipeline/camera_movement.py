@@ -69,22 +69,22 @@ class CameraMovementDetector:
     def __init__(self) -> None:
         self.moved = FaultTimer("moved", over_s=_BACK_S)
         self._known: deque[EdgeSpectrum] = deque(maxlen=_VIEWS_KEPT)
-        self._strange: tuple[float, EdgeSpectrum] | None = None
+        self._unknown: tuple[float, EdgeSpectrum] | None = None
         """A view that is not known, and since when it has held."""
         self._checked_s = self._learnt_s = self._moved_s = float("-inf")
 
     @property
     def is_off(self) -> bool:
         """Just now, even if not for long enough to be a fault."""
-        return self.moved.is_open or bool(self._known and self._strange)
+        return self.moved.is_open or bool(self._known and self._unknown)
 
     def pause(self) -> None:
         """Nothing can be told of the view just now."""
-        self._strange = None
+        self._unknown = None
 
     def forget(self, time_s: float) -> list[Transition]:
         self._known.clear()
-        self._strange = None
+        self._unknown = None
         return self.moved.end(time_s, "new view")
 
     def check(self, thumbnail: Thumbnail, time_s: float, alight: bool) -> list[Transition]:
@@ -93,19 +93,19 @@ class CameraMovementDetector:
             return []
         self._checked_s, view = time_s, EdgeSpectrum.of(thumbnail)
         if self._recognise(view, time_s):
-            self._strange = None
+            self._unknown = None
             return self.moved.note(False, time_s)
         if self.moved.is_open:
             is_kept = time_s - self._moved_s >= NEW_VIEW_S
             return self.forget(time_s) if is_kept else self.moved.note(True, time_s)
         is_explained = alight and bool(self._known)
-        if not self._strange or is_explained or view.likeness(self._strange[1])[0] < _STEADY:
-            self._strange = (time_s, view)
-        if time_s - self._strange[0] < (MOVED_S if self._known else _SETTLED_S):
+        if not self._unknown or is_explained or view.likeness(self._unknown[1])[0] < _STEADY:
+            self._unknown = (time_s, view)
+        if time_s - self._unknown[0] < (MOVED_S if self._known else _SETTLED_S):
             return []
         if self._is_new_light(view):
             self._known.appendleft(view)
-            self._strange = None
+            self._unknown = None
             return []
         self._moved_s = time_s
         reason = "it has been turned away, or something stands before it; if it pans, set moves"

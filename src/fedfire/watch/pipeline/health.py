@@ -33,10 +33,10 @@ class CameraHealth:
             FaultTimer("covered", over_s=_WELL_S),
         )
         self.damaged, self.unscored = FaultTimer("damaged"), FaultTimer("unscored")
-        self.masked, self.aim = FaultTimer("masked"), CameraMovementDetector()
+        self.masked, self.movement = FaultTimer("masked"), CameraMovementDetector()
         self.is_night = False
         self._frozen_s = frozen_s
-        self._repeats, self._under_clock = (
+        self._repeated, self._under_clock = (
             RepeatedFrameDetector(started_s),
             FrozenUnderClockDetector(frozen_s, started_s),
         )
@@ -53,7 +53,14 @@ class CameraHealth:
 
     @property
     def fault(self) -> str | None:
-        faults = (self.lost, self.frozen, self.damaged, self.black, self.covered, self.aim.moved)
+        faults = (
+            self.lost,
+            self.frozen,
+            self.damaged,
+            self.black,
+            self.covered,
+            self.movement.moved,
+        )
         found = (fault.label for fault in (*faults, self.masked, self.unscored) if fault.is_open)
         return next(found, None)
 
@@ -80,23 +87,23 @@ class CameraHealth:
     def may_be_frozen(self) -> bool:
         """It has stood still for a while, but not yet for long enough to tell."""
         still_s = max(
-            self._frame_s - self._repeats.alive_s, self._under_clock.still_s(self._frame_s)
+            self._frame_s - self._repeated.alive_s, self._under_clock.still_s(self._frame_s)
         )
         return still_s >= _SUSPECT_S and not self.is_blind
 
-    def frame(self, frame: VideoFrame, time_s: float, flagged: bool) -> list[Transition]:
+    def add_frame(self, frame: VideoFrame, time_s: float, flagged: bool) -> list[Transition]:
         rows, had_none, gap_s = sampled_rows(frame), self.has_no_new_frames, time_s - self._frame_s
         if self.lost.is_open and self._has_broken:  # An outage does not count towards a freeze.
-            self._repeats.skip(gap_s)
+            self._repeated.skip(gap_s)
             self._under_clock.skip(gap_s)
-        self._repeats.update(rows, time_s, self.black.is_open)
+        self._repeated.update(rows, time_s, self.black.is_open)
         self._under_clock.update(rows, time_s, not is_predicted(frame), self.black.is_open)
         self._damage.update(frame, time_s, flagged)
         if self._has_broken:
             self._breaks.add(time_s, gap_s)
         self._breaks.update(time_s)
         self._frame_s, self._has_broken = time_s, False
-        repeats = time_s - self._repeats.alive_s >= self._frozen_s
+        repeats = time_s - self._repeated.alive_s >= self._frozen_s
         frozen = f"it has sent the same picture for {self._frozen_s:g} s"
         if not repeats:
             frozen = f"nothing but its clock has changed for {self._frozen_s:g} s"
@@ -104,18 +111,18 @@ class CameraHealth:
         if self._breaks.keeps_breaking:
             damaged = "its connection keeps breaking; check its network link and its power"
         is_damaged = self._damage.is_damaged or self._breaks.keeps_breaking
-        said = [
+        transitions = [
             *self.frozen.note(repeats or self._under_clock.is_frozen, time_s, frozen),
             *self.damaged.note(is_damaged, time_s, damaged),
         ]
         if gap_s < LOST_S:  # Frames that come further apart can never raise an alarm.
-            said += self.lost.note(False, time_s)
+            transitions += self.lost.note(False, time_s)
         self._is_repeating = repeats
         if had_none:
             self._back_s = self._scored_s = time_s
-        return said
+        return transitions
 
-    def thumbnail(
+    def add_thumbnail(
         self, thumbnail: Thumbnail, time_s: float, moves: bool, alight: bool
     ) -> list[Transition]:
         night = thumbnail.colour < (_COLOURED if self.is_night else _GREY)
@@ -128,13 +135,15 @@ class CameraHealth:
         if night != self.is_night and time_s - self._switched_s >= _MODE_S:
             self.is_night, self._switched_s = night, time_s
         self._thumbnail_s = time_s
-        said = self._obscured(self.black if black else self.covered if covered else None, time_s)
+        transitions = self._obscured(
+            self.black if black else self.covered if covered else None, time_s
+        )
         if moves:
-            return said + self.aim.forget(time_s)
+            return transitions + self.movement.forget(time_s)
         if self._obscurity or self.damaged.is_open:
-            self.aim.pause()
-            return said
-        return said + self.aim.check(thumbnail, time_s, alight)
+            self.movement.pause()
+            return transitions
+        return transitions + self.movement.check(thumbnail, time_s, alight)
 
     def _obscured(self, now: FaultTimer | None, time_s: float) -> list[Transition]:
         """A view that goes from black to covered, or wavers between them, is blind throughout."""
@@ -152,28 +161,30 @@ class CameraHealth:
             ),
         ]
 
-    def mask(self, share: float, time_s: float) -> list[Transition]:
+    def note_masked(self, share: float, time_s: float) -> list[Transition]:
         return self.masked.note(share >= _ALL_MASKED, time_s, "its masks leave next to nothing")
 
-    def scored(self, frame_s: float, is_complete: bool) -> list[Transition]:
-        """A look at the frame that came at `frame_s` has ended."""
+    def note_scored(self, frame_s: float, is_complete: bool) -> list[Transition]:
+        """The frame that came at `frame_s` has been scored."""
         self._scored_s = max(self._scored_s, frame_s)
         is_whole = is_complete and not (self._obscurity or self.is_smeared)
         if is_whole and self._back_s is not None and frame_s >= self._back_s:
             self._back_s = None
         if not is_complete:
             self._no_numbers_s = frame_s
-        elif self._frame_s - frame_s > _UNSCORED_S:  # A look that hung proves nothing of now.
+        elif self._frame_s - frame_s > _UNSCORED_S:  # A job that hung proves nothing of now.
             return []
         fails = frame_s - self._no_numbers_s < _NUMBERS_S
         return self.unscored.note(fails, frame_s, "the model's scores for it are not numbers")
 
     def tick(self, time_s: float, cause: str | None, refused: bool) -> list[Transition]:
-        said, self._has_broken = [], self._has_broken or bool(cause)
+        transitions, self._has_broken = [], self._has_broken or bool(cause)
         if refused:
-            said = self.lost.note(True, time_s, cause or "it refuses the login")
+            transitions = self.lost.note(True, time_s, cause or "it refuses the login")
         elif time_s - self._frame_s >= LOST_S:
-            said = self.lost.note(True, time_s, cause or f"it has sent no frame for {LOST_S} s")
+            transitions = self.lost.note(
+                True, time_s, cause or f"it has sent no frame for {LOST_S} s"
+            )
         if time_s - self._scored_s > _UNSCORED_S and not self.has_no_new_frames:
-            said += self.unscored.note(True, time_s, "its frames are not being scored")
-        return said
+            transitions += self.unscored.note(True, time_s, "its frames are not being scored")
+        return transitions

@@ -1,0 +1,48 @@
+"""Putting a watch's flags and its config file together."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from fedfire.errors import UsageError
+from fedfire.progress import log, some
+from fedfire.watch.config.settings import (
+    CameraConfig,
+    WatchConfig,
+    camera_of,
+    checked,
+    read_watch_config,
+)
+from fedfire.watch.config.source import CameraSource
+
+PASSWORD = "FEDFIRE_CAMERA_PASSWORD"
+
+
+def configure(
+    file: Path | None, sources: Sequence[str], each: Mapping[str, Any], whole: Mapping[str, Any]
+) -> WatchConfig:
+    """Sources on the command line replace the file's cameras. `each` overrides every camera's."""
+    config = read_watch_config(file) if file else WatchConfig()
+    known = {camera.name: camera for camera in config.cameras}
+    if "name" in each and len(sources) > 1:
+        raise UsageError("--name names one source. Give just one, or list cameras in --config.")
+    if "name" in each and not sources and each["name"] not in known:
+        raise UsageError(
+            f"There is no camera {each['name']!r}. There are: {some(known) or 'none'}."
+        )
+    # With --name, a recording is watched under that camera's masks and settings.
+    named = known.get(each.get("name", ""))
+    parsed = [CameraSource.parse(text, password=os.environ.get(PASSWORD)) for text in sources]
+    if any(source.has_password for source in parsed):
+        log.warning("Other users can read a command line. Put the password in %s.", PASSWORD)
+    chosen = [(source, named) for source in parsed] or [
+        (camera.source, camera) for camera in ([named] if named else config.cameras)
+    ]
+    if config.destinations and parsed and not any(source.is_live for source in parsed):
+        log.info("This is a recording, so nothing is delivered.")
+        config = config.model_copy(update={"destinations": ()})
+    cameras: list[CameraConfig] = []
+    for source, like in chosen:
+        cameras.append(camera_of(source, {**dict(like or {}), **each}, cameras, "The command line"))
+    return checked(WatchConfig, {**dict(config), **whole, "cameras": cameras}, "The command line")
