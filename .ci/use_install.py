@@ -18,7 +18,7 @@ import typer.main
 from typer.testing import CliRunner
 
 from fedfire.cli.app import app
-from fedfire.data.drawn_scenes import draw_scene
+from fedfire.data.scenes import draw_scene
 
 COMMAND = Path(sys.executable).with_name("fedfire")
 PASSWORD = "a password for this check"

@@ -24,7 +24,7 @@ cd "$out"
 trap 'kill $(jobs -p) 2>/dev/null || true; wait' EXIT
 
 echo "== Drawn scenes stand in for each site's pictures"
-"$python" -c 'import pathlib, fedfire.data.drawn_scenes as s; s.write_scenes(pathlib.Path("pictures"), 7)'
+"$python" -c 'import pathlib, fedfire.data.scenes as s; s.write_scenes(pathlib.Path("pictures"), 7)'
 port=$("$python" -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])')
 
 echo "== 1. The coordinator makes an invitation"

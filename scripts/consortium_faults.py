@@ -15,7 +15,7 @@ import time
 from pathlib import Path
 
 import fedfire
-from fedfire.data.drawn_scenes import write_scenes
+from fedfire.data.scenes import write_scenes
 from scripts.lossy_network import LossyNetwork
 from tests.support.backbone import write_tiny_dinov2
 from tests.support.deployment import Deployment

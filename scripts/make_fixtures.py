@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 
 import fedfire
-from fedfire.data.drawn_scenes import SITES, draw_scene
 from fedfire.data.labels import CLASSES
+from fedfire.data.scenes import SITES, draw_scene
 from fedfire.detector.export import export
 from tests.support.backbone import write_tiny_dinov2
 from tests.support.runs import QUICK_KEYS, TINY_FEDAVG

@@ -15,7 +15,7 @@ from fedfire.console.marks import Marks
 from fedfire.console.sessions import Password
 from fedfire.consortium import dealer
 from fedfire.data.boxes import ScoredBox
-from fedfire.data.drawn_scenes import write_scenes
+from fedfire.data.scenes import write_scenes
 from fedfire.study.runner import StudyRequest, run_study
 from fedfire.watch.client import WatchClient
 from fedfire.watch.config import calibration, drawn_masks

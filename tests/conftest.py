@@ -5,7 +5,7 @@ import pytest
 from hypothesis import settings
 
 import fedfire
-from fedfire.data.drawn_scenes import write_scenes
+from fedfire.data.scenes import write_scenes
 from tests.support.backbone import write_tiny_dinov2
 from tests.support.runs import QUICK_KEYS
 

@@ -1,3 +1,5 @@
+"""`python -m fedfire`."""
+
 from fedfire.cli.app import main
 
 main()

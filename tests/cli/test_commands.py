@@ -175,7 +175,7 @@ def test_the_demo_needs_no_pytorch_and_its_next_command_works(backbone, tmp_path
     bare = {"cwd": tmp_path, "PYTHONPATH": str(tmp_path)}
     done = run_cli("demo", "--backbone", backbone, **bare)
     assert done.returncode == 0
-    assert "the machinery, not accuracy" in done.stdout
+    assert "not how accurate it is" in done.stdout
     assert (tmp_path / "runs" / "demo" / "report.html").exists()
     python, *arguments = shlex.split(done.stdout.splitlines()[-1].removeprefix("Next:"))
     assert python == sys.executable

@@ -15,7 +15,7 @@ from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 from fedfire.data.dataset import load_dataset
-from fedfire.data.drawn_scenes import draw_scene
+from fedfire.data.scenes import draw_scene
 from fedfire.model.annotation import as_jpeg
 from fedfire.watch.config.model_store import ModelStore
 from tests.support.console import PASSWORD

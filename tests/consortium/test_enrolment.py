@@ -132,7 +132,7 @@ def test_a_roster_survives_mail_and_a_fingerprint_any_spelling(deployment):
     ("change", "fault"),
     [
         ({"consortium": "00" * 32}, "answers another invitation"),
-        ({"name": "../x"}, "no name for a site"),
+        ({"name": "../x"}, "not a valid name for a site"),
         ({"link_key": "02" + "ff" * 32}, "link_key"),
         ({"version": 2}, "later fedfire"),
         ({"name": "twin"}, "two parties have one key"),
@@ -149,7 +149,7 @@ def test_a_bad_request(deployment, change, fault):
 def test_an_invitation_must_name_its_own_authority(deployment, authority):
     file = deployment.party_folder.invitation_file
     file.write_text(json.dumps(json.loads(file.read_text()) | {"authority": authority}))
-    with pytest.raises(ModelError, match="no certificate"):
+    with pytest.raises(ModelError, match="not a certificate"):
         load_record(enrolment.Invitation, file, "", enrolment.MAX_BYTES)
 
 
@@ -173,7 +173,7 @@ def test_a_sum_under_way_holds_the_roster_until_it_is_abandoned(deployment):
     )
     run = party_folder.runs.begin(planned.settings, roster, planned.checkpoint)
     Spool(run.spool, 1).decide("cohort", [1, 2, 3])
-    with pytest.raises(RunError, match="sum under way"):
+    with pytest.raises(RunError, match="would make useless"):
         deployment.redraw(remove=["d"])
     with (
         open_coordinator(party_folder.path, {"epsilon": 4}) as service,
@@ -253,5 +253,5 @@ def test_settings_as_people_type_them(tmp_path):
 
 @pytest.mark.parametrize("text", ["host", "host:0", "host:99999", "a b:1", 'a":1', "host:1/x", ""])
 def test_a_bad_address(text):
-    with pytest.raises(UsageError, match="is no address"):
+    with pytest.raises(UsageError, match="is not an address"):
         Address.parse(text)

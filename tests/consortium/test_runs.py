@@ -15,7 +15,7 @@ import pytest
 
 from fedfire.consortium import dealer
 from fedfire.consortium.site_session import SiteSession
-from fedfire.data.drawn_scenes import SITES
+from fedfire.data.scenes import SITES
 from fedfire.errors import RunError
 from fedfire.model.model_file import BackboneId, Model
 from fedfire.recipes.fedavg.entry import FedavgEntry

@@ -9,7 +9,7 @@ from PIL import Image
 
 from fedfire.data import decoding
 from fedfire.data.dataset import load_dataset
-from fedfire.data.drawn_scenes import draw_scene
+from fedfire.data.scenes import draw_scene
 from fedfire.errors import PictureError
 from tests.support.forms import FORMS, LOSSY, saved
 from tests.support.runs import write_pictures

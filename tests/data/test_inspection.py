@@ -7,9 +7,9 @@ import pytest
 from PIL import Image
 
 from fedfire.data.contact_sheet import COLOURS
-from fedfire.data.drawn_scenes import draw_scene
 from fedfire.data.duplicates import SIGNATURE_BYTES, duplicates_among
 from fedfire.data.inspection import inspect
+from fedfire.data.scenes import draw_scene
 from fedfire.errors import DataError, UsageError
 from tests.support import bombs
 from tests.support.layouts import put

@@ -8,8 +8,8 @@ from PIL import Image
 
 import fedfire
 from fedfire.data.dataset import load_dataset
-from fedfire.data.drawn_scenes import draw_scene
 from fedfire.data.pictures import in_split
+from fedfire.data.scenes import draw_scene
 from fedfire.errors import DataError, ModelError
 from fedfire.model import starter
 from fedfire.model.backbones.dinov2 import Dinov2

@@ -188,7 +188,7 @@ def test_a_site_follows_no_redirect_and_reads_no_endless_response(gateway, tmp_p
     (tmp_path / "pem").write_bytes(gateway.authority.issue(address))
     client = Client(party(gateway.roster, 1), address, gateway.authority.public_pem, 30)
     with listener.serving(app, listener.bind(address), tmp_path / "pem"):  # noqa: SIM117
-        with pytest.raises(RunError, match="is no fedfire coordinator"):
+        with pytest.raises(RunError, match="is not a fedfire coordinator"):
             client.greet()
     assert seen == [HELLO]
 

@@ -12,7 +12,10 @@ from fedfire.data.dataset import load_dataset
 from fedfire.data.pictures import in_split
 from fedfire.errors import DataError, RunError, UsageError
 from fedfire.federation.checkpoint import Checkpoint
+from fedfire.model.model_file import Model
+from fedfire.recipes.solve.recipe import Solve
 from fedfire.runs.folder import RunFolder
+from fedfire.simulation import setup
 from tests.support.runs import TINY_FEDAVG, model_digest, write_manifest
 
 DROPOUTS = {"sites": 7, "dropout": 0.3, "seed": 0}
@@ -201,10 +204,27 @@ def test_noise_is_fresh_and_the_model_file_holds_no_exact_count(train, solved, s
         for name in "ab"
     ]
     assert verdicts[0]["test"]["confusion"] != verdicts[1]["test"]["confusion"]
-    assert (
-        f'"pictures": {verdicts[0]["test"]["pictures"]},'.encode()
-        in first.model.read_bytes().replace(b"\\", b"")
-    )
+    for result, noisy in zip((first, second), verdicts, strict=True):
+        stated = Model.load(result.model).card.training
+        assert stated["test"] == {name: noisy["test"][name] for name in stated["test"]}
+        assert stated.keys() == Model.load(solved.model).card.training.keys()
+    exact = [result.test.model_dump(include=set(stated["test"])) for result in (first, second)]
+    assert [Model.load(result.model).card.training["test"] for result in (first, second)] != exact
+
+
+def test_the_pictures_are_dealt_once_and_the_heads_solved_once(
+    train, scenes, tmp_path, monkeypatch
+):
+    calls = []
+
+    def count_calls(owner, name):
+        original = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *a: calls.append(name) or original(*a))
+
+    count_calls(setup, "deal_out")
+    count_calls(Solve, "model")
+    train(scenes, tmp_path, sites=3)
+    assert calls == ["deal_out", "model"]
 
 
 def test_real_pictures_through_the_real_backbone(corpus, tmp_path):

@@ -92,9 +92,9 @@ def test_what_would_mix_two_studies_or_cannot_run_is_refused(durham, scenes, tmp
     for change, why in (
         ({"scale": "cpu", "data": [scenes]}, "begun with --scale smoke"),
         ({"data": [scenes]}, "begun with other pictures"),
-        ({"out": tmp_path}, "no study"),
+        ({"out": tmp_path}, "not a study"),
         ({"parts": ["rival"]}, "Did you mean rivals"),
-        ({"clips": durham / "none.csv"}, "no CSV of clips"),
+        ({"clips": durham / "none.csv"}, "not a CSV file of clips"),
         ({"data": [tmp_path / "fires"]}, "needs both neutral"),
     ):
         with pytest.raises(FedfireError, match=why):

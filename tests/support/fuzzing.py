@@ -3,6 +3,7 @@
 A target takes any bytes, and must either accept them or refuse them cleanly.
 """
 
+import shutil
 from contextlib import suppress
 
 from fedfire.federation.task import READY, TASK, ReadyRequest, Task, TaskConfig
@@ -32,6 +33,11 @@ def targets(folder):
             messages.Message(kind, b"", 1, 0, 1, b"", memoryview(body))
         )
 
+    def as_first_task(answer):
+        """A site that has answered one task refuses any other before the recipe sees it."""
+        shutil.rmtree(folder / "site-1", ignore_errors=True)
+        return answer()
+
     found = {
         "envelope": (
             lambda b: messages.verify(site, COORDINATOR, b),
@@ -40,10 +46,13 @@ def targets(folder):
         "roster": (Roster, consortium.roster.content),
         "invitation": (lambda b: to_site(READY, b), enc(invitation, [receipt])),
         "sealed task": (
-            lambda b: to_site(TASK, b),
+            lambda b: as_first_task(lambda: to_site(TASK, b)),
             bytes(messages.parse(consortium.wrap(1, task)).body),
         ),
-        "task": (lambda b: consortium.answer(1, consortium.wrap(1, b)), task),
+        "task": (
+            lambda b: as_first_task(lambda: consortium.answer(1, consortium.wrap(1, b))),
+            task,
+        ),
     }
     for scheme in SCHEMES:
         found |= _scheme_targets(scheme)

@@ -171,7 +171,7 @@ def test_nothing_calls_a_blind_watch_well(tmp_path, cameras, hook):
         watch.until(
             lambda: all(f'fault{{camera="{name}"}} 1' in metrics() for name in cameras.links)
         )
-        heartbeats = stops("no camera is well")
+        heartbeats = stops("no camera is healthy")
         watch.until(lambda: all(each["fault"] for each in watch.status()["cameras"]))
         assert hook.heartbeats == heartbeats
         cameras.links = {"hall": "damaged"}

@@ -23,9 +23,17 @@ PASSWORD = "FEDFIRE_CONSOLE_PASSWORD"
 
 def console(
     state: Annotated[Path, typer.Option(metavar="DIR", help="The state folder of a watch.")],
-    port: Annotated[int, typer.Option(metavar="P", min=0, max=65535, help="0 takes any.")] = 8700,
+    port: Annotated[
+        int,
+        typer.Option(
+            metavar="P", min=0, max=65535, help="The port to serve on. 0 picks a free one."
+        ),
+    ] = 8700,
     listen: Annotated[
-        str, typer.Option(metavar="HOST", help="Any but loopback needs --tls.")
+        str,
+        typer.Option(
+            metavar="HOST", help="The address to serve on. Any but this machine's own needs --tls."
+        ),
     ] = "127.0.0.1",
     name: Annotated[
         list[str] | None,

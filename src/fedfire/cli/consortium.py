@@ -14,9 +14,9 @@ consortium = typer.Typer(no_args_is_help=True, help="Set up training across mach
 Dir = Annotated[Path, typer.Argument(metavar="DIR", help="This party's own folder.")]
 
 _BEFORE_YOU_JOIN = (
-    "Before you send it, know two things. A sum hides a class only among the sites that hold it:"
-    " if this site alone has fires, the coordinator learns its mean fire. And what a site has added"
-    " stays in the sums when it leaves."
+    "Before you send it, you should know two things. First, if yours is the only site with fire"
+    " pictures, the coordinator can see an average of their features. The same goes for smoke."
+    " Second, what your site adds to the model stays in it if your site leaves."
 )
 
 
@@ -24,7 +24,7 @@ _BEFORE_YOU_JOIN = (
 def init(
     folder: Dir,
     address: Annotated[
-        str, typer.Option(metavar="HOST:PORT", help="What the sites will dial.")
+        str, typer.Option(metavar="HOST:PORT", help="The address that the sites will connect to.")
     ] = "127.0.0.1:8443",
     listen: Annotated[
         str | None,
@@ -43,7 +43,7 @@ def init(
         )
     invitation = create_consortium(folder, address, listen, name)
     say(f"Send {invitation} to each site. It holds no secret.")
-    say("There:  fedfire consortium enrol DIR invitation.json --name NAME")
+    say("Each site then runs:  fedfire consortium enrol DIR invitation.json --name NAME")
 
 
 @consortium.command()
@@ -51,12 +51,19 @@ def enrol(
     folder: Dir,
     invitation: Annotated[Path, typer.Argument(help="The coordinator's invitation.json.")],
     name: Annotated[
-        str | None, typer.Option("--name", metavar="NAME", help="What the others will see (DIR's).")
+        str | None,
+        typer.Option(
+            "--name",
+            metavar="NAME",
+            help="The site's name, as the others will see it (the name of DIR).",
+        ),
     ] = None,
     allow_fedavg: Annotated[
         bool, typer.Option("--allow-fedavg", help="Take part in fedavg too. It needs PyTorch.")
     ] = False,
-    dealer: Annotated[bool, typer.Option("--dealer", help="Be threshold's dealer.")] = False,
+    dealer: Annotated[
+        bool, typer.Option("--dealer", help="Enrol as the dealer of the threshold scheme.")
+    ] = False,
 ) -> None:
     """At a site: make its keys, and a request to join."""
     from fedfire.consortium import member_folder
@@ -71,7 +78,7 @@ def enrol(
         say(_BEFORE_YOU_JOIN)
         if warning := SCHEMES[party_folder.invitation.scheme].warning:
             say(warning)
-        say(f"What this site will take part in stands in {party_folder.settings_file}.")
+        say(f"The rules for what this site will take part in are in {party_folder.settings_file}.")
 
 
 @consortium.command()
@@ -88,7 +95,8 @@ def roster(
         int | None, typer.Option(metavar="T", help="Coordinator: sites needed to open a sum.")
     ] = None,
     colluders: Annotated[
-        int | None, typer.Option(metavar="C", min=0, help="Coordinator: sites that may be spying.")
+        int | None,
+        typer.Option(metavar="C", min=0, help="Coordinator: sites that may side with it."),
     ] = None,
     renew: Annotated[
         bool, typer.Option("--renew", help="Coordinator: a new roster, even of the same sites.")
@@ -96,7 +104,9 @@ def roster(
     fingerprint: Annotated[
         str | None,
         typer.Option(
-            metavar="TEXT", help="Site: accept it, if it is what the other sites read out."
+            metavar="TEXT",
+            help="Site: accept the roster, if this is the fingerprint that the other sites read"
+            " out.",
         ),
     ] = None,
 ) -> None:
@@ -127,7 +137,7 @@ def roster(
             f"Send {party_folder.roster_file} to every site"
             f"{' and the dealer' * bool(drawn.dealer)}."
         )
-        say("There:  fedfire consortium roster DIR roster.json")
+        say("Each of them then runs:  fedfire consortium roster DIR roster.json")
 
 
 def _review(folder: Path, file: Path | None, fingerprint: str | None) -> None:
@@ -149,7 +159,10 @@ def _review(folder: Path, file: Path | None, fingerprint: str | None) -> None:
     if party_folder.membership.accepted[-1:] == (offered.digest.hex(),):
         say("This roster is accepted.")
         return
-    say("Compare that with the other sites directly, not through the coordinator. If all agree:")
+    say(
+        "Compare this fingerprint with the other sites' directly, not through the coordinator. If"
+        " they all agree, run:"
+    )
     again = shlex.join(["fedfire", "consortium", "roster", str(folder), str(file)])
     say(f'  {again} --fingerprint "WHAT THEY READ OUT"')
 
@@ -159,10 +172,12 @@ def deal(
     folder: Dir,
     rounds: Annotated[
         int,
-        typer.Option(metavar="N", min=1, max=10_000, help="A solve takes 2, with its evaluation."),
+        typer.Option(
+            metavar="N", min=1, max=10_000, help="Rounds to deal for. A solve run takes 2."
+        ),
     ] = 24,
 ) -> None:
-    """At the dealer of threshold: make tickets for the coming rounds."""
+    """At the dealer of the threshold scheme: make the keys (tickets) for the coming rounds."""
     from fedfire.consortium import dealer
 
     file, dealt = dealer.deal(folder, rounds)

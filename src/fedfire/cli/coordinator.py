@@ -10,7 +10,7 @@ from fedfire.cli.terminal import end_on_signals, show_messages
 from fedfire.cli.train import Real, Text, Whole, panel, print_result
 from fedfire.errors import UsageError, needs_extra
 
-_line, _run, _fedavg = map(panel, ("The line", "The run", "Recipe fedavg"))
+_line, _run, _fedavg = map(panel, ("The connection", "The run", "Recipe fedavg"))
 _NOT_SETTINGS = ("folder", "fresh", "abandon", "hand_out", "as_json", "verbose")
 
 
@@ -23,12 +23,13 @@ def coordinator(
     deadline: Annotated[Real, _line("S", "The most seconds for one phase (7200).")] = None,
     recipe: Annotated[Text, _run("NAME", "solve (default) or fedavg.")] = None,
     epsilon: Annotated[Real, _run("E", "Differential privacy for each picture.")] = None,
-    target_fpr: Annotated[Real, _run("F", "Share of neutrals that may alarm (0.01).")] = None,
-    seed: Annotated[Whole, _run("S", "Seeds all but keys and noise (0).")] = None,
+    target_fpr: Annotated[Real, _run("F", "The false alarm rate to aim for (0.01).")] = None,
+    seed: Annotated[Whole, _run("S", "The random seed. Keys and noise ignore it (0).")] = None,
     starter: Annotated[bool | None, _run("", "Begin from the starter's sums (yes).")] = None,
     fresh: Annotated[bool, _run("", "Leave out all earlier runs' sums.", "--fresh")] = False,
     abandon: Annotated[bool, _run("", "Give up the unfinished run.", "--abandon")] = False,
-    hand_out: Annotated[bool, _run("", "Only send the last model again.", "--hand-out")] = False,
+    hand_out: Annotated[
+        bool, _run("", "Send the last model to the sites again, and end.", "--hand-out")] = False,
     network: Annotated[Text, _fedavg("NAME", "A timm network (resnet18).")] = None,
     rounds: Annotated[Whole, _fedavg("T", "Rounds (20).")] = None,
     sites_per_round: Annotated[Whole, _fedavg("M", "Sites chosen in a round (all).")] = None,
@@ -42,14 +43,14 @@ def coordinator(
     verbose: Verbose = False,
 ) -> None:
     # fmt: on
-    """Carry one run through with the sites, or finish the last. DIR/coordinator.toml has more."""
+    """Train a model with the sites, or finish the last run. See also DIR/coordinator.toml."""
     end_on_signals()
     with needs_extra("network"):
         from fedfire.consortium import coordinator_service
 
     show_messages(verbose)
     if fresh + abandon + hand_out > 1:
-        raise UsageError("--fresh, --abandon and --hand-out each do another thing. Choose one.")
+        raise UsageError("--fresh, --abandon and --hand-out cannot be combined. Choose one.")
     flags = {k: v for k, v in context.params.items() if k not in _NOT_SETTINGS and v is not None}
     if abandon:
         coordinator_service.abandon(folder)

@@ -14,7 +14,8 @@ from fedfire.cli.train import print_result
 from fedfire.progress import log
 
 _DRAWN = (
-    "These were drawn scenes: they show the machinery, not accuracy. Pass real pictures as DATA."
+    "These were drawn scenes. They show how fedfire works, but not how accurate it is. To see"
+    " that, pass real pictures as DATA."
 )
 
 

@@ -19,11 +19,11 @@ Backbone = Annotated[
     Path | None,
     typer.Option(
         metavar="DIR",
-        help="A folder with the backbone's model.safetensors, used in place of the hub.",
+        help="A folder with the backbone's model.safetensors, used in place of a download.",
     ),
 ]
 ClassMap = Annotated[
     str | None,
     typer.Option(metavar="NAME=CLASS,...", help="Say what other names mean: other=neutral,0=fire."),
 ]
-DATA_HELP = "Folders of labelled pictures or clips, or label files. Several are several sites."
+DATA_HELP = "Folders of labelled pictures or clips, or label files. Each one is taken as a site."

@@ -19,7 +19,7 @@ def site(
         bool, typer.Option("--forever", help="Stay for every later run, as a service does.")
     ] = False,
     wait: Annotated[
-        float | None, typer.Option(metavar="S", help="Seconds to keep dialling (3600).")
+        float | None, typer.Option(metavar="S", help="Seconds to keep trying to connect (3600).")
     ] = None,
     class_map: ClassMap = None,
     backbone: Backbone = None,

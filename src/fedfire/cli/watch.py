@@ -19,6 +19,9 @@ if TYPE_CHECKING:
     from fedfire.watch.service import WatchService
 
 _camera, _keep, _setup = map(panel, ("Each camera", "Keeping", "Setting up"))
+_SENSITIVITY = (
+    "Raise it to catch fainter fires, and lower it for fewer false alarms. From -5 to 3 (0)."
+)
 _SOURCES = "Video files; or rtsp://, http://, https:// or usb:0 cameras."
 
 
@@ -30,8 +33,8 @@ def watch(
     model: ModelPath = None,
     name: Annotated[
         Text, _camera("NAME", "The camera's name; with --config, which one.", "--name")] = None,
-    sensitivity: Annotated[Real, _camera("S", "From -5 to 3. Higher alarms sooner (0).")] = None,
-    rate: Annotated[Real, _camera("N", "Looks a second at a changing view (1).")] = None,
+    sensitivity: Annotated[Real, _camera("S", _SENSITIVITY)] = None,
+    rate: Annotated[Real, _camera("N", "Frames scored a second in a busy scene (1).")] = None,
     mask: Annotated[
         list[str] | None, _camera('"X,Y X,Y X,Y"', "A polygon that must not alarm.")] = None,
     fps: Annotated[

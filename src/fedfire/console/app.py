@@ -93,7 +93,7 @@ def console(
             stack.enter_context(serving(app, port, tls))
         except (ssl.SSLError, FileNotFoundError) as error:
             raise UsageError(
-                f"{tls} is no PEM file with a private key and its certificate. Put both in one."
+                f"{tls} is not a PEM file with a private key and its certificate. Put both in one."
             ) from error
         shown = Address(hosts[0] if is_anywhere else address.host, port.getsockname()[1])
         yield f"{'https' if tls else 'http'}://{shown}/"

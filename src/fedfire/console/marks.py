@@ -1,4 +1,4 @@
-"""Marked events: copied out of the quota's reach, and listed in a manifest that trains.
+"""Alarms that a person has marked as true or false, kept as pictures to train on.
 
 Each has a folder under `marked/` with its `mark.json`, its pictures as the watch took them, and
 the training pictures that are made of those. The manifest is made from these folders alone.

@@ -1,4 +1,4 @@
-"""How things stand just now. Only a running watch's current status can say that all is well."""
+"""The present state of every camera, for the pages. Only a fresh status can say all clear."""
 
 from dataclasses import dataclass
 from typing import Literal, Self

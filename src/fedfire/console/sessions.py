@@ -1,4 +1,4 @@
-"""The password, the sessions that it opens, and the brake on guessing it."""
+"""The password, login sessions, and the rate limit on wrong passwords."""
 
 import hmac
 import secrets

@@ -1,4 +1,4 @@
-"""The console's words, in English and Chinese."""
+"""Translating the console's phrases, from `phrases.toml`, into English or Chinese."""
 
 import tomllib
 from dataclasses import dataclass

@@ -48,19 +48,22 @@ def create_consortium(
     party_folder = CoordinatorFolder(path)
     if party_folder.keys_file.exists():
         raise UsageError(f"{path} holds a party's keys already. Name a new folder.")
-    dialled = Address.parse(address)
-    settings = CoordinatorSettings(address=dialled, listen=listen or "127.0.0.1")
+    public_address = Address.parse(address)
+    settings = CoordinatorSettings(address=public_address, listen=listen or "127.0.0.1")
     listening = settings.listening
     party_folder.make()
     keys, authority = Keys.generate(RSA_BITS), Authority.generate()
     if not party_folder.settings_file.exists():
-        own = str(listening) if listening.port != dialled.port else listening.host
+        own = str(listening) if listening.port != public_address.port else listening.host
         write_atomically(
             party_folder.settings_file,
-            COORDINATOR_FILE.format(address=dialled, listen=own).encode(),
+            COORDINATOR_FILE.format(address=public_address, listen=own).encode(),
         )
     invitation = Invitation(
-        address=str(dialled), scheme=scheme, authority=authority.public_pem, coordinator=keys.public
+        address=str(public_address),
+        scheme=scheme,
+        authority=authority.public_pem,
+        coordinator=keys.public,
     )
     store_record(party_folder.invitation_file, invitation)
     write_atomically(party_folder.authority_file, authority.to_pem(), PRIVATE)

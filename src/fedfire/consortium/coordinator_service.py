@@ -1,4 +1,4 @@
-"""`fedfire coordinator`: open the port, carry one run through, and hand out its model."""
+"""`fedfire coordinator`: open the port, train with the sites, and send them the model."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -111,7 +111,9 @@ class CoordinatorService:
             log.info("The model reached %s.", count(len(names) - len(exchange.absent), "site"))
         if model_file and exchange.absent:
             missed = some(f"{names[site]} ({why})" for site, why in exchange.absent.items())
-            log.warning("It did not reach: %s. --hand-out sends it again.", missed)
+            log.warning(
+                "The model did not reach these sites: %s. Use --hand-out to send it again.", missed
+            )
 
     def _tickets(self, run: Run, offset: int) -> Tickets:
         if not self.party.roster.terms.scheme_entry.needs_dealer:
@@ -139,7 +141,11 @@ class CoordinatorService:
             party_folder.flower,
             timeouts,
         ) as link:
-            log.info("Listening on %s. A silent site is awaited for %g s.", own.listening, own.wait)
+            log.info(
+                "Listening on %s. The run waits up to %g s for a site that does not answer.",
+                own.listening,
+                own.wait,
+            )
             yield link
 
 

@@ -36,7 +36,7 @@ class Invitation(Record):
             # With no text at all, Python would trust the system's authorities instead.
             trusting(pem or "none")
         except (OSError, TypeError) as error:
-            raise ValueError("it is no certificate") from error
+            raise ValueError("it is not a certificate") from error
         return pem
 
 
@@ -54,7 +54,7 @@ class JoinRequest(Record):
     @classmethod
     def _is_a_name(cls, name: str) -> str:
         if not NAME.fullmatch(name):
-            raise ValueError("it is no name for a site")
+            raise ValueError("it is not a valid name for a site")
         return name
 
     @field_validator("link_key")

@@ -1,4 +1,4 @@
-"""Drawing up a roster from the last one and the sites' requests."""
+"""Making a new roster, the list of sites, from the last one and the sites' requests."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -55,9 +55,9 @@ def update_roster(
     with lock_folder(party_folder.path):
         if (run := party_folder.runs.unfinished()) and run.holds_spent_pictures():
             raise RunError(
-                f"The run in {run.folder.path} has a sum under way, which a new roster would lose."
-                f" Finish it with fedfire coordinator {party_folder.path}, or give it up by"
-                " adding --abandon."
+                f"The run in {run.folder.path} has uploads that a new roster would make useless."
+                f" Finish it with fedfire coordinator {party_folder.path}, or give it up by adding"
+                " --abandon."
             )
         write_atomically(party_folder.roster_file, roster.content)
     return roster
@@ -109,7 +109,7 @@ def describe(roster: Roster, before: Roster | None = None) -> list[str]:
         f" {needed}, so it survives {count(sites - needed, 'dropout')}.",
     ]
     if terms.quorum == 2:
-        lines.append("With two sites in a sum, each can work out the other's update.")
+        lines.append("With only two sites in a sum, each can work out the other's update.")
     if before and before.digest != roster.digest:
         old, new = ({site.name: site.keys for site in r.sites} for r in (before, roster))
         changes = {
@@ -121,7 +121,7 @@ def describe(roster: Roster, before: Roster | None = None) -> list[str]:
         lines += [f"{how}: {', '.join(sorted(names))}." for how, names in changes.items() if names]
         if terms.quorum < before.terms.quorum or terms.colluders < before.terms.colluders:
             lines.append(
-                f"WEAKER than the last roster, whose quorum was {before.terms.quorum} with up to"
-                f" {before.terms.colluders} colluding."
+                f"This roster is WEAKER than the last one, whose quorum was {before.terms.quorum}"
+                f" with up to {before.terms.colluders} colluding."
             )
     return [*lines, f"Fingerprint: {roster.fingerprint}"]

@@ -1,4 +1,4 @@
-"""What the consortium's model is worth to one site. These scores never leave it."""
+"""Scoring the consortium's model on one site's own pictures. The scores never leave the site."""
 
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""`fedfire site`: prepare the pictures, dial the coordinator, and take part until a run is over."""
+"""`fedfire site`: prepare the pictures, connect to the coordinator, and take part in a run."""
 
 import math
 import time
@@ -54,7 +54,7 @@ def take_part(
                 if not forever or isinstance(error, UsageError):
                     raise
                 if str(error) != told:
-                    log.warning("%s Still trying.", told := str(error))
+                    log.warning("%s fedfire will keep trying.", told := str(error))
             if not forever:
                 return
             time.sleep(_BETWEEN_RUNS_S)
@@ -73,8 +73,8 @@ def _one_run(
     with client.present():
         client.try_once()
         sent.note(
-            f"Dialling {settings.address} every few seconds, with this site's public key, the time,"
-            f" the protocol's number and the digest of the roster {party.roster.fingerprint}."
+            f"Connecting to {settings.address} every few seconds, with this site's public key, the"
+            f" time, the protocol's number and the digest of the roster {party.roster.fingerprint}."
         )
         factory = RecipeFactory(settings)
         gather = partial(_gather, data, settings, factory)

@@ -19,7 +19,10 @@ class ClassMap:
         for pair in filter(str.strip, re.split("[,;，]", text or "")):
             name, _, word = (part.strip() for part in pair.rpartition("="))
             if not name:
-                raise UsageError(f"--class-map has {pair.strip()!r}, which is no pair. {_EXAMPLE}")
+                raise UsageError(
+                    f"--class-map has {pair.strip()!r}, which is not of the form NAME=CLASS."
+                    f" {_EXAMPLE}"
+                )
             sense: Sense | None = "skip" if bare(word) == "skip" else label_named(word)
             if sense is None:
                 raise UsageError(

@@ -57,4 +57,4 @@ def _onset(where: str, text: str | None) -> float:
     try:
         return max(0.0, number(text or "0"))
     except ValueError as error:
-        raise DataError(f"{where}: the onset {text!r} is no number of seconds.") from error
+        raise DataError(f"{where}: the onset {text!r} is not a number of seconds.") from error

@@ -182,6 +182,6 @@ def _leaks(pictures: list[Picture]) -> list[str]:
     if not leaked:
         return []
     return [
-        f"Scores will flatter the model: the training split has a copy or the same group as"
-        f" {count(len(leaked), 'held-out picture')}."
+        "The scores will be too good, since the training pictures include a copy, or the same"
+        f" scene, of {count(len(leaked), 'held-out picture')}."
     ]

@@ -69,7 +69,7 @@ def _is_json(path: Path) -> bool:
 def _embedded(document: bytes) -> bytes:
     """The picture that LabelMe keeps inside its label file."""
     if not (found := _IMAGE_DATA.search(document)):
-        raise PictureError("it is no picture, and holds none")
+        raise PictureError("it is not a picture, and does not hold one")
     try:
         return base64.b64decode(json.loads(found[1]))
     except ValueError as error:

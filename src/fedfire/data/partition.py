@@ -1,4 +1,4 @@
-"""Dealing pooled pictures out to made-up sites."""
+"""Dividing pooled pictures among simulated sites, evenly or with a skew."""
 
 from collections import defaultdict
 from collections.abc import Sequence

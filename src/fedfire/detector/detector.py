@@ -59,13 +59,13 @@ def as_image(picture: str | os.PathLike[str] | Image.Image | NDArray[np.uint8]) 
             or not picture.size
         ):
             raise PictureError(
-                f"An array of {picture.dtype}{picture.shape} is no picture. Pass uint8, shaped"
+                f"An array of {picture.dtype}{picture.shape} is not a picture. Pass uint8, shaped"
                 " (height, width, 3) in RGB order or (height, width)."
             )
         return Image.fromarray(picture).convert("RGB")
     if not isinstance(picture, str | os.PathLike):
         raise PictureError(
-            f"{type(picture).__name__} is no picture. Pass a path, an image or an array."
+            f"{type(picture).__name__} is not a picture. Pass a path, an image or an array."
         )
     try:
         return decode(read_bytes(Path(picture)))

@@ -94,9 +94,9 @@ class EvaluationRound:
         """The lowest threshold that passes at most that share of neutrals, and how it was set."""
         neutrals = int(validation.histogram[0].sum())
         kept = (
-            "keeps its base's threshold"
+            "keeps the threshold of the model that it adds to"
             if self.standing_threshold
-            else "alarms on the likeliest class"
+            else "alarms whenever fire or smoke is the likeliest class"
         )
         if shortfall := self._shortfall(validation):
             return self._fallback, f"{shortfall}, so the model {kept}."
@@ -115,7 +115,7 @@ class EvaluationRound:
         """Why these counts cannot set a threshold."""
         neutrals, positives = validation.histogram.sum(axis=1).tolist()
         if self.noisy:
-            return "Noisy counts cannot place a threshold"
+            return "Counts with noise are too rough to set a threshold"
         if neutrals < MIN_NEUTRALS:
             short = f"{neutrals} of the {MIN_NEUTRALS} neutral"
         elif self.standing_threshold and positives < MIN_POSITIVES:

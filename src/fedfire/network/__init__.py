@@ -1,4 +1,4 @@
-"""The link between machines: Flower's SuperLink holds the mail, behind a TLS gateway."""
+"""The link between machines: Flower's SuperLink relays the messages, behind a TLS gateway."""
 
 import os
 

@@ -1,4 +1,4 @@
-"""A site's line to its coordinator. It only dials out, and follows no redirect."""
+"""A site's HTTPS client for its coordinator. It only connects out, and follows no redirect."""
 
 import threading
 import time
@@ -110,7 +110,9 @@ class Client:
             if not 0 < node_id < 2**64:
                 raise ValueError
         except (Undeliverable, CoordinatorRestarted, KeyError, ValueError) as error:
-            raise RunError(f"What answers at {self._address} is no fedfire coordinator.") from error
+            raise RunError(
+                f"What answers at {self._address} is not a fedfire coordinator."
+            ) from error
         self._fleet.node_id, self._online_s = node_id, float("-inf")
 
     def serve_one(self, reply_to: Callable[[Buffer], Buffer | None]) -> None:
@@ -159,7 +161,7 @@ class Client:
 
     def _tell(self, error: _Unreachable) -> None:
         if str(error) != self._told:
-            log.warning("Cannot reach %s yet: %s. Still trying.", self._address, error)
+            log.warning("Cannot reach %s yet: %s. fedfire will keep trying.", self._address, error)
         self._told = str(error)
 
     def _once(

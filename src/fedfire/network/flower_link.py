@@ -128,7 +128,7 @@ class FlowerLink:
 def open_link(
     roster: Roster,
     authority: Authority,
-    dialled: Address,
+    public_address: Address,
     listen: Address,
     folder: Path,
     timeouts: Timeouts,
@@ -142,7 +142,7 @@ def open_link(
     with bind(listen) as port:
         try:
             link = FlowerLink(superlink, connections, timeouts)
-            write_atomically(certificate, authority.issue(dialled), PRIVATE)
+            write_atomically(certificate, authority.issue(public_address), PRIVATE)
             with serving(Gateway(connections, roster.digest, superlink), port, certificate):
                 yield link
         finally:

@@ -1,4 +1,4 @@
-"""What the gateway and the link know of one site. The gateway's thread and the link's share it."""
+"""The state of one site's connection, which the gateway's thread and the link's share."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

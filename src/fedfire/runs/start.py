@@ -1,5 +1,4 @@
-"""Starting or resuming a run: its recipe and its checkpoint. It is the same on one machine and on
-many."""
+"""Starting or resuming a run, on one machine or on many: its recipe and its checkpoint."""
 
 from dataclasses import dataclass
 from pathlib import Path

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from fedfire.data.dataset import Dataset
-from fedfire.data.drawn_scenes import SITES, write_scenes
 from fedfire.data.labels import CLASSES, Split
 from fedfire.data.loading import load_and_warn
 from fedfire.data.pictures import Picture, in_split
+from fedfire.data.scenes import SITES, write_scenes
 from fedfire.errors import RunError
 from fedfire.model import starter
 from fedfire.model.backbones.registry import open_backbone
@@ -54,7 +54,9 @@ def demo(data: Path | None, out: Path | None, **given: Any) -> Demo:
         if data is None:
             data = folder.path / "scenes"
             log.info(
-                "No DATA was given: drawing scenes for %s into %s.", count(len(SITES), "site"), data
+                "No DATA was given, so the demo draws scenes for %s into %s.",
+                count(len(SITES), "site"),
+                data,
             )
             write_scenes(data, _PAPER_SCENES_PER_CLASS if settings.preset else _SCENES_PER_CLASS)
         dataset = _sample(
@@ -62,7 +64,7 @@ def demo(data: Path | None, out: Path | None, **given: Any) -> Demo:
             _PAPER_PICTURES if settings.preset else _MAX_PICTURES,
         )
         if len({picture.site for picture in dataset.pictures}) == 1 and not settings.sites:
-            log.info("The data has one site, so the demo deals it out to %d.", len(SITES))
+            log.info("The data has one site, so the demo divides it among %d.", len(SITES))
             settings = settings.model_copy(update={"sites": len(SITES)})
         result = begin(folder, [data], settings, lambda *_: dataset)
     example = min(

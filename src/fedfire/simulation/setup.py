@@ -58,7 +58,10 @@ class SimulationSetup:
         }
         idle = [name for name in sites if not fresh[name]]
         if not in_split(pictures, "train") and not summed:
-            raise DataError("There are no pictures to train on: all are held out. Add some.")
+            raise DataError(
+                "There are no pictures to train on: all are in the validation and test splits. Add"
+                " some."
+            )
         if len(idle) == len(sites):
             raise DataError(
                 f"{settings.base} has been trained on all of these pictures already. To change a"
@@ -106,14 +109,15 @@ class SimulationSetup:
         if own > different and not self.run.settings.sites:
             holders = Counter(digest for _, digest in {(p.site, p.digest) for p in training})
             log.warning(
-                "More than one site holds %s. Each site counts and trains on its own copy.",
+                "More than one site holds %s. Each site trains on its own copy.",
                 count(sum(sites > 1 for sites in holders.values()), "training picture"),
             )
 
         held_out = [picture for picture in self.pictures if picture.split != "train"]
         if repeats := len(held_out) - len(distinct(held_out)):
             log.warning(
-                "The scores count every held-out file, also those that repeat another: %s.",
+                "The scores count every validation and test file, even %s that are copies of"
+                " others.",
                 count(repeats, "file"),
             )
 
@@ -122,8 +126,8 @@ class SimulationSetup:
         scarce = [f"{held[label]} {label}" for label in CLASSES if held[label] < _SCARCE]
         if scarce and self.run.recipe.plan.one_shot and not self.base:
             log.warning(
-                "There are few pictures to learn from: %s. --base starter adds what the starter"
-                " learnt from thousands.",
+                "There are few pictures to learn from: %s. Add --base starter to build on what the"
+                " starter model learnt from thousands.",
                 ", ".join(scarce),
             )
 
@@ -148,7 +152,7 @@ def _classes_in(pictures: Sequence[Picture], inherited: Sequence[Label]) -> tupl
     for needed in (["neutral"], ["fire", "smoke"]):
         if not trained.intersection(needed):
             held_out = any(picture.label in needed for picture in pictures)
-            why = ": all that there are fell to validation and test" if held_out else ""
+            why = ", since all of them are in the validation and test splits" if held_out else ""
             raise DataError(
                 f"There are no {' or '.join(needed)} pictures to train on{why}. Add some, or add"
                 " --base starter: a detector needs neutral pictures, and fire or smoke."

@@ -142,7 +142,9 @@ def _replace(folder: RunFolder, run: Callable[[RunFolder], TrainResult]) -> Trai
             log.warning("The earlier run in %s stays until this one is finished.", folder.path)
         raise
     if not any(round.ok for round in result.rounds):
-        log.warning("The earlier run in %s stays, since this one learnt nothing.", folder.path)
+        log.warning(
+            "The earlier run in %s is kept, since no round of this one succeeded.", folder.path
+        )
         return result
     folder.take_replacement()
     return result.model_copy(update={"model": folder.model, "report": folder.report})

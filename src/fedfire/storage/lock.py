@@ -16,5 +16,5 @@ def lock_folder(folder: Path, standing_for: Path | None = None) -> AbstractConte
         return FileLock(folder / LOCK, timeout=0, thread_local=False).acquire()
     except Timeout as error:
         raise RunError(
-            f"Another fedfire is at work in {standing_for or folder}. Wait for it, or stop it."
+            f"Another fedfire is using {standing_for or folder}. Wait for it, or stop it."
         ) from error

@@ -1,4 +1,4 @@
-"""A method's showing on held-out pictures, and whether it differs from another's."""
+"""A method's scores on held-out pictures, and whether they differ from another's."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""What every part works with: the pictures, the product's training, and results that are kept."""
+"""What every part of the study works with: the pictures, training, and cached results."""
 
 import hashlib
 import logging

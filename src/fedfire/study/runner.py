@@ -57,7 +57,9 @@ def run_study(request: StudyRequest) -> tuple[Path, dict[str, Findings]]:
         else None
     )
     if not before and out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise RunError(f"{out} holds something that is no study. Give --out a new or empty folder.")
+        raise RunError(
+            f"{out} holds something that is not a study. Give --out a new or empty folder."
+        )
     scale = _choice(request.scale or (before.scale if before else "cpu"), list(SCALES), "scale")
     with needs_extra("study"):
         import_module("timm")
@@ -138,6 +140,8 @@ def _clips(request: StudyRequest) -> list[LabelledClip]:
     first = request.data[0]
     beside = (first.parent if first.is_file() else first) / _CLIPS
     if request.clips and not lists_clips(request.clips):
-        raise UsageError(f"{request.clips} is no CSV of clips. Give it path, label and onset_s.")
+        raise UsageError(
+            f"{request.clips} is not a CSV file of clips. Give it path, label and onset_s."
+        )
     manifest = request.clips or (beside if lists_clips(beside) else None)
     return clips_in(manifest.resolve(), request.class_map) if manifest else []

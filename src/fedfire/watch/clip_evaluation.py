@@ -59,7 +59,10 @@ def evaluate_clips(
     scores = summed_up([watch_clip(clip, predictor, fps) for clip in watched])
     if scores.quiet_hours < 24:
         quiet_s = 3600 * scores.quiet_hours
-        log.warning("%.0f s of quiet footage cannot tell the false alarms of a day.", quiet_s)
+        log.warning(
+            "%.0f s of quiet footage is too little to tell how many false alarms a day to expect.",
+            quiet_s,
+        )
     return scores
 
 

@@ -63,14 +63,18 @@ class MainLoop:
             scheduler.start()
             if config.heartbeat:
                 url = config.heartbeat.get_secret_value()
-                start_thread(send_heartbeats, url, config.heartbeat_s, self._why_not_well, stopped)
+                start_thread(send_heartbeats, url, config.heartbeat_s, self._why_unhealthy, stopped)
             while not stopped.is_set():
                 downtime.tick()
                 scheduler.tick()
                 if not self._dispatcher.is_alive:
-                    raise RunError("Events can no longer be stored or delivered. Start it again.")
+                    raise RunError(
+                        "Events can no longer be stored or delivered. Start the watch again."
+                    )
                 if not (reloading.is_alive() or stopped.is_set()):
-                    raise RunError("New masks and models are no longer taken up. Start it again.")
+                    raise RunError(
+                        "New masks and models can no longer be loaded. Start the watch again."
+                    )
                 for transition in self._reloader.transitions(scheduler.now_s()):
                     self._dispatcher.submit(PendingEvent(None, transition))
                 self._publish_status(status_writer)
@@ -94,11 +98,11 @@ class MainLoop:
         if self._metrics:
             self._metrics.show(statuses, dispatcher.faults, dispatcher.workers)
 
-    def _why_not_well(self) -> str | None:
+    def _why_unhealthy(self) -> str | None:
         if time.monotonic() - self._published_s > PAUSE_S:
             return "the watch has hung"
         if all(status.fault for status in self._statuses.values()):
-            return "no camera is well"
+            return "no camera is healthy"
         if fault := self._dispatcher.untold_fault:
             return f"no destination has been told of a fault ({fault.label})"
         return None

@@ -1,4 +1,4 @@
-"""The model and the cameras' settings that are in force, kept up with the files behind them."""
+"""Reloading the model, masks and calibration when their files change under a running watch."""
 
 import threading
 from collections.abc import Callable
@@ -40,7 +40,7 @@ class ConfigReloader:
                 take()
             except Exception as error:  # A damaged file can fail a library in any way.
                 why = str(error).rstrip(".") or type(error).__name__
-                self._problems[label] = f"it watches on as it was. {why}"
+                self._problems[label] = f"the watch goes on with what it had before. {why}"
                 self._may_pass |= isinstance(error, OSError)
             else:
                 self._problems.pop(label, None)

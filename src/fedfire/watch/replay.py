@@ -1,4 +1,4 @@
-"""Watching a file by its own timestamps, as a camera with a machine to itself is watched."""
+"""Watching a video file, by its own timestamps."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress

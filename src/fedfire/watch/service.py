@@ -42,7 +42,9 @@ class WatchService:
                 "There is nothing to watch. Name a source, or a [[camera]] in --config."
             )
         if len(kinds) > 1:
-            raise UsageError("Files and live cameras run on different clocks. Watch them apart.")
+            raise UsageError(
+                "Files and live cameras cannot be watched together. Start one watch for each kind."
+            )
         predictor = open_model(config.model, config.backbone)
         for warning in predictor.card.warnings():
             log.warning(warning)
@@ -131,8 +133,8 @@ class WatchService:
             if self.is_live:
                 raise
             raise RunError(
-                f"Another fedfire is at work in {recorder.folder}. To watch a recording beside it,"
-                " give another folder as --state."
+                f"Another fedfire is using {recorder.folder}. To watch a recording beside it, give"
+                " another folder as --state."
             ) from None
 
 

@@ -23,7 +23,8 @@ class Address:
                 raise ValueError
         except ValueError as error:
             raise UsageError(
-                f"{text!r} is no address. Write a host and a port, such as fire.example.org:8443."
+                f"{text!r} is not an address. Write a host and a port, such as"
+                " fire.example.org:8443."
             ) from error
         return cls(host, port)
 

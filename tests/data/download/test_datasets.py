@@ -10,7 +10,7 @@ from PIL import Image
 
 from fedfire.data.dataset import load_dataset
 from fedfire.data.download import archives, datasets, sample
-from fedfire.data.drawn_scenes import draw_scene
+from fedfire.data.scenes import draw_scene
 from fedfire.errors import DataError, UsageError
 from fedfire.model.backbones import dinov2
 from fedfire.model.backbones.download import download_backbone

@@ -108,7 +108,7 @@ def test_a_voc_file_as_people_save_it(read, saved):
     assert [picture.path.name for picture in dataset.pictures] == ["a.png"]
     assert gap(dataset.pictures[0].boxes, [BOX]) < 1e-6
     assert [(s.path.name, s.reason) for s in dataset.skipped] == [
-        ("b.png", "no label file speaks of it")
+        ("b.png", "no label file mentions it")
     ]
 
 
@@ -233,7 +233,10 @@ def test_label_studio_regions(read, saved):
         ([], "nobody has annotated it"),
         ([{"result": [], "was_cancelled": True}], "nobody has annotated it"),
         ([{"result": [region()]}, {"result": []}], "its annotators disagree on its class"),
-        ([{"result": [{"value": region()["value"] | {"rectanglelabels": []}}]}], "no known class"),
+        (
+            [{"result": [{"value": region()["value"] | {"rectanglelabels": []}}]}],
+            "not a known class",
+        ),
         ([{"result": []}], "neutral"),
         ([{"result": [{"type": "choices", "value": {"choices": ["Fire"]}}]}], "fire"),
     ],

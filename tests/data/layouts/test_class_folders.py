@@ -83,7 +83,11 @@ def test_a_class_map_names_other_folders_and_outranks_the_usual_sense(tmp_path):
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("other", "no pair"), ("other=lamp", "cannot make"), ("a=fire,A=smoke", "two meanings")],
+    [
+        ("other", "not of the form"),
+        ("other=lamp", "cannot make"),
+        ("a=fire,A=smoke", "two meanings"),
+    ],
 )
 def test_a_faulty_class_map_is_wrong_usage(tmp_path, text, cause):
     with pytest.raises(UsageError, match=cause):

@@ -51,7 +51,7 @@ def test_each_kind_of_shape(read, drawn, boxes):
         ([], {"__ignore__": False, "fire": False, "Smoke": True}, "smoke"),
         ([], {"night": True, "smoke": True}, "smoke"),
         ([shape(label="smoke")], {"night": True}, "smoke"),
-        ([], {"blaze": True, "normal": False}, "'blaze' is no known class"),
+        ([], {"blaze": True, "normal": False}, "'blaze' is not a known class"),
         ([], {"fire": False, "normal": False}, "no flag is set"),
         ([], {"fire": "yes"}, "neither true nor false"),
         ([shape(), shape(points=[[1, None], [2, 2]])], {}, "shape 2: a number is missing"),
@@ -122,7 +122,7 @@ def test_class_folders_still_label_what_has_shapes_of_unknown_names(read):
     }
     dataset = read("fire/a.png fire/b.png neutral/c.png", files)
     assert seen(dataset) == {"a.png": ("fire",), "b.png": ("fire", BOX), "c.png": ("neutral",)}
-    assert "'huo' is no known class" in dataset.skipped[0].reason
+    assert "'huo' is not a known class" in dataset.skipped[0].reason
     assert len({picture.site for picture in dataset.pictures}) == 1
 
 

@@ -142,7 +142,7 @@ def test_a_column_for_each_class(read):
     text = "filename;Smoke;Fire;Unlabeled;by\nx/a.png;1;1;0;Li\nx/b.png;0;0;0;Li\nx/é.png;0;0;1;Li"
     dataset = read(text)
     assert [picture.label for picture in dataset.pictures] == ["fire", "neutral"]
-    assert dataset.skipped[0].reason == "'Unlabeled' is no known class"
+    assert dataset.skipped[0].reason == "'Unlabeled' is not a known class"
     assert (
         read("file,fire,smoke\nx/a.png,0,1\nx/b.png,,").skipped[0].reason == "line 3 has no label"
     )

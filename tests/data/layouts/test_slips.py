@@ -131,7 +131,7 @@ def test_keypoints_tracks_and_confidences_leave_a_yolo_box_as_it_is(read, line, 
 
 
 def test_a_yolo_line_in_fractions_is_not_said_to_be_in_pixels(read):
-    with pytest.raises(DataError, match="goes on with 640, which is no fraction"):
+    with pytest.raises(DataError, match="goes on with 640, which is not a fraction"):
         read("a.png", {"labels/a.txt": "0 .25 .4 .3 .4 640 480 3 3", "classes.txt": "fire"})
 
 

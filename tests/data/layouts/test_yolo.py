@@ -103,8 +103,8 @@ def test_an_unknown_name_or_a_missing_file_is_never_neutral(read):
     assert labels_of(dataset) == "f=fire"
     assert {skip.path.name: skip.reason for skip in dataset.skipped} == {
         "gone.txt": "the picture 'gone' is not there",
-        "s.png": "'haze' is no known class",
-        "n.png": "no label file speaks of it",
+        "s.png": "'haze' is not a known class",
+        "n.png": "no label file mentions it",
     }
 
 

@@ -4,7 +4,7 @@ import timm
 import torch
 from safetensors.numpy import load_file
 
-from fedfire.data.drawn_scenes import draw_scene
+from fedfire.data.scenes import draw_scene
 from fedfire.errors import ModelError
 from fedfire.model.backbones.dinov2 import DINOV2_SMALL, Dinov2
 from fedfire.model.backbones.interface import unit

@@ -98,17 +98,21 @@ def test_the_worst_picture_comes_close_to_the_bound(recipe, pictures, monkeypatc
     assert 0.995 < length_of(recipe, pictures[0]) <= 1
 
 
-def test_ten_times_the_neutrals_leave_the_scores_in_place(recipe, pictures):
+def test_a_flood_of_one_quiet_cameras_frames_does_not_pull_the_scores_down(
+    recipe, pictures, monkeypatch
+):
     training = in_split(pictures, "train")
-    neutrals = [picture for picture in training if picture.label == "neutral"]
+    quiet = [p for p in training if (p.label, p.site) == ("neutral", "town")]
+    fires = [p for p in in_split(pictures, "test") if p.label != "neutral"]
 
-    def mean_score(state):
-        logits = recipe.scoring(recipe.model(state)).logits(in_split(pictures, "test"))
-        return alarm_scores(logits).mean()
+    def score_of_fires(state):
+        return alarm_scores(recipe.scoring(recipe.model(state)).logits(fires)).mean()
 
     state = sums_of(recipe, training)
-    swamped = state | sums_of(recipe, neutrals * 10, "quiet")
-    assert mean_score(swamped) == pytest.approx(mean_score(state), abs=1e-5)
+    flooded = state | sums_of(recipe, quiet * 50, "quiet")
+    usual, weighted = score_of_fires(state), score_of_fires(flooded)
+    monkeypatch.setattr("fedfire.recipes.solve.recipe.weights", lambda parts, _: [1] * len(parts))
+    assert score_of_fires(flooded) < usual - 0.05 < weighted
 
 
 def test_quiet_footage_outweighs_neither_the_fires_nor_the_starters_scenes():

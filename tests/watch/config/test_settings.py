@@ -84,7 +84,7 @@ def test_a_file_as_people_type_it(read, tmp_path):
         (f"{CAMERA}password = 'hush-hush'", "no user name"),
         ("[[camera]]\nname = 'a'", "has no source"),
         ("[[camera]]\nsource = 'ftp://me:hush-hush@host'", "must begin with rtsp"),
-        ("[[camera]]\nsource = 'me:hush-hush@host/live'", "no rtsp://"),
+        ("[[camera]]\nsource = 'me:hush-hush@host/live'", "does not begin with rtsp://"),
         ("[[webhook]]\nurl = 'https://host'\nsecret = 'hush-hush'", "secret cannot be used"),
         ("[[webhook]]\nurl = 'hush-hush'\nsecret = 'long enough to be one'", "url cannot be used"),
         ("[[mqtt]]\nhost = 'host'\ntopic = 'a/#'", "topic cannot be used"),

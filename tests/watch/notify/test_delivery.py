@@ -94,7 +94,7 @@ def test_what_is_refused_for_good_is_set_aside_as_a_fault_and_holds_up_nothing(t
         dispatcher.dispatch(report("alarm_start", "good"))
         eventually(lambda: len(server.seen) == 4 and not dispatcher.workers[0].waiting)
     assert [event.event for event in shown[1::2]] == ["fault_start", "fault_end"]
-    assert shown[1].reason == "an event is set aside, since it answers with status 422"
+    assert shown[1].reason == "it will not get an event, since it answers with status 422"
     assert EventStore(tmp_path, 10**8).owed() == []
     with closing(sqlite3.connect(tmp_path / "events.sqlite")) as db:
         assert (shown[0].id,) in db.execute("SELECT id FROM owed WHERE refused NOT NULL").fetchall()
@@ -176,7 +176,7 @@ def test_refusing_the_news_of_a_downtime_leaves_no_fault_open(tmp_path):
         for kind in ("fault_start", "fault_end"):
             dispatcher.dispatch(report(kind, None, "down"))
         eventually(lambda: len(shown) > 2 and not (dispatcher.faults or dispatcher.untold_fault))
-    assert "set aside" in shown[2].reason
+    assert "will not get an event" in shown[2].reason
 
 
 def test_a_recording_leaves_a_killed_watchs_alarm_for_the_next_to_end(tmp_path):

@@ -58,7 +58,7 @@ class RateLimiter:
             wait = duration(asked_s)
             self.stop(HostError(f"{why}, and asks for a pause of {wait}. Run this again then."))
         else:
-            ending = HostError(f"{why}, again and again. Run this again later.")
+            ending = HostError(f"{why}, after several tries. Run this again later.")
             self._pause(why, asked_s, MAX_REFUSALS, ending)
 
     def unanswered(self, why: str) -> None:

@@ -104,7 +104,9 @@ def rebuild(rows: Sequence[SampleRow], folder: Path, host: DownloadHost) -> list
         row, repository = same[0], same[0].source_repo
         try:
             if repository not in proven and failures[repository] >= _GIVE_UP_AFTER:
-                raise DataError(f"nothing of {repository} has come, so it was not asked for")
+                raise DataError(
+                    f"no file of {repository} could be fetched, so this one was not tried"
+                )
             path = f"{repository}/{row.source_commit}/{quote(row.source_path)}"
             _make(same, host.read(path, row.source_sha256, int(row.source_bytes)), folder)
         except HostError:

@@ -1,4 +1,4 @@
-"""From what the readers found to entries, each with its site, split and group."""
+"""Giving each labelled picture its site, its split and its group."""
 
 from collections import Counter
 from dataclasses import replace

@@ -80,7 +80,7 @@ def read_class_folders(
                 collector.skipped.append(Skipped(folder, "it holds cut-out patches, not pictures"))
         elif folder not in trusted and annotated.intersection(classes or held.keys() & [folder]):
             # Beside labelled pictures, a folder's name is too weak a sign: it may name the set.
-            collector.skipped += [Skipped(file, "no label file speaks of it") for file in files]
+            collector.skipped += [Skipped(file, "no label file mentions it") for file in files]
         elif classes:
             if files:
                 found += _in_class(files, tree, {up: senses[up] for up in classes}, collector)
@@ -92,7 +92,9 @@ def read_class_folders(
                 is_fitting(folder.name) or collector.sense(folder.name)
             ):
                 collector.meet([Shape(folder.name)], len(files))
-            reason = f"it has {count(len(files), 'file')} with no label and is no class folder"
+            reason = (
+                f"it has {count(len(files), 'file')} with no label, and its name is not a class"
+            )
             collector.skipped.append(Skipped(folder, reason))
     filled = {above for folder in held for above in tree.upwards(folder)}
     collector.notes += [

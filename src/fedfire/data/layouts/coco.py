@@ -58,7 +58,7 @@ def _shapes(
     categories = _by_id(file, document["categories"], "categories")
     shapes, stray, annotations = defaultdict(list), None, document["annotations"]
     if not isinstance(annotations, list):
-        raise ValueError("its 'annotations' are no list")
+        raise ValueError("its 'annotations' are not a list")
     named = lru_cache(1024)(lambda key: _category(key, categories))
     for at, annotation in enumerate(annotations):
         annotations[at] = None  # The marks take the annotations' place in memory.
@@ -105,7 +105,7 @@ def _corners(annotation: Any) -> Corners | None:
 
 def _by_id(file: Path, items: Any, what: str) -> dict[str, Any]:
     if not isinstance(items, list):
-        raise ValueError(f"its '{what}' are no list")
+        raise ValueError(f"its '{what}' are not a list")
     check_count(file, len(items), MAX_PICTURES, what)
     found: dict[str, Any] = {}
     for at, item in enumerate(items, 1):

@@ -1,4 +1,4 @@
-"""What the readers find in one DATA argument, and the rule that makes a class of its names."""
+"""Collecting the labels that the layouts' readers find, and turning their names into classes."""
 
 import re
 from collections import Counter
@@ -108,7 +108,7 @@ class LabelCollector:
             if sense == "skip":
                 raise PictureError(f"--class-map says to skip {shown(name)}")
             if sense is None and "fire" not in said:
-                raise PictureError(f"{shown(name)} is no known class")
+                raise PictureError(f"{shown(name)} is not a known class")
         return "fire" if "fire" in said else "smoke" if "smoke" in said else "neutral"
 
     def boxes(
@@ -146,7 +146,8 @@ class LabelCollector:
             # The advice will be pasted into a shell.
             example = unknown[0] if re.fullmatch(r"\w[\w .-]{0,40}", unknown[0]) else "NAME"
             notes.append(
-                f"{source} has names of no known class: {some(map(shown, unknown))}. Pictures whose"
+                f"{source} has names that are not known classes: {some(map(shown, unknown))}."
+                " Pictures whose"
                 f' class rests on one are left out. Add --class-map "{example}=CLASS", where'
                 " CLASS is fire, smoke, neutral or skip."
             )

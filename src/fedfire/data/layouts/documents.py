@@ -173,6 +173,9 @@ def _check_yaml(file: Path, text: str) -> None:
         depth -= isinstance(event, yaml.CollectionEndEvent)
         aliases += isinstance(event, yaml.AliasEvent)
         if depth > MAX_NESTING:
-            raise DataError(f"{file} is nested over {MAX_NESTING} deep, as no list of classes is.")
+            raise DataError(
+                f"{file} is nested over {MAX_NESTING} levels deep, so it cannot be a list of"
+                " classes."
+            )
         if aliases > MAX_ALIASES:
             raise DataError(f"{file} has over {MAX_ALIASES} YAML aliases. Write the values out.")

@@ -107,7 +107,7 @@ def _is_unknown(shapes: Sequence[Shape], collector: LabelCollector) -> bool:
 
 def _why_unused(annotation: Annotation, collector: LabelCollector) -> str:
     unknown = (shape.name for shape in annotation.shapes if not collector.sense(shape.name))
-    cause = annotation.problem or f"{shown(next(unknown))} is no known class"
+    cause = annotation.problem or f"{shown(next(unknown))} is not a known class"
     return f"{cause}, so the folder labels its picture"
 
 

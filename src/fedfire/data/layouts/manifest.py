@@ -1,4 +1,4 @@
-"""From a CSV file of labels, and any boxes.csv beside it, to entries."""
+"""Reading a manifest, which is a CSV file of labels, and any boxes.csv beside it."""
 
 from functools import lru_cache
 from pathlib import Path
@@ -166,7 +166,7 @@ class _Drawn:
         pictures = self._paths.find_all(row.path for row in rows)
         if rows and not pictures:
             self._findings.notes.append(
-                f"{file} names no picture that is there, so no box is used. Write its paths as in"
+                f"{file} names no picture that exists, so no box is used. Write its paths as in"
                 f" {manifest.name}."
             )
         for row in rows:
@@ -191,7 +191,7 @@ def _split(file: Path, row: LabelRow) -> Split | None:
     split = _split_named(row.split)
     if row.split and split is None:
         raise DataError(
-            f"{file}, line {row.line}: {shown(row.split)} is no split. Write train, val or test."
+            f"{file}, line {row.line}: {shown(row.split)} is not a split. Write train, val or test."
         )
     return split
 

@@ -110,7 +110,7 @@ def _read_file(file: Path, collector: LabelCollector) -> None:
         _without_label_file(tree, collector, set())
         assignment.place(tree, [names], collector)
         collector.skipped += [
-            Skipped(picture, "no label file speaks of it")
+            Skipped(picture, "no label file mentions it")
             for picture in tree.pictures
             if picture not in collector.owners
         ]
@@ -145,7 +145,7 @@ def _without_label_file(tree: FileTree, collector: LabelCollector, in_a_class: s
         return
     if not collector.sense(NO_FILE):
         collector.notes.append(
-            f"No label file speaks of {count(len(bare_ones), 'picture')} in {tree.root}. If you are"
+            f"No label file mentions {count(len(bare_ones), 'picture')} in {tree.root}. If you are"
             f' sure that they show no fire or smoke, add --class-map "{NO_FILE}=neutral".'
         )
         return
@@ -180,7 +180,9 @@ def _try_table(file: Path, tree: FileTree, collector: LabelCollector) -> None:
             collector.take(trial)
             collector.used.add(file)
         else:
-            collector.cannot_read(file, DataError(f"{file} lists no picture that is there."))
+            collector.cannot_read(
+                file, DataError(f"{file} lists pictures, but none of them exists.")
+            )
 
 
 def _read_json(
@@ -257,7 +259,7 @@ def _well_formed(file: Path, layout: str) -> Iterator[None]:
         yield
     except MALFORMED as error:
         raise DataError(
-            f"{file} is not a sound {layout} file: {cause_of(error)}. Mend or export it again."
+            f"{file} is not a valid {layout} file: {cause_of(error)}. Mend or export it again."
         ) from error
 
 

@@ -86,5 +86,5 @@ def _canvas(picture: Path, stated: Size) -> tuple[Size, int]:
     if orientation in (5, 6, 7, 8) and (stated[0] - stated[1]) * (width - height) < 0:
         return stated, orientation
     if width != height and stated == (height, width):
-        raise PictureError("it was turned after it was labelled, and nothing tells which way")
+        raise PictureError("it was rotated after it was labelled, and the direction is not known")
     return stated, 1

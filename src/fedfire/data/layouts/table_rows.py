@@ -64,8 +64,8 @@ def labelled(table: CsvTable, collector: LabelCollector) -> Iterator[LabelRow]:
     for line, cells in _complete(table, table.columns(COLUMNS), collector):
         if not (shapes := marks_in(cells["label"])):
             raise DataError(
-                f"{table.file}, line {line}: {shown(cells['label'])} is no class. Write fire, smoke"
-                " or neutral, or say with --class-map what it means."
+                f"{table.file}, line {line}: {shown(cells['label'])} is not a class. Write fire,"
+                " smoke or neutral, or say with --class-map what it means."
             )
         yield _row(line, shapes, cells)
 

@@ -1,4 +1,4 @@
-"""A folder's files by kind, and which picture a label file speaks of."""
+"""An index of a folder's files, which finds the picture that a label file names."""
 
 import os
 import re

@@ -48,7 +48,8 @@ class _Builder:
         self._depth += 1
         if self._depth > limits.MAX_NESTING:
             raise DataError(
-                f"{self._file} is nested over {limits.MAX_NESTING} deep, as no labels are."
+                f"{self._file} is nested over {limits.MAX_NESTING} levels deep, so it cannot be a"
+                " label file."
             )
         self._tree.start(self._lower[tag.rpartition("}")[2]], self._lower.of(attributes))
 

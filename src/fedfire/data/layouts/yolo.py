@@ -110,7 +110,7 @@ def _shape(line: str, box_lengths: set[int], is_pose: bool) -> Shape:
     if max(map(abs, values[:4])) > _MOST:
         raise ValueError("it is in pixels, not in fractions of the picture")
     if beyond := next((value for value in values if abs(value) > _MOST), None):
-        raise ValueError(f"its box or polygon goes on with {beyond:g}, which is no fraction")
+        raise ValueError(f"its box or polygon goes on with {beyond:g}, which is not a fraction")
     corners = centred(*values) if len(values) == 4 else around(values)
     whole = re.fullmatch(r"(\d{1,6})([.,]0*(e\+00)?)?", name)
     return Shape(whole[1], corners, int(whole[1])) if whole else Shape(name, corners)
@@ -207,8 +207,8 @@ def _check_first_line(source: ClassNames, used: set[int], collector: LabelCollec
         and 0 in used
     ):
         raise DataError(
-            f"{source.file} starts with {names[0]!r}, which is no known class, and its last name is"
-            " never used. If that line is a title, remove it: it shifts every class. If it is a"
+            f"{source.file} starts with {names[0]!r}, which is not a known class, and its last name"
+            " is never used. If that line is a title, remove it: it shifts every class. If it is a"
             " class, say with --class-map what it means."
         )
 

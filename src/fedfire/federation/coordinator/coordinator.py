@@ -239,7 +239,8 @@ def _announce(record: RoundRecord, rounds: int) -> None:
     )
     if record.clipped:
         progress_log.warning(
-            "%s moved too far and were clipped. Lower --lr.", count(record.clipped, "value")
+            "%s of the network changed too much in one round, and had to be limited. Lower --lr.",
+            count(record.clipped, "value"),
         )
 
 

@@ -1,4 +1,4 @@
-"""The coordinator's files for the round in hand: its decisions, and replies just as they came."""
+"""The coordinator's files for the current round: its decisions, and the replies as they came."""
 
 import json
 import mmap

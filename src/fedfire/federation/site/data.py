@@ -27,7 +27,8 @@ class SiteData:
                 pictures = [picture for picture in pictures if picture.digest not in summed]
             elif summed:
                 log.warning(
-                    "%s will enter a second sum. Whoever has both sums can subtract them.",
+                    "%s will enter a second sum. Whoever has both sums can subtract one from the"
+                    " other, and so learn about the pictures that differ.",
                     count(len(summed), "picture"),
                 )
         if plan.max_pictures and len(pictures) > plan.max_pictures:

@@ -1,4 +1,4 @@
-"""What a site has said in each round, on disk before it is sent.
+"""A site's journal: what it has replied in each round, on disk before it is sent.
 
 A site that answered two different requests in one round could be made to give its update away.
 Never restore a journal from a backup: it lives and dies with the site's keys.

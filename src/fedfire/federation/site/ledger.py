@@ -1,4 +1,4 @@
-"""Which pictures a site has let into which sums. It holds no key, and is safe to back up."""
+"""A site's ledger: which pictures have entered which sums. It is safe to back up."""
 
 import sqlite3
 from collections.abc import Iterable, Sequence

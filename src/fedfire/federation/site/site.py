@@ -1,4 +1,4 @@
-"""A site: signed bytes in, signed bytes out, whatever the link."""
+"""A site's answers to the coordinator's requests: signed bytes in, signed bytes out."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -55,7 +55,7 @@ class Site:
         except FedfireError as error:
             refusal = error if isinstance(error, refusals.Refusal) else refusals.LocalFault()
             routine = isinstance(error, refusals.TooFewPictures)
-            (log.debug if routine else log.warning)("%s sits out: %s", self.name, error)
+            (log.debug if routine else log.warning)("%s does not take part: %s", self.name, error)
             return self.refuse(message.round, refusal) if message else None
 
     def refuse(self, round: int, refusal: refusals.Refusal) -> Buffer:

@@ -1,4 +1,4 @@
-"""The one door to ONNX Runtime."""
+"""The one place that opens an ONNX Runtime session."""
 
 import os
 from typing import Any

@@ -1,4 +1,4 @@
-"""The copies of a training picture that the backbone sees: plain, shrunken and worn.
+"""The augmented copies of a training picture: plain, shrunken and degraded.
 
 Each is made from that picture alone, with chance seeded by its hash. Stored sums hold rows of such
 views, so a change here needs a new feature id.

@@ -22,7 +22,8 @@ def what_sums_reveal(record: RunRecord) -> str:
     if plan.epsilon is not None:
         return (
             f"Noise bounds what this run's sums reveal of any one picture to ε = {plan.epsilon:g},"
-            f" δ = {DELTA:g}. That protects a frame, not a scene seen in many frames."
+            f" δ = {DELTA:g}. That protects a single picture, but not a scene that appears in many"
+            " pictures."
         )
     return RECIPES[plan.recipe].sums_reveal
 
@@ -54,15 +55,17 @@ def warnings_of(record: RunRecord) -> list[str]:
         f"The scheme {terms.scheme} hides nothing: the coordinator reads each site's update.": (
             not terms.scheme_entry.is_protected and len(record.pictures) > 1
         ),
-        "With two sites in a sum, each can work out the other's update.": terms.quorum == 2,
-        "The base run's sums have no noise, so ε covers only the pictures added now.": (
+        "With only two sites in a sum, each can work out the other's update.": terms.quorum == 2,
+        "The earlier sums have no noise, so ε protects only the pictures that this run adds.": (
             history.plan.epsilon and None in history.base_epsilons
         ),
         missing_class_warning(record.classes or history.plan.classes): True,
         _costly_threshold(record): True,
         UNTRAINED: record.test and not summed,
-        f"This run added nothing from: {some(left_out)}.": record.test and summed and left_out,
-        "There are no test pictures, so the model is unmeasured.": record.test
+        f"These sites added nothing to this run: {some(left_out)}.": record.test
+        and summed
+        and left_out,
+        "There are no test pictures, so the model's accuracy has not been measured.": record.test
         and not record.test.pictures,
     }
     return [sentence for sentence, applies in said.items() if sentence and applies]

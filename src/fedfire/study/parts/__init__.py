@@ -1,1 +1,1 @@
-"""One experiment a file. Each takes the lab and gives its findings."""
+"""One experiment a file. Each takes the study and returns its findings."""

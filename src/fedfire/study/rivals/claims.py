@@ -1,4 +1,4 @@
-"""What the paper says of its rivals, held against each method's showing in each task."""
+"""Checking what the paper says of its rivals against each method's scores."""
 
 from collections.abc import Iterable, Mapping
 

@@ -1,4 +1,6 @@
-"""A detector in the style of YOLOv3: three scales of three anchors on a ResNet, with spatial
+"""A detector in the style of YOLOv3.
+
+It has three scales of three anchors on a ResNet, with spatial
 pyramid pooling. Boxes are x0, y0, x1, y1 in fractions of the picture."""
 
 import math

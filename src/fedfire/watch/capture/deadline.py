@@ -1,4 +1,4 @@
-"""The time that a camera has left to give a frame. Bytes alone earn it none."""
+"""The deadline for a camera to deliver its next frame."""
 
 import time
 

@@ -42,7 +42,7 @@ _CAUSES: dict[type[BaseException], tuple[type[StreamError], str]] = {
     av.error.HTTPForbiddenError: (LoginRefused, _FORBIDDEN),
     av.error.HTTPNotFoundError: (Unreachable, _NOT_FOUND),
     av.error.ExitError: (Unreachable, "it does not answer"),
-    av.error.InvalidDataError: (StreamError, "what it sends is no video of a known kind"),
+    av.error.InvalidDataError: (StreamError, "what it sends is not video of a known kind"),
     av.error.DecoderNotFoundError: (StreamError, "its codec is not known"),
     av.error.EOFError: (ConnectionClosed, CLOSED),
     ConnectionRefusedError: (Unreachable, "it refuses the connection"),

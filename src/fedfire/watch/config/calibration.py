@@ -43,7 +43,11 @@ def applied(camera: CameraConfig, calibration: Calibration, model: str) -> Camer
     if found is None or camera.sensitivity is not None:
         return camera
     if found.model != model:
-        log.warning("%s was calibrated for another model, so that is not used.", camera.name)
+        log.warning(
+            "%s was calibrated for another model, so its calibration is not used. Calibrate it"
+            " again.",
+            camera.name,
+        )
         return camera
     log.info("%s has the calibrated sensitivity %g.", camera.name, found.sensitivity)
     night = camera.night_sensitivity

@@ -1,4 +1,4 @@
-"""What to watch and whom to tell: the TOML file of `fedfire watch`."""
+"""The settings of a watch, its cameras and its destinations, as read from its TOML file."""
 
 import os
 import re
@@ -113,7 +113,7 @@ class CameraConfig(Record):
             if known.field_name == "fingerprint" and value and not source.is_secure:
                 raise ValueError("it needs a source that begins with https:// or rtsps://")
             if value == "udp" and (source.kind != "rtsp" or source.is_secure):
-                raise ValueError("udp is not encrypted, and is for rtsp:// sources alone")
+                raise ValueError("udp is not encrypted, and works only with rtsp:// sources")
         return value
 
 

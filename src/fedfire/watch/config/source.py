@@ -42,7 +42,8 @@ class CameraSource:
             return cls("device", _device(text), text, Path(text).name.replace(":", ""))
         if re.search("[@?=]", text) and not (folder / text).exists():
             raise UsageError(
-                "A source is no file, and has no rtsp:// or http:// before it. Add it."
+                "A source is not a file, and does not begin with rtsp:// or http://. If it is a"
+                " camera's address, add that."
             )
         path = folder / Path(text).expanduser()
         return cls("file", str(path), str(path), path.stem)

@@ -1,4 +1,4 @@
-"""The state folder. Whatever goes wrong with it becomes a fault, and no caller waits for it."""
+"""Writing events and their media to the state folder, without ever holding up an alarm."""
 
 import threading
 import time

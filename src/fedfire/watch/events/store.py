@@ -1,4 +1,4 @@
-"""Every event, and what each destination is still owed, in one SQLite file."""
+"""The SQLite file of all events, and of which destinations have yet to receive them."""
 
 import sqlite3
 from collections.abc import Collection, Iterable

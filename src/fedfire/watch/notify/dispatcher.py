@@ -117,7 +117,7 @@ class EventDispatcher:
             worker.close()
             if waiting := worker.waiting:
                 name = worker.destination.name
-                log.warning("%s has not had %s yet.", name, count(waiting, "event"))
+                log.warning("%s has not yet received %s.", name, count(waiting, "event"))
         if recorder:
             recorder.flush(max(1, deadline_s - time.monotonic()))
         join_within((worker.thread for worker in self.workers), 3)

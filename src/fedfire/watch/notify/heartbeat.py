@@ -1,4 +1,4 @@
-"""Calling a monitoring service while all is well, so that its silence calls for a person."""
+"""The heartbeat: calling a monitoring service for as long as the watch is healthy."""
 
 import threading
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""A file of JSON lines."""
+"""The destination that appends events to a file of JSON lines."""
 
 import os
 import threading

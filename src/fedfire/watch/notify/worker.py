@@ -99,7 +99,7 @@ class DeliveryWorker:
             return self._delay
         if outage and now_s - self._reachable_s >= DOWN_S:
             return f"an alarm would have to wait, since {outage}"
-        return refusal and f"an event is set aside, since {refusal}"
+        return refusal and f"it will not get an event, since {refusal}"
 
     def close(self) -> None:
         with self._changed:

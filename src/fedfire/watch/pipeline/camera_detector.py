@@ -1,5 +1,8 @@
-"""One camera's detector: it takes frames with their times, chooses what to score, and returns
-detections. Whatever a camera should remember of its own scene belongs here."""
+"""One camera's detector: frames and times in, detections out.
+
+It chooses which frames and tiles to score. Whatever a camera should remember of its scene belongs
+here.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass

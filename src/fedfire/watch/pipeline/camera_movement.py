@@ -108,7 +108,10 @@ class CameraMovementDetector:
             self._unknown = None
             return []
         self._moved_s = time_s
-        reason = "it has been turned away, or something stands before it; if it pans, set moves"
+        reason = (
+            "it has been turned away, or something stands in front of it; if it is meant to pan,"
+            " set moves = true"
+        )
         return self.moved.note(True, time_s, reason)
 
     def _recognise(self, view: EdgeSpectrum, time_s: float) -> bool:

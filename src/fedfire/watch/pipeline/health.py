@@ -1,4 +1,4 @@
-"""Whether a camera can see. Blind is not safe, so each way of being blind is a fault."""
+"""A camera's health: each way in which it can go blind is a fault."""
 
 from av import VideoFrame
 
@@ -162,7 +162,9 @@ class CameraHealth:
         ]
 
     def note_masked(self, share: float, time_s: float) -> list[Transition]:
-        return self.masked.note(share >= _ALL_MASKED, time_s, "its masks leave next to nothing")
+        return self.masked.note(
+            share >= _ALL_MASKED, time_s, "its masks cover nearly all of its picture"
+        )
 
     def note_scored(self, frame_s: float, is_complete: bool) -> list[Transition]:
         """The frame that came at `frame_s` has been scored."""

@@ -1,4 +1,4 @@
-"""What can be told from a frame cheaply, without the model."""
+"""A small copy of a frame, and what it shows without the model: change, darkness, detail."""
 
 from dataclasses import dataclass
 from typing import Self
