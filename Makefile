@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
-PYTEST := PYTHONDONTWRITEBYTECODE= OMP_WAIT_POLICY=passive $(BIN)/pytest
+PYTEST := PYTHONDONTWRITEBYTECODE= OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 $(BIN)/pytest
 SOURCE := $(if $(DATA),"$(DATA)")
 
 .PHONY: demo paper test lint pytest
@@ -12,7 +12,8 @@ demo: .venv/has-fedfire
 paper: .venv/has-torch
 	$(BIN)/fedfire demo $(SOURCE) --preset paper --verbose
 
-test: lint pytest
+test: .venv/has-dev
+	$(MAKE) --jobs 2 lint pytest
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .
@@ -20,10 +21,8 @@ lint: .venv/has-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Collecting once compiles the libraries, which every worker would otherwise do at the same time.
 pytest: .venv/has-dev
-	$(PYTEST) --collect-only --quiet --quiet >/dev/null || true
-	$(PYTEST) --numprocesses 4 --dist loadfile --no-loadscope-reorder
+	$(PYTEST) --workers 5
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

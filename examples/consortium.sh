@@ -25,7 +25,7 @@ trap 'kill $(jobs -p) 2>/dev/null || true; wait' EXIT
 
 echo "== Drawn scenes stand in for each site's pictures"
 "$python" -c 'import pathlib, fedfire.data.scenes as s; s.write_scenes(pathlib.Path("pictures"), 7)'
-port=$("$python" -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])')
+port=$((20000 + RANDOM % 10000)) # It is below the ports that the system gives to connections.
 
 echo "== 1. The coordinator makes an invitation"
 fedfire consortium init coordinator --address "127.0.0.1:$port"

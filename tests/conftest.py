@@ -2,16 +2,19 @@ import os
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 import fedfire
 from fedfire.data.scenes import write_scenes
+from fedfire.runs.report import page
 from tests.support.backbone import write_tiny_dinov2
 from tests.support.runs import QUICK_KEYS
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=40)
 settings.load_profile("seeded")
-SLOW_FILES = ("crashes", "study", "training", "commands", "runs", "browser", "stalls", "live")
+pytest_plugins = ["tests.support.workers"]
+SLOW_FILES = ("stalls", "runs", "browser", "live", "commands", "study", "training", "crashes")
 
 
 def pytest_collection_modifyitems(items):
@@ -22,9 +25,21 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
+    """All the workers share it."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("FEDFIRE_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("FEDFIRE_CACHE", str(tmp_path_factory.getbasetemp() / "cache"))
         yield
+
+
+@pytest.fixture(autouse=True)
+def blank_plots(monkeypatch):
+    """Drawing a report's plots takes longer than a small run. The report's own tests draw them."""
+    monkeypatch.setattr(page, "plots", BlankPlots())
+
+
+class BlankPlots:
+    def __getattr__(self, name):
+        return lambda *_: "data:,"
 
 
 @pytest.fixture(scope="session")
@@ -35,8 +50,10 @@ def backbone(tmp_path_factory):
 @pytest.fixture(scope="session")
 def scenes(tmp_path_factory):
     """Four sites with 14 drawn pictures of each class. Tests must not change them."""
-    folder = tmp_path_factory.mktemp("scenes")
-    write_scenes(folder, 14)
+    folder = tmp_path_factory.getbasetemp() / "scenes"
+    with FileLock(folder.with_suffix(".lock")):  # The first worker draws them for all.
+        if not folder.exists():
+            write_scenes(folder, 14)
     return folder
 
 

@@ -159,7 +159,10 @@ def test_a_killed_run_resumes_to_the_same_model(train, scenes, backbone, tmp_pat
                 time.sleep(0.002)
             doomed.kill()
         assert not (run / "report.html").exists()
-    assert run_cli("train", "--out", run, "--resume").returncode == 0
+    fresh = (
+        {} if given else {"PYTHONHASHSEED": "7"}
+    )  # An interpreter that shares nothing with this.
+    assert run_cli("train", "--out", run, "--resume", **fresh).returncode == 0
     assert model_digest(run) == model_digest(train(scenes, tmp_path / "whole", **given).model)
 
 

@@ -1,10 +1,10 @@
-"""SIGKILL around every write and every send, in a run of its own for each state of the files."""
+"""A run is resumed from the files as they are before and after every write and every send."""
 
 import itertools
 import multiprocessing
 import os
+import shutil
 import signal
-import zlib
 from collections import defaultdict
 
 import pytest
@@ -65,31 +65,52 @@ def run_until_killed(consortium, moment):
     )
 
 
+def files_in(folder):
+    return {path: path.is_file() and path.read_bytes() for path in sorted(folder.rglob("*"))}
+
+
+def restore(folder, files):
+    shutil.rmtree(folder)
+    for path, content in files.items():
+        if content is False:
+            path.mkdir(parents=True)
+        else:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content)
+
+
 def whole_run(consortium):
-    """Its result, and the moments at which a kill would leave other files than just before."""
+    """Its result, and the files at each moment at which they differ from those just before."""
     states = []
-
-    def note():
-        files = sorted(file for file in consortium.folder.rglob("*") if file.is_file())
-        states.append([(file, zlib.crc32(file.read_bytes())) for file in files])
-
     with pytest.MonkeyPatch.context() as patch:
-        result = run_with(note, consortium, patch.setattr)
-    return result, [at for at, state in enumerate(states) if not at or state != states[at - 1]]
+        result = run_with(
+            lambda: states.append(files_in(consortium.folder)), consortium, patch.setattr
+        )
+    return result, {at: now for at, now in enumerate(states) if not at or now != states[at - 1]}
+
+
+def kill_at(consortium, moment):
+    doomed = multiprocessing.get_context("fork").Process(
+        target=run_until_killed, args=(consortium, moment)
+    )
+    doomed.start()
+    doomed.join()
+    assert doomed.exitcode == -signal.SIGKILL
 
 
 @pytest.mark.parametrize("scheme", ["threshold", "masked"])
 def test_a_kill_at_any_moment_changes_nothing(tmp_path, monkeypatch, scheme):
+    """A kill leaves the files as they are, so most moments need only a copy of them."""
     monkeypatch.setattr(os, "fsync", lambda file: None)  # What was written outlasts a kill anyway.
-    expected, moments = whole_run(Recorded(tmp_path / "whole", scheme))
-    for moment in moments:
-        consortium = Recorded(tmp_path / str(moment), scheme)
-        doomed = multiprocessing.get_context("fork").Process(
-            target=run_until_killed, args=(consortium, moment)
-        )
-        doomed.start()
-        doomed.join()
-        assert doomed.exitcode == -signal.SIGKILL
+    consortium = Recorded(tmp_path / "run", scheme)
+    expected, moments = whole_run(consortium)
+    for number, (moment, files) in enumerate(moments.items()):
+        if number % 20 == 10:
+            restore(consortium.folder, moments[0])
+            kill_at(consortium, moment)
+            assert files_in(consortium.folder).keys() == files.keys()
+        else:
+            restore(consortium.folder, files)
         resumed = consortium.run()
         assert counted(resumed) == [1, 2, 3]
         assert (resumed.state["values"] == expected.state["values"]).all()

@@ -22,7 +22,7 @@ def test_identical_files_are_announced_as_one_picture(train, tmp_path, caplog):
     result = train(data, tmp_path / "run", scheme="plain")
     assert f"3 sites, {result.rounds[0].pictures} training pictures" in caplog.text
     assert "leaves out 23 files" in caplog.text
-    assert "repeat another: 1 file." in caplog.text
+    assert "including 1 file copied from another." in caplog.text
     assert "More than one site holds 1 training picture." in caplog.text
 
 

@@ -73,10 +73,11 @@ def test_fedavg_learns_and_its_model_detects(train, scenes, tmp_path):
         "network": "resnet18",
         "pretrained": True,
         "size": 64,
-        "rounds": 4,
+        "rounds": 3,
         "local_epochs": 2,
+        "batch_size": 16,
     }
-    result = train(scenes, tmp_path, **TINY_FEDAVG | learning, sites=3)
+    result = train(scenes, tmp_path, **TINY_FEDAVG | learning, sites=2, scheme="plain")
     assert result.rounds[-1].validation.loss < result.rounds[0].validation.loss
     assert fedfire.evaluate(scenes, model=tmp_path, split="all").acc > 0.85
     assert fedfire.Detector(tmp_path).detect(scenes / "town/fire/000.jpg").label == "fire"

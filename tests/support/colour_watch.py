@@ -5,10 +5,10 @@ import json
 import sys
 
 from fedfire.cli.app import main
-from fedfire.detector import opener
+from fedfire.watch import service
 from tests.support.views import colour_predictor
 
-opener.open_model = lambda *_: colour_predictor()
+service.open_model = lambda *_: colour_predictor()
 for place, value in json.loads(sys.argv.pop(1)).items():
     module, _, name = f"fedfire.watch.{place}".rpartition(".")
     owner = importlib.import_module(module)

@@ -14,7 +14,9 @@ from dataclasses import asdict
 from importlib import import_module
 from pathlib import Path
 
+import av
 import typer
+from PIL import Image
 from typer.testing import CliRunner
 
 import fedfire
@@ -92,6 +94,14 @@ def printed(*arguments):
     return [json.loads(line) for line in done.stdout.splitlines()]
 
 
+def write_clip(file, image):
+    with av.open(file, "w") as container:
+        stream = container.add_stream("mpeg4", 4, width=image.width, height=image.height)
+        for _ in range(16):
+            container.mux(stream.encode(av.VideoFrame.from_image(image)))
+        container.mux(stream.encode())
+
+
 def write_inputs():
     """Nine pictures to train on, with boxes on the fires; one to validate; two to test."""
     data = shutil.copytree(_TESTS / "fixtures" / "v1" / "data", Path("data"))
@@ -106,7 +116,7 @@ def write_inputs():
     ]:
         rows.append(f"data/{site}/test/{label}/0.png,{label},{site},{split},,,,")
     Path("pictures.csv").write_text("\n".join(rows))
-    shutil.copy(_TESTS / "data" / "samples" / "clip.mp4", "clip.mp4")
+    write_clip("clip.mp4", Image.open(data / "town/test/fire/0.png").resize((160, 120)))
     Path("clips.csv").write_text("path,label,onset_s\nclip.mp4,fire,0")
     Path("watch.toml").write_text(_EVERY_WATCH_SETTING)
     write_tiny_dinov2(Path("backbone"))

@@ -4,6 +4,7 @@ import base64
 import getpass
 import hashlib
 import os
+import secrets
 import shutil
 import socket
 import subprocess
@@ -32,8 +33,11 @@ def ffmpeg(*arguments):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    """It is below the ports that the system gives out, so no other test's connection takes it."""
+    while True:
+        address = ("127.0.0.1", 10_000 + secrets.randbelow(22_000))
+        with suppress(OSError), socket.create_server(address):
+            return address[1]
 
 
 def eventually(condition, within_s=90):

@@ -116,8 +116,8 @@ class SimulationSetup:
         held_out = [picture for picture in self.pictures if picture.split != "train"]
         if repeats := len(held_out) - len(distinct(held_out)):
             log.warning(
-                "The scores count every validation and test file, even %s that are copies of"
-                " others.",
+                "The scores count every validation and test file, including %s copied from"
+                " another.",
                 count(repeats, "file"),
             )
 

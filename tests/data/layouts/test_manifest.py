@@ -58,8 +58,8 @@ def test_a_manifest_as_people_save_it_reads_as_the_clean_one(read, saved):
 @pytest.mark.parametrize(
     ("saved", "cause"),
     [
-        (CLEAN.replace("neutral", "0"), "line 3: '0' is no class"),
-        (CLEAN.replace("val", "later"), "line 3: 'later' is no split"),
+        (CLEAN.replace("neutral", "0"), "line 3: '0' is not a class"),
+        (CLEAN.replace("val", "later"), "line 3: 'later' is not a split"),
         (CLEAN.replace("forest", ""), "line 4 names no site"),
         (CLEAN.replace("two", "two,three"), "line 3 has more cells"),
         (CLEAN.replace("one", '"one'), "line 2 opens a quotation"),
@@ -156,7 +156,7 @@ def test_a_table_that_only_lies_beside_class_folders_cannot_overrule_them(tmp_pa
     (tmp_path / "guesses.csv").write_text("path,label\nfire/a.png,0")
     dataset = load_dataset([tmp_path])
     assert len(dataset.pictures) == 2
-    assert "line 2: '0' is no class" in dataset.skipped[0].reason
+    assert "line 2: '0' is not a class" in dataset.skipped[0].reason
     (tmp_path / "guesses.csv").write_text("path,label\nfire/a.png,fire\nneutral/b.png,fire")
     assert [skip.reason for skip in load_dataset([tmp_path]).skipped] == [
         "its folder says neutral, but CSV manifest says fire"

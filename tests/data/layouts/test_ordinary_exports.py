@@ -30,7 +30,7 @@ def test_a_wrapper_does_not_lend_its_class_to_an_unknown_folder(read, wrapper):
 
 def test_numbered_folders_in_a_fire_dataset_are_not_all_fire(read):
     pictures = "fire_dataset/0/a.png fire_dataset/1/b.png"
-    with pytest.raises(DataError, match="no known class: '0'"):
+    with pytest.raises(DataError, match="not known classes: '0'"):
         read(pictures)
     mapped = read(pictures, class_map="0=neutral,1=fire")
     assert seen(mapped) == {"a.png": ("neutral",), "b.png": ("fire",)}

@@ -1,10 +1,17 @@
 import re
 from dataclasses import replace
 
+import pytest
+
 from fedfire.data.dataset import load_dataset
 from fedfire.runs.report.record import RunRecord
 from fedfire.runs.report.wording import warnings_of
 from tests.support.runs import TINY_FEDAVG, write_manifest
+
+
+@pytest.fixture
+def blank_plots():
+    """Here they are drawn."""
 
 
 def test_the_report_shows_the_run_loads_nothing_and_keeps_names_as_text(train, scenes, tmp_path):

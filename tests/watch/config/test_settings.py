@@ -117,3 +117,8 @@ def test_output_that_cannot_be_written_holds_up_nothing():
             later(write)
         stalled.set()
     assert written == ["after"]
+
+
+def test_a_recording_on_the_ram_disk_is_a_file_and_no_device():
+    kinds = [CameraSource.parse(text).kind for text in ("/dev/shm/clip.mp4", "/dev/video0")]
+    assert kinds == ["file", "device"]

@@ -19,6 +19,7 @@ _FORMS = (
 )
 # Some cameras take the password, and so perhaps an @, in the path or query.
 _NO_LOGIN = re.compile(r"[\w-]+\.[\w.-]+(:\d+)?[/?]|[\w-]+(:\d+)?[/?][^@]*=|\[")
+_RAM_DISK = "/dev/shm/"
 DEVICE_FORMAT = {"darwin": "avfoundation", "win32": "dshow"}.get(sys.platform, "v4l2")
 
 
@@ -38,7 +39,8 @@ class CameraSource:
         scheme, separator, rest = text.partition("://")
         if separator:
             return cls._address(scheme.lower(), rest, password)
-        if text.startswith("/dev/") or text.lower().startswith("usb:"):
+        is_device = text.startswith("/dev/") and not text.startswith(_RAM_DISK)
+        if is_device or text.lower().startswith("usb:"):
             return cls("device", _device(text), text, Path(text).name.replace(":", ""))
         if re.search("[@?=]", text) and not (folder / text).exists():
             raise UsageError(
