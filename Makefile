@@ -25,7 +25,7 @@ lint: .venv/has-dev
 	$(BIN)/lint-imports
 
 pytest: .venv/has-dev
-	$(PYTEST) --workers 5
+	$(PYTEST) --workers 6
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

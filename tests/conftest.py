@@ -7,6 +7,7 @@ from hypothesis import settings
 
 import fedfire
 from fedfire.data.scenes import write_scenes
+from fedfire.model.backbones.registry import open_backbone
 from fedfire.runs.report import page
 from tests.support.backbone import write_tiny_dinov2
 from tests.support.runs import QUICK_KEYS
@@ -14,7 +15,7 @@ from tests.support.runs import QUICK_KEYS
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=40)
 settings.load_profile("seeded")
 pytest_plugins = ["tests.support.workers"]
-SLOW_FILES = ("stalls", "runs", "browser", "live", "commands", "study", "training", "crashes")
+SLOW_FILES = ("runs", "browser", "commands", "study", "training", "stalls", "live", "crashes")
 
 
 def pytest_collection_modifyitems(items):
@@ -45,6 +46,13 @@ class BlankPlots:
 @pytest.fixture(scope="session")
 def backbone(tmp_path_factory):
     return write_tiny_dinov2(tmp_path_factory.mktemp("backbone"))
+
+
+@pytest.fixture(scope="session")
+def real_backbone(private_cache, tmp_path_factory):
+    """Its graph is put in the cache once, or each process of a test would build its own."""
+    with FileLock(tmp_path_factory.getbasetemp() / "backbone.lock"):
+        open_backbone().self_check()
 
 
 @pytest.fixture(scope="session")

@@ -89,7 +89,7 @@ def look(page, name):
             page.screenshot(path=Path(folder) / f"{name}-{device}.png", full_page=True)
 
 
-def test_an_alarm_is_seen_marked_masked_and_learnt_from(page, tmp_path):
+def test_an_alarm_is_seen_marked_masked_and_learnt_from(page, tmp_path, real_backbone):
     state, config = tmp_path / "state", tmp_path / "watch.toml"
     state.mkdir()
     with Cameras() as cameras:

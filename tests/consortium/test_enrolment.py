@@ -186,6 +186,27 @@ def test_a_sum_under_way_holds_the_roster_until_it_is_abandoned(deployment):
     assert party_folder.runs.next_offset(deployment.roster) == 0
 
 
+def test_a_fedavg_run_with_a_damaged_checkpoint_can_be_abandoned(deployment):
+    party_folder, roster = deployment.party_folder, deployment.roster
+    flags = {"recipe": "fedavg", "network": "test_efficientnet", "pretrained": False}
+    party_folder.settings_file.write_text('address = "127.0.0.1:9"')
+    planned = new_run(
+        party_folder.runs, roster, *coordinator_settings(party_folder.settings_file, flags), False
+    )
+    run = party_folder.runs.begin(planned.settings, roster, planned.checkpoint)
+    run.folder.checkpoint.write_bytes(b"torn")
+    abandon(party_folder.path)
+    assert not party_folder.runs.unfinished()
+
+
+def test_a_fingerprint_that_is_cut_short_is_told_from_a_wrong_one(deployment):
+    site, roster = MemberFolder(deployment.folder / "a"), deployment.roster
+    with pytest.raises(RunError, match=r"you gave 8\. Type all ten groups"):
+        site.accept(roster, roster.fingerprint[:9])
+    with pytest.raises(RunError, match="different rosters"):
+        site.accept(roster, "0" * 40)
+
+
 def test_a_run_that_goes_on_under_a_larger_roster_invites_its_quorum(deployment):
     party_folder, roster = deployment.party_folder, deployment.roster
     planned = new_run(

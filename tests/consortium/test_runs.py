@@ -151,7 +151,7 @@ def is_gone(process):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="it is a shell script")
-def test_the_walk_through(tmp_path):
+def test_the_walk_through(tmp_path, real_backbone):
     script = Path(__file__).parents[2] / "examples" / "consortium.sh"
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     done = subprocess.run(

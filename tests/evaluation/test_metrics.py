@@ -87,7 +87,7 @@ def test_the_threshold_is_the_lowest_that_meets_the_target(target):
         (900, True, None, 0.5, "with noise"),
         (900, True, 0.7, 0.7, "threshold of the model that it adds to"),
         (200, False, None, pytest.approx(0.27, abs=0.005), "at most 1%"),
-        (900, False, 0.7, 0.7, "0 of the 20 fire or smoke"),
+        (900, False, 0.7, 0.7, "20 fire or smoke validation pictures. The sites have 0"),
     ],
 )
 def test_thin_or_noisy_validation_sets_no_threshold(neutrals, noisy, standing, expected, said):

@@ -16,7 +16,7 @@ from fedfire.model.backbones.dinov2 import Dinov2
 from fedfire.model.model_file import Model
 from fedfire.recipes.solve.features import Features
 from fedfire.recipes.solve.recipe import HEADS, Solve
-from fedfire.runs.base import BaseSums
+from fedfire.runs.base_sums import BaseSums
 from fedfire.runs.settings import read_config, resolve
 from tests.support.runs import QUICK_KEYS
 

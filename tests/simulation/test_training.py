@@ -45,8 +45,10 @@ def test_the_scheme_and_the_spread_of_pictures_change_no_bit(train, solved, scen
     ids=["solve", "last layer", "network"],
 )
 def test_all_schemes_give_one_model_with_dropouts_down_to_the_quorum(
-    train, scenes, tmp_path, given, schemes
+    train, scenes, tmp_path, monkeypatch, given, schemes
 ):
+    # Blinding takes nearly all of Paillier's time. The tests of the schemes leave it in.
+    monkeypatch.setattr("phe.PaillierPublicKey.get_random_lt_n", lambda key: 1)
     results = [
         train(scenes, tmp_path / scheme, scheme=scheme, paillier_bits=1024, **DROPOUTS, **given)
         for scheme in schemes
@@ -69,15 +71,8 @@ def test_one_seed_gives_one_file_and_another_seed_another(train, scenes, tmp_pat
 
 
 def test_fedavg_learns_and_its_model_detects(train, scenes, tmp_path):
-    learning = {
-        "network": "resnet18",
-        "pretrained": True,
-        "size": 64,
-        "rounds": 3,
-        "local_epochs": 2,
-        "batch_size": 16,
-    }
-    result = train(scenes, tmp_path, **TINY_FEDAVG | learning, sites=2, scheme="plain")
+    learning = {"network": "test_resnet", "lr": 0.01, "rounds": 7, "local_epochs": 3}
+    result = train(scenes, tmp_path, **TINY_FEDAVG | learning | {"batch_size": 16}, sites=3)
     assert result.rounds[-1].validation.loss < result.rounds[0].validation.loss
     assert fedfire.evaluate(scenes, model=tmp_path, split="all").acc > 0.85
     assert fedfire.Detector(tmp_path).detect(scenes / "town/fire/000.jpg").label == "fire"

@@ -65,3 +65,10 @@ def test_a_migration_that_fails_leaves_the_old_version_whole(first_version):
     with pytest.raises(ModelError, match="no such table"):
         rows(later(first_version, "ALTER TABLE t ADD b; DELETE FROM t", "DROP TABLE missing"))
     assert rows(first_version) == [(1,), (2,)]
+
+
+def test_a_semicolon_in_a_string_or_a_trigger_ends_no_statement(first_version):
+    steps = """ALTER TABLE t ADD b DEFAULT 'x;y';
+        CREATE TRIGGER mark AFTER INSERT ON t BEGIN UPDATE t SET b = 'z' WHERE a = new.a; END;
+        INSERT INTO t (a) VALUES (3)"""
+    assert rows(later(first_version, steps)) == [(1, "x;y"), (2, "x;y"), (3, "z")]

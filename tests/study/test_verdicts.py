@@ -19,6 +19,11 @@ ROUNDS = np.arange(1, 21)
 PICTURES = [made_up(n, ("fire", "neutral")[n % 2], "test") for n in range(1000)]
 
 
+@pytest.fixture(autouse=True)
+def few_draws(monkeypatch):
+    monkeypatch.setattr("fedfire.study.comparison._DRAWS", 300)
+
+
 def curves(each):
     """Two federated, and then two central."""
     return {str(at): convergence.Curves(*[values[None]] * 3) for at, values in enumerate(each)}

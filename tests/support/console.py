@@ -3,7 +3,6 @@
 import re
 import uuid
 from contextlib import contextmanager
-from functools import cache
 
 import httpx
 
@@ -20,7 +19,6 @@ PASSWORD = "correct horse 电池"
 PAGE = {"accept": "text/html"}
 
 
-@cache
 def password():
     return Password.of(PASSWORD)
 

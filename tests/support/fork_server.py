@@ -5,6 +5,7 @@ status. A test gets a new interpreter by setting any variable that is read while
 imports, such as PYTHONHASHSEED.
 """
 
+import atexit
 import ctypes
 import json
 import logging
@@ -18,6 +19,7 @@ import sys
 import threading
 import traceback
 from importlib import import_module
+from pathlib import Path
 
 import fedfire
 
@@ -56,12 +58,17 @@ class _Process(subprocess.Popen):
     def _execute_child(self, arguments, *others):
         words = [str(word) for word in arguments if word != "-P"]
         cwd, environment, pipes = others[4], others[5] or os.environ, others[9:15]
-        if words[:2] != [sys.executable, "-m"] or _read_at_start(environment) != self.usual:
+        # These are preexec_fn, pass_fds, shell, gid, gids, uid, umask and process_group.
+        special = (others[at] for at in (1, 3, 8, 16, 17, 18, 19, 21))
+        is_special = not all(value is False or value in (None, (), -1) for value in special)
+        is_module = words[:2] == [sys.executable, "-m"]
+        if is_special or not is_module or _read_at_start(environment) != self.usual:
             super()._execute_child(arguments, *others)
             return
         stdin, _, _, stdout, _, stderr = pipes
         files = [own if given == -1 else given for own, given in enumerate((stdin, stdout, stderr))]
-        request = [words[2:], os.path.abspath(cwd or "."), dict(environment)]  # noqa: PTH100
+        cwd = str(Path(cwd or ".").absolute())
+        request = [words[2:], cwd, dict(environment), "-P" in arguments, others[20]]
         with _asking:
             socket.send_fds(_server, [json.dumps(request).encode()], files)
             self.pid, self._child_created = int(_server.recv(32)), True
@@ -86,9 +93,14 @@ def _serve(connection):
             os.close(file)
 
 
-def _become(files, command, cwd, environment):
+def _become(files, command, cwd, environment, has_safe_path, has_own_session):
     status = 1
     try:
+        atexit._clear()
+        if has_own_session:
+            os.setsid()
+        if not has_safe_path:
+            sys.path.insert(0, cwd)
         for own, given in enumerate(files):
             os.dup2(given, own)
         os.closerange(3, 1024)
@@ -111,6 +123,7 @@ def _become(files, command, cwd, environment):
     finally:
         try:
             threading._shutdown()
+            atexit._run_exitfuncs()
             sys.stdout.flush()
         finally:
             os._exit(status if isinstance(status, int) else 1)

@@ -28,6 +28,7 @@ def pytest_runtestloop(session):
     files = [list(items) for _, items in groupby(session.items, lambda item: item.path)]
     config._tmp_path_factory.getbasetemp()  # It is made once, for all of them.
     fork_server.preload()
+    gc.set_threshold(20_000)
     gc.freeze()  # Or each worker's collector would write to, and so copy, every page.
 
     context = multiprocessing.get_context("fork")
@@ -37,7 +38,7 @@ def pytest_runtestloop(session):
         running[receiver] = context.Process(target=_work, args=(session, files, taken, sender))
         running[receiver].start()
         sender.close()
-    unfinished = {item.nodeid for item in session.items}
+    unfinished, processes = {item.nodeid for item in session.items}, list(running.values())
     while running:
         for receiver, worker in list(running.items()):
             # The end of the pipe proves nothing, since a process that a test left may hold it open.
@@ -49,8 +50,8 @@ def pytest_runtestloop(session):
             elif not is_alive:
                 del running[receiver]
         wait(list(running), 0.2)
-    if unfinished:
-        raise session.Failed(f"A worker died. These tests did not finish: {sorted(unfinished)}")
+    if unfinished or any(process.exitcode for process in processes):
+        raise session.Failed(f"A worker failed. These tests did not finish: {sorted(unfinished)}")
     return True
 
 
@@ -83,6 +84,7 @@ def _work(session, files, taken, sender):
         with taken.get_lock():
             number, taken.value = taken.value, taken.value + 1
         if number >= len(files):
+            session._setupstate.teardown_exact(None)  # An error here gives an exit status of 1.
             return
         # With the session as what comes next, only the session's fixtures outlast the file.
         for item, following in zip(files[number], [*files[number][1:], session], strict=True):

@@ -75,7 +75,7 @@ def test_a_reader_of_the_database_holds_up_no_alarm_while_many_cameras_go_down(
 def test_a_webhook_that_never_finishes_is_a_fault_and_then_gets_what_it_missed(
     tmp_path, cameras, hook
 ):
-    timers = {"notify.webhook.TIMEOUT_S": 2, "notify.worker.DOWN_S": 3}
+    timers = {"notify.web_client.TIMEOUT_S": 2, "notify.worker.DOWN_S": 3}
     cameras.burning.add("yard")
     with Receiver(102) as odd:
         config = cameras.table("yard", QUICK) + odd.table("odd") + hook.table("hook")

@@ -169,7 +169,7 @@ def abandon(path: Path) -> None:
             log.warning(
                 "Pictures that were sent for this run are in no model, and cannot be used again."
             )
-        elif (history := stored.checkpoint().history).plan.one_shot and history.rounds:
+        elif stored.is_one_shot and stored.checkpoint().history.rounds:
             log.info("Its sum was already opened, so the next run will add to it.")
         stored.note(stage="abandoned")
         clear_spool(stored.spool)

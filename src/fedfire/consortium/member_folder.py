@@ -97,10 +97,16 @@ class MemberFolder(PartyFolder):
 
     def accept(self, roster: Roster, fingerprint: str) -> None:
         self.place_in(roster)
-        if re.sub(r"[\W_]", "", fingerprint).lower() != roster.fingerprint.replace(" ", ""):
+        given, own = re.sub(r"[\W_]", "", fingerprint).lower(), roster.fingerprint.replace(" ", "")
+        if len(given) != len(own):
+            raise RunError(
+                f"The roster is refused: a fingerprint has {len(own)} characters, and you gave"
+                f" {len(given)}. Type all ten groups."
+            )
+        if given != own:
             raise RunError(
                 "The roster is refused: its fingerprint is not the one that you gave. If you typed"
-                " that rightly, the sites hold different rosters. Do not take part."
+                " that correctly, the sites hold different rosters. Do not take part."
             )
         digest = roster.digest.hex()
         self._rosters.mkdir(exist_ok=True)

@@ -9,7 +9,7 @@ from fedfire.errors import UsageError
 from fedfire.model.model_file import LIKELIEST
 from fedfire.privacy.roster import Roster
 from fedfire.progress import log
-from fedfire.runs.base import BaseSums
+from fedfire.runs.base_sums import BaseSums
 from fedfire.runs.settings import Settings, for_resuming, resolve
 from fedfire.runs.start import Run
 
@@ -63,6 +63,8 @@ def new_run(
 def _starter_sums(settings: Settings) -> BaseSums:
     base, entry = BaseSums.starter(), settings.recipe_entry
     weights = entry.starting_weights(dict(settings), settings.local)
+    if base.plan.recipe != entry.name:
+        raise UsageError("The starter was made with another recipe. Add --no-starter.")
     if not weights or weights.sha256 != base.plan.backbone.sha256:
         raise UsageError("The starter was made with another backbone. Add --no-starter.")
     return base

@@ -105,8 +105,10 @@ def describe(roster: Roster, before: Roster | None = None) -> list[str]:
     needed = terms.round_quorum(sites)
     lines = [
         f"{count(sites, 'site')}: {', '.join(roster.names.values())}.",
-        f"Scheme {terms.scheme}, with up to {terms.colluders} colluding. A round of them all needs"
-        f" {needed}, so it survives {count(sites - needed, 'dropout')}.",
+        f"The scheme is {terms.scheme}. The roster allows for {count(terms.colluders, 'site')} that"
+        " may collude with the coordinator.",
+        f"A round with all the sites needs {needed} of them, so it survives"
+        f" {count(sites - needed, 'dropout')}.",
     ]
     if terms.quorum == 2:
         lines.append("With only two sites in a sum, each can work out the other's update.")
@@ -122,6 +124,6 @@ def describe(roster: Roster, before: Roster | None = None) -> list[str]:
         if terms.quorum < before.terms.quorum or terms.colluders < before.terms.colluders:
             lines.append(
                 f"This roster is WEAKER than the last one, whose quorum was {before.terms.quorum}"
-                f" with up to {before.terms.colluders} colluding."
+                f" and which allowed for {count(before.terms.colluders, 'colluding site')}."
             )
     return [*lines, f"Fingerprint: {roster.fingerprint}"]

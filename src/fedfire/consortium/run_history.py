@@ -34,6 +34,11 @@ class StoredRun:
     def spool(self) -> Path:
         return self.folder.path / "spool"
 
+    @property
+    def is_one_shot(self) -> bool:
+        """It is told without the checkpoint, which may be damaged."""
+        return bool(self.state.settings.recipe_entry.plan_type.one_shot)
+
     def checkpoint(self) -> Checkpoint:
         return Checkpoint.load(self.folder.checkpoint)
 
@@ -43,8 +48,7 @@ class StoredRun:
 
     def holds_spent_pictures(self) -> bool:
         """Whether a one-shot recipe's sum is begun and not yet opened."""
-        history = self.checkpoint().history
-        unopened = history.plan.one_shot and not history.rounds
+        unopened = self.is_one_shot and not self.checkpoint().history.rounds
         return unopened and has_sent_a_task(self.spool, self.current_round())
 
     def move_to(self, roster: Roster) -> None:

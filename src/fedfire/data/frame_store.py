@@ -23,7 +23,7 @@ class DraftFrames:
         self._db = db
 
     def add(self, time_ms: int, jpeg: bytes) -> None:
-        self._db.execute("INSERT INTO frames VALUES (?, ?)", [time_ms, jpeg])
+        self._db.execute("INSERT INTO frames (time_ms, jpeg) VALUES (?, ?)", [time_ms, jpeg])
 
     def remove(self, time_ms: int) -> None:
         self._db.execute("DELETE FROM frames WHERE time_ms = ?", [time_ms])
@@ -40,7 +40,10 @@ def clip_digest(clip: Path) -> bytes:
     with clip.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").digest()
     with _index().transaction() as db:
-        db.execute("INSERT OR REPLACE INTO clips VALUES (?, ?, ?)", [path, stamp, digest])
+        db.execute(
+            "INSERT OR REPLACE INTO clips (path, stamp, digest) VALUES (?, ?, ?)",
+            [path, stamp, digest],
+        )
     return digest
 
 

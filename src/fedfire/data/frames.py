@@ -1,4 +1,4 @@
-"""A decoded frame's pixels, whatever its format and tags, and what the decoder learnt of it."""
+"""A decoded video frame's pixels in any format, and whether the decoder found it damaged."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any

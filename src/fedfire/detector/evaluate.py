@@ -1,4 +1,4 @@
-"""Scoring a model on labelled pictures that are all on this machine."""
+"""`fedfire.evaluate`: reading DATA, opening a model, and reporting its metrics."""
 
 from pathlib import Path
 

@@ -117,9 +117,9 @@ class EvaluationRound:
         if self.noisy:
             return "Counts with noise are too rough to set a threshold"
         if neutrals < MIN_NEUTRALS:
-            short = f"{neutrals} of the {MIN_NEUTRALS} neutral"
+            found, needed = neutrals, f"{MIN_NEUTRALS} neutral"
         elif self.standing_threshold and positives < MIN_POSITIVES:
-            short = f"{positives} of the {MIN_POSITIVES} fire or smoke"
+            found, needed = positives, f"{MIN_POSITIVES} fire or smoke"
         else:
             return None
-        return f"Validation has {short} pictures that it takes to set a threshold"
+        return f"Setting a threshold takes {needed} validation pictures. The sites have {found}"

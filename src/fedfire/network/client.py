@@ -17,6 +17,7 @@ from fedfire.privacy.messages import MAX_MESSAGE_BYTES
 from fedfire.privacy.roster import Party
 from fedfire.privacy.wire import Buffer
 from fedfire.progress import log
+from fedfire.proxy import proxy_for
 from fedfire.web.address import Address
 from fedfire.web.certificates import trusting
 
@@ -67,7 +68,8 @@ class Client:
             base_url=f"https://{address}",
             verify=trusting(authority_pem),
             timeout=_SILENCE_S,
-            trust_env=not address.is_loopback,
+            proxy=None if address.is_loopback else proxy_for(f"https://{address}"),
+            trust_env=False,
             headers={
                 "user-agent": "fedfire",
                 "accept-encoding": "identity",

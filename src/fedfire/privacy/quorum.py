@@ -1,4 +1,4 @@
-"""How many sites it takes to open a sum."""
+"""The arithmetic of quorums: the fewest sites that can safely open a sum."""
 
 MAX_SITES = 2048
 MAX_MASKED_SITES = 128

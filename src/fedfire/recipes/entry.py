@@ -1,4 +1,4 @@
-"""What a recipe's entry in the registry answers, so that no other code asks for a recipe's name."""
+"""What a recipe does outside a run: being built, opening its models, and checking a policy."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping

@@ -1,4 +1,4 @@
-"""What a recipe does in a run, at a site and at the coordinator. It knows no keys or messages."""
+"""What a recipe does inside a run: a site's update, and the coordinator's use of the sum."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence

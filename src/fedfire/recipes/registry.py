@@ -1,4 +1,4 @@
-"""Every recipe by name. A new recipe is a folder beside this file, and one more entry here."""
+"""Every recipe by name. A new recipe is a folder beside this file, and is listed here."""
 
 from functools import reduce
 from operator import or_

@@ -1,4 +1,4 @@
-"""Choosing a quorum: how many sites must upload before a sum can be opened."""
+"""Choosing a new run's quorum from the user's settings, within the limits of its scheme."""
 
 from fedfire.errors import UsageError
 from fedfire.privacy.quorum import default_colluders, default_quorum

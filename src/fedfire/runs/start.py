@@ -9,7 +9,7 @@ from fedfire.errors import ModelError
 from fedfire.federation.checkpoint import Checkpoint, History
 from fedfire.recipes.interface import Recipe
 from fedfire.recipes.plan import Plan
-from fedfire.runs.base import BaseSums
+from fedfire.runs.base_sums import BaseSums
 from fedfire.runs.settings import Settings
 
 

@@ -14,7 +14,7 @@ from fedfire.privacy.encoding import PICTURE_BITS, Encoding
 from fedfire.privacy.roster import RosterTerms
 from fedfire.privacy.schemes.registry import ONE_SITE_SCHEME, SCHEMES
 from fedfire.progress import count, log, some
-from fedfire.runs.base import BaseSums
+from fedfire.runs.base_sums import BaseSums
 from fedfire.runs.execution import Sites
 from fedfire.runs.folder import RunFolder
 from fedfire.runs.quorum import choose_quorum

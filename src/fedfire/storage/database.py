@@ -61,8 +61,19 @@ class Database:
         db.execute("BEGIN IMMEDIATE")
         for migration in self.migrations[self._version(db) :]:
             if isinstance(migration, str):
-                for statement in migration.split(";"):
+                for statement in _statements(migration):
                     db.execute(statement)
             else:
                 migration(db)
         db.execute(f"PRAGMA user_version={len(self.migrations)}")
+
+
+def _statements(script: str) -> Iterator[str]:
+    """`executescript` would commit. A semicolon in a string or a trigger ends no statement."""
+    statement = ""
+    for piece in script.split(";"):
+        statement += f"{piece};"
+        if sqlite3.complete_statement(statement):
+            yield statement
+            statement = ""
+    yield statement

@@ -41,9 +41,11 @@ def load_record(form: type[R], file: Path, advice: str, max_bytes: int | None = 
 
 def read_small_file(file: Path, what: str, max_bytes: int) -> bytes:
     """Without the byte order mark that an editor may have added."""
-    if not file.is_file() or file.stat().st_size > max_bytes:
+    if not file.is_file():
+        raise ModelError(f"There is no {what} file at {file}. Check the path.")
+    if file.stat().st_size > max_bytes:
         raise ModelError(
-            f"There is no {what} file of at most {max_bytes >> 20} MiB at {file}. Check the path."
+            f"{file} is over {max_bytes >> 20} MiB, so it is not the {what} file. Check the path."
         )
     return file.read_bytes().removeprefix(codecs.BOM_UTF8)
 

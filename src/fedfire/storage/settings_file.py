@@ -77,6 +77,8 @@ def validated(
     if name not in values:
         raise UsageError(f"{place_of(name)} is missing. Add it.")
     why = re.sub("^(Value error, |Input |Value |String |Path )", "", problem["msg"])
+    if problem["type"] == "too_short" and not values[name]:
+        why = "should not be empty"
     why = f"it {why}" if why.startswith(("should", "does")) else why
     shown = "used" if holds_secrets else repr(values[name])
     raise UsageError(f"{place_of(name)} cannot be {shown}: {why}.")

@@ -1,1 +1,1 @@
-"""Addresses, certificates and the HTTPS listener, for the console and the gateway."""
+"""Network plumbing for the console and the gateway: addresses, certificates and listening."""

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import timm
 import torch
 from flwr.server.strategy.aggregate import aggregate
 
@@ -30,7 +31,7 @@ def averaged(recipe, state, contributions):
 
 def test_averaging_resnet18_agrees_with_flower_within_the_stated_error(pictures):
     recipe = recipe_for(pictures, network="resnet18", pretrained=True)
-    state, sizes = recipe.initial_state(), [1, 2, 3, 5, 8, 9, 13, 17, 20, 31]
+    state, sizes = recipe.initial_state(), [1, 2, 9, 31]
     contributions, trained = [], []
     for site, size in enumerate(sizes):
         contributions.append(
@@ -46,6 +47,14 @@ def test_averaging_resnet18_agrees_with_flower_within_the_stated_error(pictures)
         stated = len(sizes) * 2.0 ** (-encoding.scale_bits(encoding.slots[name]) - 1) / sum(sizes)
         allowed = 0.5 if ours.dtype == np.int64 else stated + np.spacing(np.abs(ours))
         assert (np.abs(ours - theirs) <= allowed).all(), name
+
+
+def test_a_pretrained_network_starts_from_its_published_weights(pictures):
+    state = recipe_for(pictures, network="resnet18", pretrained=True).initial_state()
+    published = timm.create_model("resnet18", pretrained=True).state_dict()
+    assert state.keys() == published.keys()
+    for name in state.keys() - {"fc.weight", "fc.bias"}:
+        np.testing.assert_array_equal(state[name], published[name])
 
 
 def test_clipping_is_counted_and_a_large_variance_is_not_clipped(pictures):

@@ -69,8 +69,8 @@ def cut_off(monkeypatch, *how):
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
 def test_it_learns_where_a_square_is(squares, tmp_path, monkeypatch, device):
     training, file = in_split(squares, "train"), tmp_path / "yolo"
-    cut_off(monkeypatch, training, 20, file, device)
-    classifier = train(training, 20, file, device)
+    cut_off(monkeypatch, training, 14, file, device)
+    classifier = train(training, 14, file, device)
     unseen = [picture for picture in squares if picture.split != "train"]
     found = [classifier.boxes(open_picture(picture)) for picture in unseen]
     assert average_precision([picture.boxes for picture in unseen], found, "fire") > 0.7

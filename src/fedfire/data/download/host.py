@@ -3,7 +3,6 @@
 import hashlib
 import io
 import os
-import ssl
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
@@ -12,6 +11,7 @@ from urllib.parse import urlsplit
 
 import httpx
 
+from fedfire.data.download.http_client import new_client
 from fedfire.data.download.rate_limit import (
     MAX_REFUSALS,
     MAX_SILENCES,
@@ -34,17 +34,14 @@ class DownloadHost:
     def __init__(self, address: str) -> None:
         try:
             parts = urlsplit(address)
+            self._http = new_client(address)
             sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-        except ValueError:
+        except (ValueError, httpx.InvalidURL):
             sound = False
         if not sound:
             raise UsageError("--mirror takes an address that starts with https:// or http://.")
         self._address, self.name = address.rstrip("/"), parts.hostname
         self.limiter = RateLimiter()
-        # Behind a proxy that inspects TLS, this variable names the firm's authority, as for pip.
-        bundle = os.environ.get("REQUESTS_CA_BUNDLE")
-        trusted = ssl.create_default_context(cafile=bundle) if bundle else True
-        self._http = httpx.Client(verify=trusted, follow_redirects=True)
 
     def read(self, path: str, sha256: str, max_bytes: int) -> bytes:
         """A small file."""

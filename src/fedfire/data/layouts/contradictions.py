@@ -1,4 +1,4 @@
-"""Labels that contradict the names of their pictures or folders."""
+"""Warning of label files that contradict the names of their pictures or folders."""
 
 import os
 import re

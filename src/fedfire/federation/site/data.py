@@ -1,4 +1,4 @@
-"""A site's pictures, and which of them its policy and ledger let into a sum."""
+"""Which of a site's pictures may enter a sum. Checks on them before sending belong here."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

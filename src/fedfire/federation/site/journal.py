@@ -60,7 +60,11 @@ class Journal:
             write_atomically(self._reply_file(round, phase), reply, PRIVATE)
             # The signature covers the reply's digest, so it identifies the bytes in that file.
             row = (self._roster, round, phase, subject, parse(reply).signature)
-            db.execute("INSERT INTO said VALUES (?, ?, ?, ?, ?)", row)
+            db.execute(
+                "INSERT INTO said (roster, round, phase, subject, signature)"
+                " VALUES (?, ?, ?, ?, ?)",
+                row,
+            )
         self._forget_replies_before(round)
         return reply
 

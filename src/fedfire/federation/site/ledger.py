@@ -60,7 +60,11 @@ class Ledger:
             if not may_repeat and _summed(db, pictures, release.feature_id, release.sum_id):
                 raise SecondRequest("another process has just put these pictures into another sum")
             rows = ((picture.digest, picture.label, *terms) for picture in pictures)
-            db.executemany("INSERT OR IGNORE INTO released VALUES (?, ?, ?, ?, ?, ?)", rows)
+            db.executemany(
+                "INSERT OR IGNORE INTO released (picture, label, sum_id, site, feature_id, epsilon)"
+                " VALUES (?, ?, ?, ?, ?, ?)",
+                rows,
+            )
 
     def free(self, sum_id: str, site: int) -> None:
         with self._database.transaction() as db:

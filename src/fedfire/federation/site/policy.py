@@ -1,4 +1,4 @@
-"""What a site's operator allows. The coordinator has no say in it."""
+"""The limits that a site's operator sets on a training plan. The coordinator has no say."""
 
 from collections import Counter
 from collections.abc import Sequence

@@ -48,7 +48,7 @@ class FeatureCache:
     def put(self, key: bytes, content: bytes) -> None:
         with self._tolerating_errors(), self._transaction(writes=True) as db:
             stored = [key, _check(content) + content]
-            db.execute("INSERT OR REPLACE INTO tokens VALUES (?, ?)", stored)
+            db.execute("INSERT OR REPLACE INTO tokens (key, content) VALUES (?, ?)", stored)
 
     @contextmanager
     def _transaction(self, writes: bool) -> Iterator[sqlite3.Connection]:

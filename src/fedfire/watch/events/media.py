@@ -1,4 +1,4 @@
-"""Snapshots and clips under the state folder. When the quota is full, the oldest go."""
+"""The disk quota for snapshots and clips. When it is full, the oldest are deleted."""
 
 import secrets
 import shutil

@@ -1,4 +1,4 @@
-"""Writing events and their media to the state folder, without ever holding up an alarm."""
+"""Storing events without holding up an alarm. It runs the event and evidence writers."""
 
 import threading
 import time

@@ -1,4 +1,4 @@
-"""The pictures that go with events. The latest stay in memory, so sending one needs no disk."""
+"""The latest snapshots, kept in memory so that sending one needs no disk."""
 
 from collections import OrderedDict
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""The SQLite file of all events, and of which destinations have yet to receive them."""
+"""The tables and queries of `events.sqlite`: all events, and which are yet to be delivered."""
 
 import sqlite3
 from collections.abc import Collection, Iterable
@@ -88,7 +88,9 @@ class EventStore:
                 ).fetchone():
                     insert_event(db, stored.event, stored.detail)
                     owed = ((stored.event.id, name) for name in stored.destinations)
-                    db.executemany("INSERT OR IGNORE INTO owed VALUES (?, ?, NULL)", owed)
+                    db.executemany(
+                        "INSERT OR IGNORE INTO owed (id, destination) VALUES (?, ?)", owed
+                    )
                     self._prune(db)
             for receipt in receipts:
                 change = (
@@ -160,8 +162,8 @@ def insert_event(db: sqlite3.Connection, event: Event, detail: AlarmDetail | Non
         "kind": "alarm" if event.is_alarm else "fault",
     }
     row["number"] = db.execute(
-        "INSERT OR IGNORE INTO events VALUES"
-        " (NULL, :id, :incident, :event, :utc, :camera, :label, :json, :detail)",
+        "INSERT OR IGNORE INTO events (id, incident, event, utc, camera, label, json, detail)"
+        " VALUES (:id, :incident, :event, :utc, :camera, :label, :json, :detail)",
         row,
     ).lastrowid
     db.execute(
@@ -173,7 +175,7 @@ def insert_event(db: sqlite3.Connection, event: Event, detail: AlarmDetail | Non
         db.execute("DELETE FROM open WHERE incident = :incident", row)
         change = "ended_utc = :utc, end_reason = coalesce(:reason, 'clear')"
     else:
-        db.execute("INSERT OR REPLACE INTO open VALUES (:incident, :json)", row)
+        db.execute("INSERT OR REPLACE INTO open (incident, json) VALUES (:incident, :json)", row)
         is_news = event.is_alarm and event.reason != "repeat"
         shown = ", latest = :number, news = :number, snapshot = coalesce(:snapshot, snapshot)"
         change = "label = :label" + shown * is_news

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import closing
 from pathlib import Path
+from typing import assert_never
 
 from PIL import Image, ImageDraw
 
@@ -15,6 +16,7 @@ from fedfire.model.annotation import as_jpeg
 from fedfire.progress import log
 from fedfire.threads import start_thread
 from fedfire.watch.config.settings import (
+    AppriseConfig,
     DestinationConfig,
     JsonLinesConfig,
     MqttConfig,
@@ -39,9 +41,11 @@ def open_destination(address: DestinationConfig, snapshots: Snapshots, live: boo
             from fedfire.watch.notify.mqtt import MqttDestination
 
             return MqttDestination(address, keeps_state=live)
-        from fedfire.watch.notify.apprise_services import AppriseDestination
+        if isinstance(address, AppriseConfig):
+            from fedfire.watch.notify.apprise_services import AppriseDestination
 
-        return AppriseDestination(address, snapshots)
+            return AppriseDestination(address, snapshots)
+    assert_never(address)
 
 
 def try_each(config: WatchConfig) -> Iterator[tuple[str, str | None]]:

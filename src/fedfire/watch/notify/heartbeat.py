@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from fedfire.progress import log
 from fedfire.watch.notify.interface import Undelivered, any_failure_as_undelivered
-from fedfire.watch.notify.webhook import WebClient
+from fedfire.watch.notify.web_client import WebClient
 
 _POLL_S = 0.25
 _QUIET_S = 30

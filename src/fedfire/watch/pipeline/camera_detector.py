@@ -1,7 +1,6 @@
-"""One camera's detector: frames and times in, detections out.
+"""One camera's detector: frames and times in, detections out. Its memory of the scene goes here.
 
-It chooses which frames and tiles to score. Whatever a camera should remember of its scene belongs
-here.
+It chooses which frames and tiles to score.
 """
 
 from collections.abc import Callable, Iterable, Iterator
