@@ -1,10 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
-# With the tunables, glibc keeps freed memory for reuse, and so causes fewer page faults.
-PYTEST := PYTHONDONTWRITEBYTECODE= OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 \
-	GLIBC_TUNABLES=glibc.malloc.trim_threshold=268435456:glibc.malloc.mmap_threshold=268435456:glibc.malloc.hugetlb=1 \
-	$(BIN)/pytest
+PYTEST := PYTHONDONTWRITEBYTECODE= OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 $(BIN)/pytest
 SOURCE := $(if $(DATA),"$(DATA)")
 
 .PHONY: demo paper test lint pytest
@@ -25,7 +22,7 @@ lint: .venv/has-dev
 	$(BIN)/lint-imports
 
 pytest: .venv/has-dev
-	$(PYTEST) --workers 6
+	$(PYTEST) --workers 5
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
