@@ -86,7 +86,9 @@ class Verdict:
         lags_s = {fault: fault.end_s - self._passed_s(fault) for fault in self._reported}
         late = [fault for fault, lag_s in lags_s.items() if lag_s > RECOVERY_S]
         self._count("Reported faults that ended on recovery", lags_s, late)
-        print(f"  The last ended {max(lags_s.values()):.0f} s after its cause had passed.")
+        print(
+            f"  The last ended {max(lags_s.values(), default=0):.0f} s after its cause had passed."
+        )
 
     def _passed_s(self, fault):
         causes = (span.end_s for span in self._played if fault.meets(span))
