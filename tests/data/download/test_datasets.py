@@ -16,18 +16,11 @@ from fedfire.model.backbones import dinov2
 from fedfire.model.backbones.download import download_backbone
 from fedfire.model.backbones.weights import find_weights
 from tests.support.bombs import climbing_archive
-from tests.support.file_host import file_host
 from tests.support.forms import saved
 from tests.support.layouts import put
 from tests.support.runs import run_cli
 
 SCENE = draw_scene("town", "fire", np.random.default_rng(0)).resize((640, 480))
-
-
-@pytest.fixture
-def host(tmp_path, monkeypatch):
-    with file_host(tmp_path / "host", monkeypatch) as server:
-        yield server
 
 
 @pytest.fixture

@@ -12,17 +12,11 @@ from fedfire.data.download import datasets, sample
 from fedfire.errors import DataError
 from fedfire.model.backbones import dinov2
 from fedfire.model.backbones.download import download_backbone
-from tests.support.file_host import file_host, refusing, serving
+from tests.support.file_host import refusing, serving
 from tests.support.forms import saved
 from tests.support.layouts import put
 
 WEIGHTS = np.random.default_rng(0).bytes(3000)
-
-
-@pytest.fixture
-def host(tmp_path, monkeypatch):
-    with file_host(tmp_path / "host", monkeypatch) as server:
-        yield server
 
 
 @pytest.fixture
