@@ -1,7 +1,7 @@
 """`pytest --workers N` runs the test files in N processes, forked once the tests are collected.
 
-Importing PyTorch and the other libraries takes about as long as a hundred tests. Workers that are
-forked share that work, where pytest-xdist's would each repeat it. Only Linux forks safely, so
+Importing PyTorch and the other libraries takes several seconds. Workers that are forked
+share that work, where pytest-xdist's would each repeat it. Only Linux forks safely, so
 elsewhere the option does nothing.
 """
 
