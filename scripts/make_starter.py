@@ -1,23 +1,164 @@
-"""Rebuild the starter from a corpus: python -m scripts.make_starter images.csv.
+"""Rebuild the starters: python -m scripts.make_starter CORPUS WORK.
 
-The training split gives the sums and the heads, and the validation split the thresholds.
+CORPUS is the folder with images.csv and cameras/. WORK gets the pictures that are made from the
+quiet cameras, and a model for each fold of cameras that has seen none of them, nor any fire clip.
+
+Thresholds are set on the corpus's neutral validation pictures together with the webcams' stills,
+each of which is scored by a model that has not seen its camera.
 """
 
+import json
 import sys
-import tempfile
+from collections import Counter
+from functools import cache
+from itertools import groupby
+from pathlib import Path
 
-import fedfire
+import numpy as np
+
 from fedfire.cli.tables import print_scores
 from fedfire.cli.terminal import show_messages
-from fedfire.federation.checkpoint import Checkpoint
+from fedfire.data.pictures import by_site, distinct, in_split
+from fedfire.evaluation.counts import GRID
+from fedfire.evaluation.scoring import scores_by_site
 from fedfire.model.model_file import FILE_NAME, Model
-from fedfire.model.starter import FOLDER
+from fedfire.model.prediction import alarm_scores
+from fedfire.model.starter import FOLDERS
+from fedfire.model.tiles import tiles_for
+from fedfire.parallel import parallel_map
+from fedfire.recipes.entry import LocalOptions
+from fedfire.recipes.interface import LocalWork
+from fedfire.recipes.registry import recipe_entry
+from fedfire.recipes.solve.features import Features
 from fedfire.recipes.solve.starter_sums import save_sums
+from scripts.starter import pictures as made
+from scripts.starter.cached_backbone import CachedBackbone
+from scripts.starter.close_ups import opened
+from scripts.starter.pictures import FOLDS, TOWERS, fold_of
 
-show_messages()
-with tempfile.TemporaryDirectory() as run:
-    result = fedfire.train(sys.argv[1], out=run)
-    FOLDER.mkdir(exist_ok=True)
-    Model.load(result.model).save(FOLDER / FILE_NAME)
-    save_sums(Checkpoint.load(result.model.with_name("checkpoint.safetensors")).state, FOLDER)
-print_scores(result.test, "test picture")
+ALLOWED = 0.005
+"""Alarms as a share of the neutral pictures: of whole pictures, and again of tiles. A camera counts
+once however many of its stills alarm, or one hard camera would set the threshold for all."""
+
+
+class StarterMaker:
+    def __init__(self, corpus, work):
+        self.corpus, self.backbone = corpus, CachedBackbone()
+        self.recipe = recipe_entry("solve").for_preparing(LocalOptions(None))
+        self.features = Features(self.backbone)
+        self.stills = sorted(corpus.glob("cameras/stills/*/*.jpg"))
+        labelled = made.labelled_pictures(corpus)
+        self.features.prepare(
+            in_split(labelled, "train"), [p for p in labelled if p.split != "train"]
+        )
+        self.held_out = [p for p in labelled if p.split != "train" and p.site != "camera-frames"]
+        self.parts = self._split_by_use(in_split(labelled, "train"))
+        web = [picture for picture in self.parts["labelled"] if picture.site == "dfs-web"]
+        quiet = made.quiet_camera_pictures(
+            corpus,
+            work / "pictures",
+            self.backbone.predictor(self.model(frozenset({"labelled"}))),
+            flames=[p for p in web if any(box.label == "fire" for box in p.boxes)],
+            lamps=[p for p in web if p.label == "neutral"],
+        )
+        self.features.prepare(quiet)
+        for fold in range(FOLDS):
+            self.parts[fold] = [p for p in quiet if fold_of(corpus, p.path.parent.name) == fold]
+
+    def _split_by_use(self, training):
+        """Frames of the clips that the trials' overlays come from are in no part."""
+        with (self.corpus / "cameras/overlays.csv").open() as file:
+            overlays = [self.corpus / "cameras" / line.split(",")[0] for line in file][1:]
+        clips = [*self.corpus.glob("cameras/fires/*"), *self.corpus.glob("videos/[fs]*/*")]
+        barred, filmed = (
+            made.groups_showing(*each, training, self.features, self.backbone)
+            for each in ((overlays, made.SAME_SCENE), (clips, made.PERHAPS_SAME_SCENE))
+        )
+        parts = {"labelled": [], "filmed": [], "towers": []}
+        for each in training:
+            if each.group not in barred:
+                part = "filmed" if each.group in filmed else "labelled"
+                parts["towers" if each.site == TOWERS else part].append(each)
+        return parts
+
+    @cache  # noqa: B019
+    def sums(self, part):
+        """What a site that held this part would send."""
+        sums = self.recipe.contribute(LocalWork(0, str(part), distinct(self.parts[part]), {}))
+        return {f"{part}/{name}": array for name, array in sums.items()}
+
+    def state(self, parts):
+        return {name: array for part in parts for name, array in self.sums(part).items()}
+
+    @cache  # noqa: B019
+    def model(self, parts):
+        return self.recipe.model(self.state(parts))
+
+    def still_scores(self, model, fold):
+        """By camera, of each still of a fold: the whole picture's score and the best tile's own."""
+        infer = self.backbone.predictor(model).infer
+
+        def scores(file):
+            image = opened(file)
+            tiles = [infer(image, tile).score for tile in tiles_for(image)]
+            return infer(image).score, max(tiles, default=0)
+
+        own = [file for file in self.stills if fold_of(self.corpus, file.parent.name) == fold]
+        by_camera = groupby(own, lambda file: file.parent)
+        return [np.array(list(parallel_map(scores, files))) for _, files in by_camera]
+
+    def with_thresholds(self, parts):
+        model, scoring = self.model(parts), self.recipe.scoring(self.model(parts))
+        neutrals = [p for p in in_split(self.held_out, "val") if p.label == "neutral"]
+        neutrals = [p for p in neutrals if p.site != TOWERS or "towers" in parts]
+        web = alarm_scores(scoring.logits(neutrals))
+        folds = [fold for fold in range(FOLDS) if fold in parts]
+        cameras = [each for f in folds for each in self.still_scores(self.model(parts - {f}), f)]
+        stills, (whole, tile) = sum(map(len, cameras)), np.array([c.max(axis=0) for c in cameras]).T
+        threshold = _lowest_passing(np.append(web, whole), ALLOWED * (len(web) + stills))
+        tile_threshold = _lowest_passing(tile, ALLOWED * stills)
+        note = f"The threshold is set on {len(web)} neutral pictures and {stills} webcam stills."
+        sites = {picture.site for part in parts for picture in self.parts[part]}
+        training = {"sites": len(sites), "threshold": note, "non_commercial": "towers" in parts}
+        found = {"threshold": threshold, "tile_threshold": max(tile_threshold, threshold)}
+        return Model(model.card.model_copy(update={**found, "training": training}), model.tensors)
+
+    def save_starter(self, parts, folder):
+        model = self.with_thresholds(parts)
+        tests = by_site(in_split(self.held_out, "test"))
+        scores = scores_by_site(self.recipe.scoring(model), model.card, tests)
+        test = scores.model_dump(mode="json", include={"pictures", "acc", "tpr", "fpr", "auc"})
+        card = model.card.model_copy(update={"training": {**model.card.training, "test": test}})
+        folder.mkdir(exist_ok=True)
+        Model(card, model.tensors).save(folder / FILE_NAME)
+        save_sums(self.state(parts), folder)
+        print(f"{folder.name}: thresholds {card.threshold:.3f} and {card.tile_threshold:.3f}")
+        print_scores(scores, "test picture")
+
+    def save_fold(self, fold, folder):
+        """Gives how many of its own cameras' stills alarm."""
+        parts = frozenset({"labelled", *range(FOLDS)}) - {fold}
+        (model := self.with_thresholds(parts)).save(folder / f"fold-{fold}.safetensors")
+        whole, tile = np.vstack(self.still_scores(self.model(parts), fold)).T
+        print(f"fold {fold}: thresholds {model.card.threshold:.3f} and {model.card.tile_threshold:.3f}")
+        return int(((whole >= model.card.threshold) | (tile >= model.card.tile_threshold)).sum())
+
+
+def _lowest_passing(scores, allowed):
+    return float(next(edge for edge in GRID if (scores >= edge).sum() <= allowed))
+
+
+def main(corpus, work):
+    show_messages()
+    maker = StarterMaker(corpus, work)
+    for part, pictures in maker.parts.items():
+        print(part, json.dumps(Counter(picture.label for picture in pictures)))
+    alarms = [maker.save_fold(fold, work) for fold in range(FOLDS)]
+    print(f"Stills that alarm, by fold: {alarms}, or {sum(alarms)} of {len(maker.stills)}.")
+    everything = frozenset(maker.parts)
+    maker.save_starter(everything - {"towers"}, FOLDERS["starter"])
+    maker.save_starter(everything, FOLDERS["starter-towers"])
+
+
+if __name__ == "__main__":
+    main(*map(Path, sys.argv[1:]))

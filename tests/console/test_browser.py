@@ -8,6 +8,8 @@ import signal
 import subprocess
 from contextlib import contextmanager
 from pathlib import Path
+import time
+from urllib.parse import urljoin
 
 import numpy as np
 import pytest
@@ -18,6 +20,11 @@ from fedfire.data.dataset import load_dataset
 from fedfire.data.scenes import draw_scene
 from fedfire.model.annotation import as_jpeg
 from fedfire.watch.config.model_store import ModelStore
+from fedfire.data.boxes import Box
+from fedfire.watch.events.event import utc_text
+from fedfire.watch.memory.places import Observation, SeenPlace
+from fedfire.watch.memory.scene import Sighting
+from fedfire.watch.memory.store import MemoryStore
 from tests.support.console import PASSWORD
 from tests.support.runs import COMMAND
 from tests.support.services import WebServer, eventually, program
@@ -106,6 +113,7 @@ def test_an_alarm_is_seen_marked_masked_and_learnt_from(page, tmp_path, real_bac
             log_in(page)
             see_an_alarm_arrive(page, cameras)
             mark_it(page, state)
+            judge_a_near_miss(page, state, cameras)
             mask_it(page)
             learn_from_it(page, state)
             try_a_picture(page, tmp_path)
@@ -153,6 +161,28 @@ def mark_it(page, state):
     expect(page.locator(".timeline polyline").first).to_be_visible()
     expect(page.locator("video")).to_have_js_property("readyState", 4)
     look(page, "alarm")
+
+
+def judge_a_near_miss(page, state, cameras):
+    image = cameras.scenes["/forest"]
+    seen = Observation(Box("smoke", 0.4, 0.3, 0.6, 0.55), 0.5, "still", is_night=False)
+    near_miss = Sighting(SeenPlace.of(seen, image), 0, as_jpeg(image))
+    MemoryStore(state).add("forest", [near_miss], utc_text(time.time()), 10**6)
+    page.goto(urljoin(page.url, "/near-misses?camera=forest"))
+    with page.expect_navigation():
+        page.keyboard.press("n")
+    expect(page.locator("[aria-pressed=true]")).to_have_text(["Nothing N"])
+    look(page, "near-misses")
+    page.get_by_role("link", name="Cameras").click()
+    page.locator(".camera", has_text="forest").click()
+    page.get_by_role("link", name="Scene memory").click()
+    expect(page.locator(".remembered")).to_have_count(1)
+    look(page, "memory")
+    page.get_by_role("button", name="Forget everything").click()
+    expect(page.locator("main")).to_contain_text("This camera remembers nothing.")
+    page.goto(urljoin(page.url, "/near-misses?camera=forest"))
+    with page.expect_navigation():
+        page.keyboard.press("u")
 
 
 def mask_it(page):

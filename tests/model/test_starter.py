@@ -1,6 +1,7 @@
 """The model inside the package, on the real backbone."""
 
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ from fedfire.data.scenes import draw_scene
 from fedfire.errors import DataError, ModelError
 from fedfire.model import starter
 from fedfire.model.backbones.dinov2 import Dinov2
-from fedfire.model.model_file import Model
+from fedfire.model.model_file import NON_COMMERCIAL, Model
 from fedfire.recipes.solve.features import Features
 from fedfire.recipes.solve.recipe import HEADS, Solve
 from fedfire.runs.base_sums import BaseSums
@@ -36,8 +37,9 @@ def quiet(scenes, tmp_path_factory):
     return folder.parents[1]
 
 
-def test_its_sums_solve_to_its_heads():
-    base, shipped = BaseSums.starter(), Model.load(starter.FOLDER)
+@pytest.mark.parametrize("name", starter.FOLDERS)
+def test_its_sums_solve_to_its_heads(name):
+    base, shipped = BaseSums.starter(name), Model.load(starter.model_path(Path(name)))
     solved = Solve(base.plan, Features(Dinov2())).model(base.checkpoint.state)
     for head in HEADS.values():
         expected = shipped.tensors[head.tensor]
@@ -67,13 +69,34 @@ def test_a_site_with_no_fires_learns_its_scenes_and_keeps_fire(detector, quiet, 
     card, shipped = Model.load(result.model).card, Model.load(starter.FOLDER).card
     for kept in ("classes", "threshold", "tile_threshold"):
         assert getattr(card, kept) == getattr(shipped, kept)
-    assert "non-commercial" in result.report.read_text(encoding="utf-8")
+    assert card.warnings() == shipped.warnings() == []
+    assert "non-commercial" not in result.report.read_text(encoding="utf-8")
     taught, own = fedfire.Detector(tmp_path), next(quiet.glob("*/*/*"))
     assert taught.detect(own).score < detector.detect(own).score
     assert taught.detect(draw_scene("forest", "fire", np.random.default_rng(0))).alarm
     later = BaseSums.open(tmp_path).continued(BaseSums.starter().checkpoint.history)
     assert later.history.standing_tile_threshold == shipped.tile_threshold
     assert len({name.split("/")[0] for name in later.state}) == 2
+
+
+def test_the_towers_terms_pass_to_what_is_trained_from_them(quiet, tmp_path, caplog):
+    result = fedfire.train(quiet, out=tmp_path, base="starter-towers", **QUICK_KEYS)
+    assert NON_COMMERCIAL in caplog.text
+    assert "non-commercial use only" in result.report.read_text(encoding="utf-8")
+    for model in ("starter-towers", tmp_path):
+        caplog.clear()
+        fedfire.Detector(model)
+        assert NON_COMMERCIAL in caplog.text
+
+
+def test_cards_from_before_the_terms_were_recorded_are_known_for_what_they_are():
+    card = Model.load(starter.FOLDER).card
+    first = {"threshold": 0.38121956625614994, "tile_threshold": 0.849971175657575}
+    cards = [
+        card.model_copy(update={"training": {"starter": from_starter}, **thresholds})
+        for from_starter, thresholds in ((False, first), (True, {}), (False, {}))
+    ]
+    assert [each.is_non_commercial for each in cards] == [True, True, False]
 
 
 def test_it_is_suggested_when_a_class_is_scarce(train, scenes, quiet, tmp_path, caplog):

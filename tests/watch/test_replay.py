@@ -129,7 +129,7 @@ def test_the_clip_has_before_and_after_and_the_snapshot_is_marked(tmp_path):
 
 
 def test_calibration_quiets_a_lamp_keeps_a_fire_and_is_for_one_model(clip, tmp_path):
-    lamp = film(tmp_path / "lamp.mp4", 15, lambda t: [((170, 0, 0), 0.5, 0.5, 0.25)])
+    lamp = film(tmp_path / "lamp.mp4", 15, lambda t: [((170, 0, 0), 0.5, 0.5, 0.25)], fps=2)
 
     def watcher(file, model=None):
         config = WatchConfig(cameras=[camera(file)], state=tmp_path, model=model)

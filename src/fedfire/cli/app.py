@@ -11,9 +11,11 @@ from fedfire.cli.coordinator import coordinator
 from fedfire.cli.demo import demo
 from fedfire.cli.detect import detect
 from fedfire.cli.download import download
+from fedfire.cli.drill import drill
 from fedfire.cli.evaluate import evaluate
 from fedfire.cli.export import export
 from fedfire.cli.inspect import inspect
+from fedfire.cli.memory import memory
 from fedfire.cli.site import site
 from fedfire.cli.study import study
 from fedfire.cli.terminal import print_error
@@ -23,7 +25,7 @@ from fedfire.errors import FedfireError, UsageError
 from fedfire.threads import exiting_past_abandoned_threads
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for command in (demo, inspect, train, evaluate, detect, export, watch, console):
+for command in (demo, inspect, train, evaluate, detect, export, watch, drill, memory, console):
     app.command()(command)
 app.add_typer(consortium, name="consortium")
 app.command()(coordinator)

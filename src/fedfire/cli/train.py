@@ -37,7 +37,7 @@ def train(
     recipe: Annotated[Text, _run("NAME", "solve (default) or fedavg.")] = None,
     preset: Annotated[Text, _run("paper", "The paper's system. Flags override it.")] = None,
     config: Annotated[Path | None, _run("FILE", "These flags, in a TOML file.")] = None,
-    base: Annotated[Text, _run("starter|RUN", "Add to the starter, or to an earlier run.")] = None,
+    base: Annotated[Text, _run("starter|RUN", "Add to a starter, or to an earlier run.")] = None,
     target_fpr: Annotated[Real, _run("F", "The false alarm rate to aim for (0.01).")] = None,
     seed: Annotated[Whole, _run("S", "The random seed. Keys and noise ignore it (0).")] = None,
     resume: Annotated[bool, _run("", "Go on with the run in RUN.", "--resume")] = False,

@@ -26,19 +26,29 @@ _SOURCES = "Video files; or rtsp://, http://, https:// or usb:0 cameras."
 
 
 # fmt: off
+Sources = Annotated[list[str] | None, typer.Argument(help=_SOURCES, show_default=False)]
+Config = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Cameras and destinations (TOML).")]
+CameraName = Annotated[
+    Text, _camera("NAME", "The camera's name; with --config, which one.", "--name")]
+Sensitivity = Annotated[Real, _camera("S", _SENSITIVITY)]
+Mask = Annotated[list[str] | None, _camera('"X,Y X,Y X,Y"', "A polygon that must not alarm.")]
+Fps = Annotated[Real, _camera("N", "Frames a second of a raw video file or USB camera.", "--fps")]
+
+
 def watch(
-    sources: Annotated[list[str] | None, typer.Argument(help=_SOURCES, show_default=False)] = None,
-    config: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Cameras and destinations (TOML).")] = None,
+    sources: Sources = None,
+    config: Config = None,
     model: ModelPath = None,
-    name: Annotated[
-        Text, _camera("NAME", "The camera's name; with --config, which one.", "--name")] = None,
-    sensitivity: Annotated[Real, _camera("S", _SENSITIVITY)] = None,
-    rate: Annotated[Real, _camera("N", "Frames scored a second in a busy scene (1).")] = None,
-    mask: Annotated[
-        list[str] | None, _camera('"X,Y X,Y X,Y"', "A polygon that must not alarm.")] = None,
-    fps: Annotated[
-        Real, _camera("N", "Frames a second of a raw video file or USB camera.", "--fps")] = None,
+    name: CameraName = None,
+    sensitivity: Sensitivity = None,
+    rate: Annotated[Real, _camera("N", "How often to look at a busy scene, a second (1).")] = None,
+    mask: Mask = None,
+    flame_mask: Annotated[
+        list[str] | None, _camera("POLYGON", "A mask for flame alone, as at a stove.")] = None,
+    smoke_mask: Annotated[
+        list[str] | None, _camera("POLYGON", "A mask for smoke alone, as at a kettle.")] = None,
+    fps: Fps = None,
     state: Annotated[Path | None, _keep("DIR", "Keep events, snapshots and clips here.")] = None,
     quota_mb: Annotated[Whole, _keep("MB", "The most that DIR may hold (2000).")] = None,
     annotate: Annotated[Path | None, _keep("DIR", "Write each file's video with boxes.")] = None,
@@ -60,10 +70,10 @@ def watch(
     if calibrate + test_alarm + bool(preview) + bool(annotate) > 1:
         raise UsageError("Choose one of --annotate, --preview, --calibrate and --test-alarm.")
     each = {"name": name, "sensitivity": sensitivity, "rate": rate, "fps": fps,
-            "masks": mask or None}
+            "masks": mask or None, "flame_masks": flame_mask or None,
+            "smoke_masks": smoke_mask or None}
     whole = {"model": model, "backbone": backbone, "state": state, "quota_mb": quota_mb}
-    given = [{k: v for k, v in flags.items() if v is not None} for flags in (each, whole)]
-    settings = configure(config, sources or [], *given)
+    settings = configure(config, sources or [], each, whole)
     if test_alarm:
         well = _test(settings, as_json)
     elif preview:

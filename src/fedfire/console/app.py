@@ -17,7 +17,7 @@ from fedfire.console.context import AppState, RequestContext, RequestRefused
 from fedfire.console.guard import RequestGuard
 from fedfire.console.marks import Marks
 from fedfire.console.model_updater import ModelUpdater
-from fedfire.console.pages import alarms, cameras, login, models
+from fedfire.console.pages import alarms, cameras, login, memory, models
 from fedfire.console.sessions import Password, SessionStore
 from fedfire.errors import FedfireError, UsageError
 from fedfire.progress import log
@@ -43,7 +43,7 @@ def make_app(
     guard, marks = RequestGuard(sessions, names, cookie), Marks(state, watch)
     app.state.shared = AppState(guard, watch, marks, ModelUpdater(state, watch, marks, backbone))
     app.middleware("http")(guard)
-    for pages in (login, cameras, alarms, models):
+    for pages in (login, cameras, alarms, memory, models):
         app.include_router(pages.routes)
     app.mount("/static", StaticFiles(packages=[("fedfire.console", "static")]))
     for kind in (RequestRefused, FedfireError, OSError, HTTPException, RequestValidationError):

@@ -32,7 +32,7 @@ from fedfire.watch.client import (
 
 FOLDER = "marked"
 SEEN = "seen.jpg"
-"""The frame in which a person saw a fire that the watch had missed."""
+"""The frame in which a person saw a fire that the watch had missed, or that of a near miss."""
 _RECORD = "mark.json"
 _CROP_PX = 640
 
@@ -96,13 +96,26 @@ class Marks:
             if not (sources := sources or list(before.sources if before else ())):
                 raise PicturesDeleted(incident.id)
             self._copy(incident.id, steps)
-            self._store_crops(incident, steps, sources, label)
-
-    def keep_missed(self, incident: Incident, frame: bytes, box: Box | None, label: Label) -> None:
-        with self._lock:
-            self._write(incident.id, SEEN, frame)
             self._store_crops(
-                incident, (), [MarkedFile(file=SEEN, places=(box,) if box else ())], label
+                Mark(
+                    incident=incident.id,
+                    utc=incident.utc,
+                    camera=incident.camera,
+                    label=label,
+                    steps=tuple(steps),
+                    sources=tuple(sources),
+                )
+            )
+
+    def keep_frame(
+        self, id: str, utc: str, camera: str | None, frame: bytes, box: Box | None, label: Label
+    ) -> None:
+        """For what raised no alarm: a missed fire, or a near miss."""
+        with self._lock:
+            self._write(id, SEEN, frame)
+            source = MarkedFile(file=SEEN, places=(box,) if box else ())
+            self._store_crops(
+                Mark(incident=id, utc=utc, camera=camera, label=label, steps=(), sources=(source,))
             )
 
     def complete(self, incident: str) -> None:
@@ -122,28 +135,16 @@ class Marks:
             if all(self._watch.media_file(source.file) for source in mark.sources):
                 shutil.rmtree(folder)
 
-    def _store_crops(
-        self,
-        incident: Incident,
-        steps: Sequence[IncidentEvent],
-        sources: Sequence[MarkedFile],
-        label: Label,
-    ) -> None:
-        folder, boxes = self._folder(incident.id), []
-        frames = [MarkedFrame(decode((folder / s.file).read_bytes()), s.places) for s in sources]
-        for number, (image, own) in enumerate(training_crops(frames, label)):
-            self._write(incident.id, _crop_name(number), as_jpeg(image, _CROP_PX))
+    def _store_crops(self, mark: Mark) -> None:
+        assert mark.label
+        folder, boxes = self._folder(mark.incident), []
+        frames = [
+            MarkedFrame(decode((folder / s.file).read_bytes()), s.places) for s in mark.sources
+        ]
+        for number, (image, own) in enumerate(training_crops(frames, mark.label)):
+            self._write(mark.incident, _crop_name(number), as_jpeg(image, _CROP_PX))
             boxes.append(tuple(own))
-        mark = Mark(
-            incident=incident.id,
-            utc=incident.utc,
-            camera=incident.camera,
-            label=label,
-            steps=tuple(steps),
-            sources=tuple(sources),
-            boxes=tuple(boxes),
-        )
-        store_record(folder / _RECORD, mark, PRIVATE)
+        store_record(folder / _RECORD, mark.model_copy(update={"boxes": tuple(boxes)}), PRIVATE)
         self._write_manifest()
 
     def _copy(self, incident: str, steps: Sequence[IncidentEvent]) -> None:

@@ -8,12 +8,13 @@ from PIL import Image
 
 from fedfire.data.boxes import WHOLE, Box, Rectangle, Region
 from fedfire.data.labels import Label
+from fedfire.watch.client import CloseUp
 
 CROPS_PER_MARK = 24
 """Pictures for each event. Separate pictures, unlike a multiplier, leave the bound on what one
 picture adds to a sum as it is."""
 _SIDES = (1, 0.6, 0.35)
-"""The frame, a tile, and a close-up."""
+"""The frame, a tile, and a part that is smaller still. A small box gets a close-up instead."""
 _JITTER = 0.06
 _ROOM = 1.15
 
@@ -38,6 +39,9 @@ def training_crops(
             box = own[turn % len(own)]
             # Any part of a false alarm is neutral too, but a part of a fire's box may hold no fire.
             region = _around(_point_in(box, rng) if label == "neutral" else box, side, rng)
+            close_up = CloseUp.around(box, frame.image.size)
+            if side == min(_SIDES) and close_up.area < region.area:
+                region = _around(close_up, 0, rng)
         else:
             region = _around(WHOLE, 1, rng)
         yield region.of(frame.image), list(filter(None, (_within(p, region) for p in boxes)))
@@ -56,9 +60,11 @@ def _point_in(box: Box, rng: np.random.Generator) -> Region:
 
 
 def _around(box: Rectangle, side: float, rng: np.random.Generator) -> Region:
-    """A region of at least that side with the box in it. No two are quite the same."""
+    """A region with the box in it: of at least that side, or with none, of the box's own shape.
+    No two are quite the same."""
     low, high = np.array([[box.x0, box.y0], [box.x1, box.y1]])
-    extent = min(1, max(side, _ROOM * (high - low).max())) * rng.uniform(1 - _JITTER, 1, 2)
+    least = max(side, _ROOM * (high - low).max()) if side else _ROOM * (high - low)
+    extent = np.minimum(1, least) * rng.uniform(1 - _JITTER, 1, 2)
     corner = (high - extent + (extent - high + low) * rng.random(2)).clip(0, 1 - extent)
     return Region(*corner.tolist(), *(corner + extent).tolist())
 

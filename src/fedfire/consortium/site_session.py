@@ -78,6 +78,7 @@ class SiteSession:
             if _is_sound(file) and (old := file.read_bytes()) != content:
                 write_atomically(file.with_name("previous.safetensors"), old)
             incoming.replace(file)
+            model.card.log_warnings()
         finally:
             incoming.unlink(missing_ok=True)
 

@@ -25,6 +25,20 @@ class Rectangle:
     def is_whole(self) -> bool:
         return self.corners == (0, 0, 1, 1)
 
+    @property
+    def area(self) -> float:
+        return (self.x1 - self.x0) * (self.y1 - self.y0)
+
+    def common_area(self, other: "Rectangle") -> float:
+        wide = min(self.x1, other.x1) - max(self.x0, other.x0)
+        high = min(self.y1, other.y1) - max(self.y0, other.y0)
+        return max(wide, 0) * max(high, 0)
+
+    def overlap(self, other: "Rectangle") -> float:
+        """Intersection over union."""
+        common = self.common_area(other)
+        return common / (self.area + other.area - common) if common else 0
+
     def pixels(self, width: int, height: int) -> tuple[int, int, int, int]:
         x0, x1 = round(self.x0 * width), round(self.x1 * width)
         return x0, round(self.y0 * height), x1, round(self.y1 * height)

@@ -12,7 +12,6 @@ from fedfire.data.labels import Label
 from fedfire.detector.opener import open_model
 from fedfire.errors import PictureError
 from fedfire.model.predictor import DetectionResult
-from fedfire.progress import log
 
 
 class Detector:
@@ -28,8 +27,7 @@ class Detector:
         self._predictor = open_model(
             None if model is None else Path(model), Path(backbone) if backbone else None
         )
-        for warning in self._predictor.card.warnings():
-            log.warning(warning)
+        self._predictor.card.log_warnings()
 
     @property
     def classes(self) -> tuple[Label, ...]:

@@ -49,6 +49,5 @@ def evaluate(
             len(dataset.pictures),
             split,
         )
-    for warning in card.warnings():
-        log.warning(warning)
+    card.log_warnings()
     return scores_by_site(scoring, card, by_site(pictures))

@@ -16,7 +16,6 @@ from fedfire.model.onnx.export_format import (
 )
 from fedfire.model.onnx.graph import GraphBuilder
 from fedfire.model.starter import model_path
-from fedfire.progress import log
 from fedfire.recipes.entry import LocalOptions
 from fedfire.recipes.registry import recipe_entry
 from fedfire.storage.atomic import write_atomically
@@ -28,8 +27,7 @@ def export(model: Path | None, out: Path, backbone: Path | None = None) -> None:
     if model and is_export(model):
         raise UsageError(f"{model} is an export already. Name a model file or a run folder.")
     loaded = Model.load(model_path(model))
-    for warning in loaded.card.warnings():
-        log.warning(warning)
+    loaded.card.log_warnings()
     graph = export_graph(loaded, backbone)
     out.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(out, graph)

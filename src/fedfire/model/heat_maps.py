@@ -1,12 +1,13 @@
 """From heat maps to boxes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
 from fedfire.data.boxes import Region, ScoredBox
+from fedfire.data.components import components
 from fedfire.data.labels import Label
 from fedfire.model.prediction import Floats
 
@@ -34,7 +35,7 @@ def find_boxes(
     total = heat.sum(axis=2)
     hottest = total.max()
     boxes = []
-    for rows, columns in _connected_components(total > _EDGE * hottest):
+    for rows, columns in components(total > _EDGE * hottest):
         peak = float(total[rows, columns].max())
         if peak >= _CORE * hottest:
             label = labels[heat[rows, columns].max(axis=0).argmax()]
@@ -52,16 +53,3 @@ def find_boxes(
 def _resized(layer: Floats, width: int, height: int) -> NDArray[np.float32]:
     image = Image.fromarray(layer.astype(np.float32))
     return np.asarray(image.resize((width, height), Image.Resampling.BILINEAR))
-
-
-def _connected_components(cells_on: NDArray[np.bool_]) -> Iterator[NDArray[np.intp]]:
-    """The rows and the columns of each set of cells that touch."""
-    unseen = {(row, column) for row, column in np.argwhere(cells_on).tolist()}
-    while unseen:
-        component = [min(unseen)]
-        unseen.remove(component[0])
-        for y, x in component:
-            touching = unseen & {(y - 1, x), (y + 1, x), (y, x - 1), (y, x + 1)}
-            unseen -= touching
-            component += touching
-        yield np.array(component).T

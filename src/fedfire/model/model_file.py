@@ -10,6 +10,7 @@ from pydantic import AfterValidator, Field, JsonValue
 from fedfire.data.labels import CLASSES, Label
 from fedfire.errors import ModelError
 from fedfire.model.preprocessing import Preprocessing
+from fedfire.progress import log
 from fedfire.storage.records import Record
 from fedfire.storage.tensor_file import Arrays, TensorFormat
 
@@ -20,6 +21,12 @@ LIKELIEST = 0.5
 """The threshold at which a picture alarms just when fire or smoke is its likeliest class."""
 
 UNTRAINED = "No round succeeded, so the model is untrained. Do not use it."
+NON_COMMERCIAL = (
+    "This model is for non-commercial use only, since it learnt from pictures under CC BY-NC-SA"
+    " 4.0. Today's default starter, and a model that is trained afresh from it, has no such source."
+)
+_FIRST_STARTER = (0.38121956625614994, 0.849971175657575)
+"""The thresholds of the first starter, which had such a source and no word of it on its card."""
 
 
 def _check_classes(classes: tuple[Label, ...]) -> tuple[Label, ...]:
@@ -49,10 +56,26 @@ class Card(Record):
     """A zoomed tile's own. A model without one scores whole pictures only."""
     training: dict[str, JsonValue] = Field(default_factory=dict)
 
+    @property
+    def is_non_commercial(self) -> bool:
+        """A card that does not say is from when every starter was."""
+        if (said := self.training.get("non_commercial")) is not None:
+            return bool(said)
+        is_first_starter = (self.threshold, self.tile_threshold) == _FIRST_STARTER
+        return is_first_starter or bool(self.training.get("starter"))
+
     def warnings(self) -> list[str]:
         """What whoever uses the model must be told."""
-        untrained = self.training.get("rounds_summed") == 0
-        return list(filter(None, [missing_class_warning(self.classes), UNTRAINED * untrained]))
+        said = (
+            missing_class_warning(self.classes),
+            UNTRAINED * (self.training.get("rounds_summed") == 0),
+            NON_COMMERCIAL * self.is_non_commercial,
+        )
+        return list(filter(None, said))
+
+    def log_warnings(self) -> None:
+        for warning in self.warnings():
+            log.warning(warning)
 
 
 def missing_class_warning(classes: tuple[Label, ...]) -> str | None:

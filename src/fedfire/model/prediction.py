@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, replace
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,13 @@ Floats = NDArray[np.float64]
 Tokens = NDArray[np.int8]
 """A backbone's output, by token, layer and feature. Each vector fills its eight bits, since only
 its direction counts."""
+
+GAIN = 6.0
+"""Heads are fitted to targets of 0 and 1. About six times their outputs behave like logits."""
+HOTTEST = 2
+"""The patches that speak for a picture."""
+PATCH_SHARE = 0.75
+"""Their say in the score, beside that of the picture as a whole."""
 
 
 @dataclass(frozen=True)
@@ -37,11 +44,29 @@ class Prediction:
     def is_finite(self) -> bool:
         return bool(np.isfinite(self.logits).all())
 
+    def within(self, patches: NDArray[np.bool_]) -> "Prediction":
+        """As it would be if all but those patches were cold. It needs a heat map."""
+        assert self.heat is not None
+        heat, logits = self.heat * patches[..., None], self.logits.copy()
+        logits[-1] += 2 * PATCH_SHARE * GAIN * (peak_heat(self.heat) - peak_heat(heat))
+        return replace(self, logits=logits, heat=heat)
+
 
 class Classifier(Protocol):
     """It keeps no state, so threads and cameras may share one."""
 
     def infer(self, image: Image.Image) -> Prediction: ...
+
+
+@runtime_checkable
+class HalfSizeClassifier(Protocol):
+    """One that has a cheaper pass, for a picture with few pixels."""
+
+    def infer_at_half_size(self, image: Image.Image) -> Prediction: ...
+
+
+def peak_heat(heat: Floats) -> float:
+    return float(np.sort(heat.sum(axis=-1), axis=None)[-HOTTEST:].mean())
 
 
 def strongest(predictions: Sequence[Prediction]) -> Prediction:

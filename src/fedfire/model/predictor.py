@@ -10,7 +10,14 @@ from fedfire.data.boxes import WHOLE, Region, ScoredBox
 from fedfire.data.labels import Label
 from fedfire.model.heat_maps import find_boxes
 from fedfire.model.model_file import Card
-from fedfire.model.prediction import Classifier, Prediction, alarm_logits, logit, strongest
+from fedfire.model.prediction import (
+    Classifier,
+    HalfSizeClassifier,
+    Prediction,
+    alarm_logits,
+    logit,
+    strongest,
+)
 from fedfire.model.tiles import on_frame_scale, tiles_for
 from fedfire.parallel import parallel_map
 
@@ -44,6 +51,14 @@ class Predictor:
         if not region.is_whole and card.tile_threshold:
             logits = on_frame_scale(logits, card.threshold, card.tile_threshold)
         return replace(prediction, logits=logits, region=region)
+
+    def infer_close_up(self, image: Image.Image, region: Region) -> Prediction:
+        """One pass on a region that has too few pixels to need a whole one."""
+        classifier = self.classifier
+        infer = classifier.infer
+        if isinstance(classifier, HalfSizeClassifier):
+            infer = classifier.infer_at_half_size
+        return replace(infer(region.of(image)), region=region)
 
     def infer_all(self, image: Image.Image) -> list[Prediction]:
         """The whole picture, and then each of its tiles."""

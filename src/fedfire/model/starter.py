@@ -1,12 +1,25 @@
-"""Where the starter lies: the model inside the package, with the public sums behind it."""
+"""Where the starters lie: the models inside the package, with the public sums behind them."""
 
 from pathlib import Path
+from typing import Literal
 
-NAME = "starter"
+StarterName = Literal["starter", "starter-towers"]
+NAME: StarterName = "starter"
 FOLDER = Path(__file__).with_name("starter_files")
+FOLDERS: dict[str, Path] = {NAME: FOLDER, "starter-towers": FOLDER / "towers"}
+"""The second has also learnt from lookout towers, whose pictures are for non-commercial use."""
+UNRESTRICTED = f"{NAME}/unrestricted"
+"""An array in a run's state which says that its starter had no non-commercial source."""
+
+
+def is_starter(name: object) -> bool:
+    return str(name).strip().lower() in FOLDERS
 
 
 def model_path(model: Path | None) -> Path:
-    """The starter is the default, and the word names it too unless a file or folder does."""
-    named = model is not None and str(model).lower() == NAME and not model.exists()
-    return FOLDER if model is None or named else model
+    """The starter is the default. A starter's name stands for it, unless a file has that name."""
+    if model is None:
+        return FOLDER
+    return (
+        FOLDERS[str(model).strip().lower()] if is_starter(model) and not model.exists() else model
+    )

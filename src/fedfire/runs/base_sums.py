@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Self
+from typing import Self
+
+import numpy as np
 
 from fedfire.data.labels import Label
 from fedfire.data.pictures import Picture
@@ -12,6 +14,7 @@ from fedfire.federation.checkpoint import Checkpoint, History
 from fedfire.federation.site.ledger import Ledger
 from fedfire.model import starter
 from fedfire.model.model_file import Model
+from fedfire.model.starter import StarterName
 from fedfire.progress import count, log
 from fedfire.recipes.plan import Plan
 from fedfire.recipes.solve.starter_sums import load_sums, starter_plan
@@ -26,9 +29,9 @@ class BaseSums:
     threshold: float
 
     @classmethod
-    def open(cls, path: Path | Literal["starter"]) -> Self:
+    def open(cls, path: Path | StarterName) -> Self:
         if not isinstance(path, Path):
-            return cls.starter()
+            return cls.starter(path)
         folder = RunFolder(path)
         if folder.is_half_replaced:
             raise RunError(
@@ -54,9 +57,10 @@ class BaseSums:
         return cls(folder, checkpoint, history.plan, history.verdict.threshold)
 
     @classmethod
-    def starter(cls) -> Self:
+    def starter(cls, name: StarterName = starter.NAME) -> Self:
         """Its public sums as a recipe's state, with its thresholds."""
-        card = Model.load(starter.FOLDER).card
+        folder = starter.FOLDERS[name]
+        card = Model.load(folder).card
         plan = starter_plan(card)
         history = History(
             plan=plan,
@@ -65,13 +69,14 @@ class BaseSums:
             standing_tile_threshold=card.tile_threshold,
             has_starter=True,
         )
-        checkpoint = Checkpoint(history, load_sums(starter.FOLDER))
-        return cls(RunFolder(starter.FOLDER), checkpoint, plan, card.threshold)
+        terms = {} if card.is_non_commercial else {starter.UNRESTRICTED: np.ones(1, np.int64)}
+        checkpoint = Checkpoint(history, {**load_sums(folder), **terms})
+        return cls(RunFolder(folder), checkpoint, plan, card.threshold)
 
     @property
     def is_run(self) -> bool:
         """The starter is none: it has no ledger, and its pictures are public."""
-        return self.folder.path != starter.FOLDER
+        return self.folder.path not in starter.FOLDERS.values()
 
     @property
     def name(self) -> str:

@@ -16,12 +16,12 @@ from fedfire.evaluation.scoring import scores_by_site
 from fedfire.federation.checkpoint import (
     Checkpoint,
     EvaluationResult,
-    History,
     RoundRecord,
     ValidationPoint,
 )
 from fedfire.federation.coordinator.coordinator import Coordinator, Endpoint
-from fedfire.model.model_file import LIKELIEST, Model
+from fedfire.model.model_file import LIKELIEST, NON_COMMERCIAL, Card, Model
+from fedfire.model.starter import UNRESTRICTED
 from fedfire.privacy.encoding import Encoding
 from fedfire.privacy.roster import Roster, RosterTerms
 from fedfire.privacy.schemes.registry import SchemeName
@@ -79,17 +79,21 @@ def carry_out(
 
     history, evaluation = checkpoint.history, checkpoint.history.verdict
     assert evaluation is not None
-    model = _with_card(coordinator.model(checkpoint), history, evaluation, roster.terms, settings)
+    model = _with_card(
+        coordinator.model(checkpoint), checkpoint, evaluation, roster.terms, settings
+    )
     model.save(folder.model)
     scores = evaluation.test
     if sites:  # The evaluation round sets the tiles' threshold, so it scores no tiles itself.
         tests = {name: in_split(held, "test") for name, held in sites.items()}
         scores = scores_by_site(recipe.scoring(model), model.card, tests)
     found = {"history": history, "classes": model.card.classes, "test": scores}
-    _save_report(folder, record := record.model_copy(update=found))
+    _save_report(folder, record := record.model_copy(update=found), model.card)
     for warning in warnings_of(record):
         if warning not in warned:
             log.warning(warning)
+    if model.card.is_non_commercial:
+        log.warning(NON_COMMERCIAL)
     log.info(evaluation.threshold_note)
     return TrainResult(
         model=folder.model,
@@ -139,12 +143,13 @@ def _validation_point(
 
 def _with_card(
     model: Model,
-    history: History,
+    checkpoint: Checkpoint,
     evaluation: EvaluationResult,
     terms: RosterTerms,
     settings: Settings,
 ) -> Model:
     """The card holds nothing but public settings and what came out of protected sums."""
+    history = checkpoint.history
     training = {
         "plan": history.plan.model_dump(mode="json", exclude={"classes", "backbone", "feature_id"}),
         "scheme": terms.scheme,
@@ -154,6 +159,7 @@ def _with_card(
         "sites": len({site for record in history.rounds if record.ok for site in record.sites}),
         "base_epsilons": list(history.base_epsilons),
         "starter": history.has_starter,
+        "non_commercial": history.has_starter and UNRESTRICTED not in checkpoint.state,
         "threads": settings.threads if "threads" in settings.recipe_entry.own_settings else None,
         "threshold": evaluation.threshold_note,
         "test": evaluation.test.model_dump(
@@ -165,8 +171,8 @@ def _with_card(
     return Model(card, model.tensors)
 
 
-def _save_report(folder: RunFolder, record: RunRecord) -> None:
+def _save_report(folder: RunFolder, record: RunRecord, card: Card) -> None:
     from fedfire.runs.report.page import render
 
     store_record(folder.record, record)
-    write_atomically(folder.report, render(record).encode())
+    write_atomically(folder.report, render(record, card.is_non_commercial).encode())

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field
 
 from fedfire.errors import UsageError
+from fedfire.model.starter import StarterName, is_starter
 from fedfire.privacy.quorum import MAX_SITES
 from fedfire.privacy.roster import SECURE_MODULUS_BITS, AesBits, ModulusBits
 from fedfire.privacy.schemes.registry import DEFAULT_SCHEME, SCHEMES, SchemeName
@@ -38,7 +39,7 @@ class Settings(FedavgSettings):
     partition: Literal["iid", "dirichlet"] = "iid"
     alpha: float = Field(default=0.5, ge=0.01, le=1000)
     class_map: str | None = None
-    base: Literal["starter"] | Folder | None = Field(default=None, union_mode="left_to_right")
+    base: StarterName | Folder | None = Field(default=None, union_mode="left_to_right")
     epsilon: Epsilon | None = None
     dropout: float = Field(default=0.0, ge=0, le=1)
     seed: Seed = 0
@@ -89,7 +90,7 @@ _MAY_CHANGE_ON_RESUME = frozenset({"dropout", "backbone", "device"})
 def _is_path(name: str, value: str) -> bool:
     """A folder that is called starter can be named as ./starter."""
     if name == "base":
-        return value.strip().lower() != "starter"
+        return not is_starter(value)
     return name in ("backbone", "network_weights")
 
 

@@ -12,7 +12,7 @@ from fedfire.model.predictor import Predictor
 from fedfire.storage.lock import lock_folder
 from fedfire.watch.capture.clip_buffer import AFTER_S
 from fedfire.watch.config import drawn_masks
-from fedfire.watch.config.masks import Polygon, polygons
+from fedfire.watch.config.masks import MASK_KINDS, MaskKind, Polygon, polygons
 from fedfire.watch.config.model_store import (
     LoadedModels,
     ModelStore,
@@ -29,20 +29,28 @@ from fedfire.watch.events.incidents import (
     IncidentFilter,
     Incidents,
 )
+from fedfire.watch.memory.scene import LEARNT_AFTER_S
+from fedfire.watch.memory.store import MemoryStore, StoredPlace
 from fedfire.watch.pipeline.alarm_rule import FRAMES_OF_FLAME
+from fedfire.watch.pipeline.close_ups import CloseUp
 from fedfire.watch.status import CameraStatus, StatusFiles, WatchStatus, camera_key
 
 __all__ = [
     "CLIP_DELAY_S",
     "FRAMES_OF_FLAME",
+    "LEARNT_AFTER_S",
+    "MASK_KINDS",
     "MAX_COUNTED",
     "AlarmDetail",
     "CameraStatus",
+    "CloseUp",
     "Event",
     "Incident",
     "IncidentEvent",
     "IncidentFilter",
     "LoadedModels",
+    "MaskKind",
+    "StoredPlace",
     "WatchClient",
     "camera_key",
     "utc_text",
@@ -54,7 +62,7 @@ CLIP_DELAY_S = 2 * AFTER_S + 2
 
 class WatchClient:
     def __init__(self, state: Path) -> None:
-        self.incidents = Incidents(state)
+        self.incidents, self.memory = Incidents(state), MemoryStore(state)
         self.starter = name_of_file(file_of(None))
         """The starter's name among the models."""
         self._state, self._status, self._models = state, StatusFiles(state), ModelStore(state)
@@ -83,14 +91,14 @@ class WatchClient:
         file = self._status.frame_file(key)
         return file.stat().st_mtime if key.isalnum() and file.exists() else None
 
-    def drawn_masks(self, camera: CameraStatus) -> tuple[Polygon, ...]:
-        return drawn_masks.load(self._state).get(camera.name, ())
+    def drawn_masks(self, camera: CameraStatus, kind: MaskKind) -> tuple[Polygon, ...]:
+        return drawn_masks.load(self._state).of(camera.name, kind)
 
-    def set_drawn_masks(self, camera: CameraStatus, masks: Sequence[str]) -> None:
+    def set_drawn_masks(self, camera: CameraStatus, masks: Sequence[str], kind: MaskKind) -> None:
         """Raises `ValueError` if they cannot be used, alone or with the config file's."""
         drawn = polygons(masks)
-        polygons([*camera.masks, *drawn])
-        drawn_masks.save(self._state, camera.name, drawn)
+        polygons([*camera.in_force(kind).fixed, *drawn])
+        drawn_masks.save(self._state, camera.name, drawn, kind)
 
     def media_file(self, name: str) -> Path | None:
         """An event's picture or clip, unless the quota has taken it."""

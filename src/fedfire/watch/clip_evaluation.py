@@ -55,6 +55,7 @@ def evaluate_clips(
     manifest: Path, predictor: Predictor, class_map: str | None, fps: float | None = None
 ) -> ClipScores:
     listed = clips_in(manifest, class_map)
+    predictor.card.log_warnings()
     watched = track(listed, "Watching", len(listed))
     scores = summed_up([watch_clip(clip, predictor, fps) for clip in watched])
     if scores.quiet_hours < 24:

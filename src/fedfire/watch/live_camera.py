@@ -13,8 +13,8 @@ from fedfire.watch.config.settings import CameraConfig
 from fedfire.watch.events.pending import PendingEvent
 from fedfire.watch.events.transition import FaultTimer
 from fedfire.watch.pipeline.alarm_rule import FrameDetections
-from fedfire.watch.pipeline.camera_detector import DetectionJob
 from fedfire.watch.pipeline.camera_pipeline import CameraPipeline
+from fedfire.watch.pipeline.detection_job import DetectionJob
 
 HUNG_S = 10
 _BRIEF_S = 0.05

@@ -13,6 +13,7 @@ from fedfire.watch.config.settings import CameraConfig, WatchConfig
 from fedfire.watch.downtime import PAUSE_S, DowntimeLog
 from fedfire.watch.events.pending import PendingEvent
 from fedfire.watch.events.recorder import Recorder
+from fedfire.watch.memory.keeper import MemoryKeeper
 from fedfire.watch.notify.dispatcher import EventDispatcher
 from fedfire.watch.notify.heartbeat import send_heartbeats
 from fedfire.watch.notify.interface import CameraState
@@ -59,6 +60,13 @@ class MainLoop:
                     self._recorder, config.cameras, downtime.note_last_watch
                 )
                 stack.enter_context(closing(status_writer))
+                memories = {
+                    c.pipeline.camera.name: c.pipeline.detector.memory for c in scheduler.cameras
+                }
+                has_ended = threading.Event()
+                keeping = start_thread(MemoryKeeper(self._recorder).run, memories, has_ended)
+                stack.callback(join_within, [keeping], 2)
+                stack.callback(has_ended.set)
             stack.callback(scheduler.stop)
             scheduler.start()
             if config.heartbeat:

@@ -9,6 +9,7 @@ from fedfire.errors import ModelError
 from fedfire.model.predictor import Predictor
 from fedfire.progress import log
 from fedfire.watch.config import calibration, drawn_masks
+from fedfire.watch.config.masks import MASK_KINDS
 from fedfire.watch.config.model_store import ModelStore, file_of, name_of_file, open_checked
 from fedfire.watch.config.settings import CameraConfig, WatchConfig
 from fedfire.watch.events.transition import FaultTimer, Transition
@@ -27,7 +28,7 @@ class ConfigReloader:
         self._configured = self.model
         self.cameras = list(config.cameras)
         self._faults = {label: FaultTimer(label) for label in ("model", "settings")}
-        self._problems: dict[str, str] = {}
+        self.problems: dict[str, str] = {}
         self._may_pass = False
         """Whether a trouble came from the disk, and can end with no file having changed."""
         self.is_current = threading.Event()
@@ -40,13 +41,16 @@ class ConfigReloader:
                 take()
             except Exception as error:  # A damaged file can fail a library in any way.
                 why = str(error).rstrip(".") or type(error).__name__
-                self._problems[label] = f"the watch goes on with what it had before. {why}"
+                self.problems[label] = why
                 self._may_pass |= isinstance(error, OSError)
             else:
-                self._problems.pop(label, None)
+                self.problems.pop(label, None)
 
     def transitions(self, time_s: float) -> list[Transition]:
-        problems = dict(self._problems)
+        problems = {
+            label: f"the watch goes on with what it had before. {why}"
+            for label, why in dict(self.problems).items()
+        }
         return [
             transition
             for label, fault in self._faults.items()
@@ -92,8 +96,7 @@ class ConfigReloader:
             )
             self.predictor, self.model = open_checked(file, self._config.backbone), wanted
             log.info("Now watching with the model in %s.", file)
-            for warning in self.predictor.card.warnings():
-                log.warning(warning)
+            self.predictor.card.log_warnings()
 
     def _take_settings(self) -> None:
         if not (state := self._config.state):
@@ -102,11 +105,11 @@ class ConfigReloader:
         tuned = [calibration.applied(each, found, self.model) for each in self._config.cameras]
         # Another model's calibration must go even if the new masks cannot be had.
         self.cameras = [
-            new.model_copy(update={"masks": old.masks})
+            new.model_copy(update={kind: getattr(old, kind) for kind in MASK_KINDS})
             for new, old in zip(tuned, self.cameras, strict=True)
         ]
         drawn = drawn_masks.load(state)
-        self.cameras = [drawn_masks.applied(each, drawn.get(each.name, ())) for each in tuned]
+        self.cameras = [drawn_masks.applied(each, drawn) for each in tuned]
 
 
 def _stamp(file: Path) -> tuple[int, ...] | None:

@@ -13,6 +13,7 @@ from fedfire.model.predictor import Predictor
 from fedfire.progress import log
 from fedfire.watch.config.settings import CameraConfig
 from fedfire.watch.events.pending import PendingEvent
+from fedfire.watch.memory.keeper import MemoryKeeper
 from fedfire.watch.pipeline.alarm_rule import AlarmState, FrameDetections
 from fedfire.watch.pipeline.camera_pipeline import CameraPipeline
 
@@ -53,21 +54,32 @@ def frames_of(file: Path, fps: float | None = None) -> Iterator[tuple[float, Vid
 
 
 def replay(
-    camera: CameraConfig, predictor: Predictor, on_event: Callable[[PendingEvent], None]
+    camera: CameraConfig,
+    predictor: Predictor,
+    on_event: Callable[[PendingEvent], None],
+    keeper: MemoryKeeper | None = None,
 ) -> ReplayResult:
     file, pipeline = Path(camera.source.target), CameraPipeline(camera, predictor)
     replayed = ReplayResult(is_rate_guessed=_is_rate_guessed(file, camera.fps))
+
+    def keep_memory() -> None:
+        if keeper:
+            keeper.exchange({camera.name: pipeline.detector.memory})
+
+    keep_memory()
     try:
         for time_s, frame in frames_of(file, camera.fps):
             replayed.length_s = time_s
             events, detections = pipeline.process(frame, time_s)
             if detections:
                 replayed.scored.append((detections, pipeline.state))
+                keep_memory()
             for each in events:
                 on_event(each)
     finally:
         for each in pipeline.stop(replayed.length_s, "end of file"):
             on_event(each)
+        keep_memory()
     states = [state for _, state in replayed.scored]
     is_near_miss = any(s.is_suspicious for s in states) and not any(s.label for s in states)
     if replayed.is_rate_guessed and is_near_miss:

@@ -16,7 +16,7 @@ from fedfire.watch.events.pending import PendingEvent
 from fedfire.watch.events.transition import FaultTimer
 from fedfire.watch.live_camera import LiveCamera
 from fedfire.watch.pipeline.alarm_rule import FrameDetections
-from fedfire.watch.pipeline.camera_detector import DetectionJob
+from fedfire.watch.pipeline.detection_job import DetectionJob
 
 _NAP_S = 0.04
 _LOAD_S = 4

@@ -12,7 +12,6 @@ from fedfire.model.predictor import Predictor
 from fedfire.progress import count, log
 from fedfire.watch.annotated_video import write_annotated
 from fedfire.watch.config.settings import (
-    CameraConfig,
     WatchConfig,
 )
 from fedfire.watch.events.event import Event
@@ -20,8 +19,10 @@ from fedfire.watch.events.pending import PendingEvent
 from fedfire.watch.events.recorder import Recorder
 from fedfire.watch.events.snapshots import Snapshots
 from fedfire.watch.main_loop import MainLoop
+from fedfire.watch.memory.keeper import MemoryKeeper
 from fedfire.watch.notify.destinations import open_destination
 from fedfire.watch.notify.dispatcher import EventDispatcher
+from fedfire.watch.output_files import output_file
 from fedfire.watch.reloader import ConfigReloader
 from fedfire.watch.replay import replay
 from fedfire.watch.status import StatusFiles
@@ -46,8 +47,7 @@ class WatchService:
                 "Files and live cameras cannot be watched together. Start one watch for each kind."
             )
         predictor = open_model(config.model, config.backbone)
-        for warning in predictor.card.warnings():
-            log.warning(warning)
+        predictor.card.log_warnings()
         return cls(config, predictor)
 
     @property
@@ -68,9 +68,10 @@ class WatchService:
                 recorder.flush(_LAST_DELIVERIES_S[False])  # What the last watch left comes first.
             for transition in self.reloader.transitions(0):
                 dispatcher.dispatch(PendingEvent(None, transition))
+            keeper = MemoryKeeper(recorder) if recorder else None
             for camera in self.reloader.cameras:
                 try:
-                    replayed = replay(camera, self.predictor, dispatcher.dispatch)
+                    replayed = replay(camera, self.predictor, dispatcher.dispatch, keeper)
                 except DataError as error:
                     log.error("%s", error)
                     failed = True
@@ -136,12 +137,3 @@ class WatchService:
                 f"Another fedfire is using {recorder.folder}. To watch a recording beside it, give"
                 " another folder as --state."
             ) from None
-
-
-def output_file(folder: Path, camera: CameraConfig, suffix: str) -> Path:
-    folder.mkdir(parents=True, exist_ok=True)
-    stem = "".join(c if c.isalnum() or c in " -_" else "_" for c in camera.name)
-    target = folder / f"{stem}{suffix}"
-    if target.exists() and not camera.source.is_live and target.samefile(camera.source.target):
-        raise UsageError(f"{target} is the file that is being watched. Name another folder.")
-    return target

@@ -8,10 +8,17 @@ from typing import Literal
 from fedfire.data.boxes import Box
 from fedfire.storage.atomic import PRIVATE
 from fedfire.storage.records import Record, load_record
-from fedfire.watch.config.masks import Polygon
+from fedfire.watch.config.masks import MaskKind, Polygon
 
 STALE_S = 6
 """A status that is older says nothing of the cameras."""
+
+
+class MasksInForce(Record):
+    fixed: tuple[Polygon, ...] = ()
+    """From the config file."""
+    drawn: tuple[Polygon, ...] = ()
+    """In the console."""
 
 
 class CameraStatus(Record):
@@ -24,11 +31,19 @@ class CameraStatus(Record):
     masks: tuple[Polygon, ...]
     drawn: tuple[Polygon, ...]
     """The masks in force: those of the config file, and those that were drawn in the console."""
+    flame_masks: MasksInForce = MasksInForce()
+    smoke_masks: MasksInForce = MasksInForce()
+
+    def in_force(self, kind: MaskKind) -> MasksInForce:
+        if kind == "masks":
+            return MasksInForce(fixed=self.masks, drawn=self.drawn)
+        return self.flame_masks if kind == "flame_masks" else self.smoke_masks
 
 
 class WatchStatus(Record):
     format: Literal["status"] = "status"
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 2
+    """Version 1 has no masks for flame or smoke alone."""
     utc_s: float
     running: bool
     cameras: tuple[CameraStatus, ...]

@@ -11,11 +11,12 @@ from fedfire.data.video import upright
 from fedfire.model.annotation import as_jpeg
 from fedfire.storage.atomic import PRIVATE, write_atomically
 from fedfire.threads import join_within, start_thread
+from fedfire.watch.config.masks import MaskKind
 from fedfire.watch.config.settings import CameraConfig
 from fedfire.watch.events.recorder import Recorder
 from fedfire.watch.live_camera import LiveCamera
 from fedfire.watch.pipeline.alarm_rule import boxes_of
-from fedfire.watch.status import CameraStatus, StatusFiles, WatchStatus, camera_key
+from fedfire.watch.status import CameraStatus, MasksInForce, StatusFiles, WatchStatus, camera_key
 
 _WRITE_S = 1
 _UNSEEN_S = 60
@@ -36,7 +37,7 @@ class StatusWriter:
     ) -> None:
         """`on_first` gets the files while they still show the last watch."""
         self._recorder, self._status_files = recorder, StatusFiles(recorder.folder)
-        self._configured = {camera.name: len(camera.masks) for camera in configured}
+        self._configured = {camera.name: camera for camera in configured}
         self._on_first: Callable[[StatusFiles], None] | None = on_first
         self._latest: tuple[WatchStatus, dict[str, tuple[float, VideoFrame]]] | None = None
         self._written: dict[str, float] = {}
@@ -101,15 +102,22 @@ class StatusWriter:
                 self._written[name] = time_s
 
 
-def _status_of(camera: LiveCamera, began_utc_s: float, configured: int) -> CameraStatus:
+def _status_of(camera: LiveCamera, began_utc_s: float, configured: CameraConfig) -> CameraStatus:
     pipeline, state = camera.pipeline, camera.pipeline.state
     newest = pipeline.detector.newest
+
+    def in_force(kind: MaskKind) -> MasksInForce:
+        fixed = getattr(configured, kind)
+        return MasksInForce(fixed=fixed, drawn=getattr(pipeline.camera, kind)[len(fixed) :])
+
     return CameraStatus(
         name=pipeline.camera.name,
         alarm=state.label,
         fault=camera.fault,
         boxes=boxes_of(state),
         frame_utc_s=began_utc_s + newest[0] if newest else None,
-        masks=pipeline.camera.masks[:configured],
-        drawn=pipeline.camera.masks[configured:],
+        masks=configured.masks,
+        drawn=in_force("masks").drawn,
+        flame_masks=in_force("flame_masks"),
+        smoke_masks=in_force("smoke_masks"),
     )

@@ -1,5 +1,7 @@
 """The alarm rule, on made-up scores and places."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,6 +10,9 @@ from hypothesis import strategies as st
 from fedfire.data.boxes import WHOLE, Box
 from fedfire.model.tiles import TILES
 from fedfire.watch.pipeline.alarm_rule import (
+    BEYOND_DOUBT,
+    STILL_BARS,
+    STILL_WAIT_S,
     AlarmRule,
     AlarmState,
     Detection,
@@ -132,3 +137,32 @@ def test_a_fire_amid_any_other_scores_alarms_and_ends_only_when_it_is_cold(looks
 def test_one_cold_look_ends_no_alarm_however_late_it_comes():
     told = play(lambda t: [detection()] * (t <= 100 and t != 60), 200, every_s=20)
     assert [each[2:] for each in told if each[0] == "alarm_end"] == [(140, "clear")]
+
+
+def still(label, margin, movement="still"):
+    return replace(detection(label=label, margin=margin), movement=movement)
+
+
+@pytest.mark.parametrize("movement", ["still", "blinking"])
+@pytest.mark.parametrize("label", ["fire", "smoke"])
+def test_what_does_not_move_needs_a_strong_score_and_a_long_wait(label, movement):
+    def starts_s(margin):
+        return [told[2] for told in play(lambda t: [still(label, margin, movement)], 60)]
+
+    assert starts_s(STILL_BARS[label] - 0.1) == []
+    assert starts_s(STILL_BARS[label]) == [STILL_WAIT_S]
+    assert starts_s(BEYOND_DOUBT) == [2]
+
+
+def test_a_strong_still_score_that_comes_and_goes_starts_its_wait_again():
+    assert play(lambda t: [still("smoke", 3)] * (t % 15 < 10), 90) == []
+
+
+def test_a_lamp_that_begins_to_flicker_does_not_wait():
+    told = play(lambda t: [still("fire", 3, "still" if t < 5 else "changing")], 10)
+    assert told == [("alarm_start", "fire", 6.5, None)]
+
+
+def test_stillness_never_ends_an_alarm():
+    told = play(lambda t: [still("smoke", 0.5, "changing") if t < 5 else still("smoke", -0.5)], 90)
+    assert [kind for kind, *_ in told] == ["alarm_start"]

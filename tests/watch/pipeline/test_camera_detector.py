@@ -8,7 +8,7 @@ from fedfire.data.boxes import WHOLE
 from fedfire.detector.opener import open_model
 from fedfire.model.tiles import TILES
 from fedfire.watch.pipeline.alarm_rule import AlarmState
-from fedfire.watch.pipeline.camera_detector import STILL_S, CameraDetector
+from fedfire.watch.pipeline.camera_detector import WHOLE_S, CameraDetector
 from fedfire.watch.pipeline.thumbnail import Thumbnail
 from tests.support.views import FIRE, camera, colour_predictor, frame, view
 
@@ -43,7 +43,7 @@ def test_cameras_that_share_a_model_keep_their_own_state():
         assert detector.urgency(9, QUIET) == 0
         show(detector, later, 1)
     assert still.urgency(1, QUIET) < 1 <= busy.urgency(1, QUIET)
-    assert still.urgency(STILL_S, QUIET) >= 1
+    assert still.urgency(WHOLE_S, QUIET) >= 1
 
 
 def test_the_tiles_take_turns():

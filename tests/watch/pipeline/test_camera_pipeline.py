@@ -110,8 +110,8 @@ def test_one_spare_tile_a_look_finds_a_small_fire_and_then_follows_it():
 def test_a_still_view_is_scored_less_often_but_every_few_seconds():
     still, busy = colour_predictor(), colour_predictor()
     play(lambda t, n: view(seed=n), 30, still)
-    play(lambda t, n: view(((0, 0, 0), n % 7 / 10, 0.5, 0.2), seed=n), 30, busy)
-    assert (30 / 5 <= still.classifier.looks <= 30 / 3, busy.classifier.looks) == (True, 30)
+    play(lambda t, n: view(((0, 0, 0), n % 70 / 100, 0.5, 0.2), seed=n), 30, busy, fps=1)
+    assert 30 / 5 <= still.classifier.looks <= 30 / 3 < 30 <= busy.classifier.looks
 
 
 def test_grey_is_night_even_with_a_tint():

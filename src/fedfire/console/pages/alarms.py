@@ -126,8 +126,9 @@ def mark(context: Context, id: str) -> Response:
     if label:
         # What came after the page was drawn may be a real fire, and was not judged.
         shown = _shown(context) or incident.latest or 0
+        steps = app.watch.incidents.steps(id, shown)
         try:
-            app.marks.keep(incident, app.watch.incidents.steps(id, shown), label)
+            app.marks.keep(incident, steps, label)
         except PicturesDeleted as error:
             raise RequestRefused(409, "pictures gone") from error
         app.watch.incidents.acknowledge(shown, id)
@@ -137,6 +138,8 @@ def mark(context: Context, id: str) -> Response:
     else:
         app.marks.undo(id)
     app.watch.incidents.set_mark(id, label or "")
+    judged = steps if label == "neutral" else app.watch.incidents.steps(id)
+    app.watch.memory.mark_alarm((event for event, _ in judged), label or "")
     return redirect(context.form.get("back") or f"/alarms/{id}")
 
 

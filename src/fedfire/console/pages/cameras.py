@@ -10,9 +10,11 @@ from fastapi.responses import JSONResponse, PlainTextResponse
 from fedfire.console.context import Context, RequestContext, RequestRefused, redirect
 from fedfire.console.marks import SEEN
 from fedfire.console.overview import CameraSummary
-from fedfire.data.boxes import Box
+from fedfire.data.boxes import WHOLE, Box
 from fedfire.data.labels import Label, label_named
 from fedfire.watch.client import (
+    MASK_KINDS,
+    MaskKind,
     utc_text,
 )
 
@@ -40,6 +42,9 @@ def live(context: Context, frames: bool = False) -> Response:
             "frame": view.frame_id,
             "boxes": [asdict(box) for box in view.status.boxes if view.alarm],
             "drawn": view.status.drawn if overview.is_watched else None,
+            "drawn_by_kind": {
+                kind: view.status.in_force(kind).drawn for kind in MASK_KINDS if overview.is_watched
+            },
         }
         for view in overview.views
     }
@@ -50,7 +55,7 @@ def live(context: Context, frames: bool = False) -> Response:
 @routes.get("/cameras/{key}")
 def camera(context: Context, key: str) -> Response:
     context.app.watch.want_frames()
-    return context.page("camera", view=_view(context, key))
+    return context.page("camera", view=view_of(context, key))
 
 
 @routes.get("/cameras/{key}/frame.jpg")
@@ -69,45 +74,46 @@ def hold(context: Context, key: str) -> Response:
 
 @routes.post("/cameras/{key}/missed")
 def missed(context: Context, key: str) -> Response:
-    view, app, label = _view(context, key), context.app, label_named(context.form.get("mark", ""))
+    view, app, label = view_of(context, key), context.app, label_named(context.form.get("mark", ""))
     if label is None or label == "neutral":
         raise RequestRefused(400, "bad request")
     box, held = _box(context.form.get("corners", ""), label), context.form.get("held")
     content = _held(context, key, held) if held else _fresh(context, key)
     incident = app.watch.incidents.add_missed(view.status.name, utc_text(time.time()), SEEN)
-    app.marks.keep_missed(incident, content, box, label)
+    app.marks.keep_frame(incident.id, incident.utc, incident.camera, content, box, label)
+    app.watch.memory.note_missed_fire(view.status.name, box or WHOLE)
     app.watch.incidents.set_mark(incident.id, label)
     return redirect(f"/alarms/{incident.id}")
 
 
 @routes.get("/cameras/{key}/masks")
-def masks(context: Context, key: str) -> Response:
-    view = _view(context, key)
-    drawn = context.app.watch.drawn_masks(view.status)
+def masks(context: Context, key: str, kind: MaskKind = "masks") -> Response:
+    view = view_of(context, key)
+    drawn = context.app.watch.drawn_masks(view.status, kind)
     lines = "\n".join(" ".join(f"{x:g},{y:g}" for x, y in polygon) for polygon in drawn)
-    return context.page("masks", view=view, lines=lines, complaint=None)
+    return context.page("masks", view=view, kind=kind, lines=lines, complaint=None)
 
 
 @routes.post("/cameras/{key}/masks")
-def save_masks(context: Context, key: str) -> Response:
-    view, text = _view(context, key), context.form.get("masks", "")
+def save_masks(context: Context, key: str, kind: MaskKind = "masks") -> Response:
+    view, text = view_of(context, key), context.form.get("masks", "")
     try:
         lines = [line for line in text.splitlines() if line.strip()]
-        context.app.watch.set_drawn_masks(view.status, lines)
+        context.app.watch.set_drawn_masks(view.status, lines, kind)
     except ValueError as error:
         complaint = context.words("bad masks", why=error)
-        return context.page("masks", 400, view=view, lines=text, complaint=complaint)
-    return redirect(f"/cameras/{key}/masks")
+        return context.page("masks", 400, view=view, kind=kind, lines=text, complaint=complaint)
+    return redirect(f"/cameras/{key}/masks" + f"?kind={kind}" * (kind != "masks"))
 
 
-def _view(context: RequestContext, key: str) -> CameraSummary:
+def view_of(context: RequestContext, key: str) -> CameraSummary:
     if not (view := context.overview.view(key)):
         raise RequestRefused(404, "not found")
     return view
 
 
 def _fresh(context: RequestContext, key: str) -> bytes:
-    age_s, content = _view(context, key).age_s, context.app.watch.frame(key)
+    age_s, content = view_of(context, key).age_s, context.app.watch.frame(key)
     if age_s is None or age_s > _FRESH_S or content is None:
         raise RequestRefused(409, "old frame")
     return content

@@ -83,7 +83,7 @@ document.getElementById("no-shapes")?.addEventListener("click", () => write([]))
 addEventListener("view", ({ detail: view }) => {
   const note = document.getElementById("in-force");
   if (!note) return;
-  const isTaken = JSON.stringify(view.drawn) === JSON.stringify(read());
+  const isTaken = JSON.stringify(view.drawn_by_kind?.[note.dataset.kind]) === JSON.stringify(read());
   const words = note.dataset[field.value !== saved ? "unsaved" : isTaken ? "yes" : "no"];
   if (note.textContent !== words) note.textContent = words;
 });

@@ -62,16 +62,16 @@ class Dinov2(Backbone):
         except (SafetensorError, IndexError, ZeroDivisionError) as error:
             raise self._unusable() from error
         self._int8 = int8
-        self._session: Any = None
-        self._lock = threading.Lock()
+        self._sessions: dict[bool, Any] = {}
+        self._locks = {half_size: threading.Lock() for half_size in (False, True)}
 
-    def tokens(self, image: Image.Image) -> Tokens:
-        with self._lock:
-            if not self._session:
-                self._session = open_session(
-                    self._cached_graph() if self._int8 else self._build(False)
+    def tokens(self, image: Image.Image, half_size: bool = False) -> Tokens:
+        with self._locks[half_size]:
+            if half_size not in self._sessions:
+                self._sessions[half_size] = open_session(
+                    self._cached_graph(half_size) if self._int8 else self._build(False, half_size)
                 )
-        return _run(self._session, image)
+        return _run(self._sessions[half_size], image)
 
     @cached_property
     def known_answer(self) -> NDArray[np.float32]:
@@ -86,24 +86,26 @@ class Dinov2(Backbone):
     def read_weights(self) -> Arrays:
         return load(self.weights.read())
 
-    def _cached_graph(self) -> bytes:
+    def _cached_graph(self, half_size: bool) -> bytes:
         """Building the graph would take longer than all the rest of `fedfire detect`."""
         with suppress(OSError, ModelError):
-            return _GRAPH.load(self._graph_file())[1]["graph"].tobytes()
-        graph = self._build(int8=True)
+            return _GRAPH.load(self._graph_file(half_size))[1]["graph"].tobytes()
+        graph = self._build(int8=True, half_size=half_size)
         with suppress(OSError):  # Detecting must work on a read-only disk.
             arrays = {"graph": np.frombuffer(graph, np.uint8)}
-            _GRAPH.save(self._graph_file(), Record(), arrays, PRIVATE)
+            _GRAPH.save(self._graph_file(half_size), Record(), arrays, PRIVATE)
         return graph
 
-    def _graph_file(self) -> Path:
-        return cache_folder() / f"graph-{self.feature_id}.safetensors"
+    def _graph_file(self, half_size: bool) -> Path:
+        return cache_folder() / f"graph-{self.feature_id}{'-half' * half_size}.safetensors"
 
-    def _build(self, int8: bool) -> bytes:
+    def _build(self, int8: bool, half_size: bool = False) -> bytes:
         from fedfire.model.backbones.dinov2_graph import build_graph
 
+        size_px = self.preprocessing.size_px // (2 if half_size else 1)
+        preprocessing = self.preprocessing.model_copy(update={"size_px": size_px})
         try:
-            return build_graph(self.read_weights(), self.preprocessing, int8)
+            return build_graph(self.read_weights(), preprocessing, int8)
         except (SafetensorError, LookupError, ValueError) as error:
             raise self._unusable() from error
 

@@ -35,8 +35,12 @@ class Backbone(ABC):
     """The patches along one side of a picture."""
 
     @abstractmethod
-    def tokens(self, image: Image.Image) -> Tokens:
-        """The class token, and then the patches' tokens row by row."""
+    def tokens(self, image: Image.Image, half_size: bool = False) -> Tokens:
+        """The class token, and then the patches' tokens row by row.
+
+        At half size there are a quarter of the patches, for a quarter of the work. Such tokens
+        are only scored, and never summed, so the feature id does not cover them.
+        """
 
     @property
     @abstractmethod

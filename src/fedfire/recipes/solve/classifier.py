@@ -1,24 +1,28 @@
 """Scoring with two linear heads on the frozen backbone, for the picture and for its patches."""
 
+import math
+
 import numpy as np
 from PIL import Image
 
 from fedfire.errors import ModelError
 from fedfire.model.backbones.interface import Backbone
 from fedfire.model.model_file import Model
-from fedfire.model.prediction import Floats, Prediction, Tokens, alarm_logits
+from fedfire.model.prediction import (
+    GAIN,
+    PATCH_SHARE,
+    Floats,
+    Prediction,
+    Tokens,
+    alarm_logits,
+    peak_heat,
+)
 from fedfire.model.self_check import KNOWN_ANSWER, check_answer
 from fedfire.recipes.solve.rows import patch_rows, picture_rows, row_widths
 
 PICTURE_HEAD, PATCH_HEAD = "picture_head", "patch_head"
 PATCH_LEVEL = "patch_level"
 """The tensor with the heat that speaks neither for an alarm nor against it."""
-GAIN = 6.0
-"""The heads are fitted to targets of 0 and 1. About six times their outputs behave like logits."""
-HOTTEST = 2
-"""The patches that speak for a picture."""
-PATCH_SHARE = 0.75
-"""Their say in the score, beside the picture head's."""
 
 
 class RidgeClassifier:
@@ -54,14 +58,17 @@ class RidgeClassifier:
     def infer(self, image: Image.Image) -> Prediction:
         return self.infer_from_tokens(self.backbone.tokens(image))
 
+    def infer_at_half_size(self, image: Image.Image) -> Prediction:
+        return self.infer_from_tokens(self.backbone.tokens(image, half_size=True))
+
     def infer_from_tokens(self, tokens: Tokens) -> Prediction:
         """The picture head tells fire from smoke, and both heads set how far that leads neutral."""
         (outputs,) = _apply(self.picture_head, picture_rows(tokens[:1]))
         heat = _apply(self.patch_head, patch_rows(tokens[1:]))
         positives = outputs[:-1]
-        peak = np.sort(heat.sum(axis=1))[-HOTTEST:].mean() - self.patch_level
+        peak = peak_heat(heat) - self.patch_level
         lead = 2 * PATCH_SHARE * peak + (1 - PATCH_SHARE) * alarm_logits(outputs)
-        side = self.backbone.side
+        side = math.isqrt(len(heat))
         logits = GAIN * np.append(positives, positives.max() - lead)
         return Prediction(logits, heat.reshape(side, side, -1), tokens)
 

@@ -9,12 +9,10 @@ from onnx import TensorProto
 from fedfire.model.model_file import Model
 from fedfire.model.onnx.alarm_outputs import split_last
 from fedfire.model.onnx.graph import Array, GraphBuilder, Output
+from fedfire.model.prediction import GAIN, HOTTEST, PATCH_SHARE
 from fedfire.recipes.solve.classifier import (
-    GAIN,
-    HOTTEST,
     PATCH_HEAD,
     PATCH_LEVEL,
-    PATCH_SHARE,
     PICTURE_HEAD,
 )
 from fedfire.recipes.solve.rows import CONSTANT

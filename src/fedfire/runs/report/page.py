@@ -3,6 +3,7 @@
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from fedfire.data.labels import CLASSES
+from fedfire.model.model_file import NON_COMMERCIAL
 from fedfire.recipes.registry import RECIPES
 from fedfire.runs.report import plots, wording
 from fedfire.runs.report.record import RunRecord
@@ -17,7 +18,7 @@ def fill(template: str, **values: object) -> str:
     return environment.get_template(template).render(**values)
 
 
-def render(record: RunRecord) -> str:
+def render(record: RunRecord, is_non_commercial: bool) -> str:
     history, test = record.history, record.test
     assert history.verdict is not None
     assert test is not None
@@ -30,7 +31,7 @@ def render(record: RunRecord) -> str:
         test=test,
         classes=CLASSES,
         summary=wording.summary_of(record),
-        cautions=wording.warnings_of(record),
+        cautions=wording.warnings_of(record) + [NON_COMMERCIAL] * is_non_commercial,
         guarantee=wording.guarantee(record),
         reveals=wording.what_sums_reveal(record),
         settings=history.plan.model_dump(

@@ -20,9 +20,17 @@ PASSWORD = "FEDFIRE_CAMERA_PASSWORD"
 
 
 def configure(
-    file: Path | None, sources: Sequence[str], each: Mapping[str, Any], whole: Mapping[str, Any]
+    file: Path | None,
+    sources: Sequence[str],
+    each: Mapping[str, Any],
+    whole: Mapping[str, Any],
+    delivers: bool = True,
 ) -> WatchConfig:
-    """Sources on the command line replace the file's cameras. `each` overrides every camera's."""
+    """Sources on the command line replace the file's cameras. `each` overrides every camera's.
+
+    A flag whose value is None was not given.
+    """
+    each, whole = ({k: v for k, v in flags.items() if v is not None} for flags in (each, whole))
     config = read_watch_config(file) if file else WatchConfig()
     known = {camera.name: camera for camera in config.cameras}
     if "name" in each and len(sources) > 1:
@@ -39,7 +47,7 @@ def configure(
     chosen = [(source, named) for source in parsed] or [
         (camera.source, camera) for camera in ([named] if named else config.cameras)
     ]
-    if config.destinations and parsed and not any(source.is_live for source in parsed):
+    if delivers and config.destinations and parsed and not any(source.is_live for source in parsed):
         log.info("This is a recording, so nothing is delivered.")
         config = config.model_copy(update={"destinations": ()})
     cameras: list[CameraConfig] = []

@@ -2,14 +2,18 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
 from fedfire.data.boxes import WHOLE, Rectangle
 
 Polygon = tuple[tuple[float, float], ...]
+MaskKind = Literal["masks", "flame_masks", "smoke_masks"]
+"""The name of a camera's setting: for what hides everything, flame alone or smoke alone."""
+MASK_KINDS: tuple[MaskKind, ...] = get_args(MaskKind)
 
 MAX_POINTS = 1000
 _GRID = (160, 160)
@@ -28,7 +32,9 @@ def polygons(value: Any) -> tuple[Polygon, ...]:
     if sum(map(len, found)) > MAX_POINTS:
         raise ValueError(f"a camera's masks may have {MAX_POINTS} corners in all")
     if found and CameraMask(found).hides(WHOLE, share=0.99):
-        raise ValueError("the masks cover the whole frame, so nothing could alarm")
+        raise ValueError(
+            "the masks cover the whole frame, so nothing that they apply to could alarm"
+        )
     return found
 
 
@@ -56,20 +62,26 @@ class CameraMask:
     def share_of(self, box: Rectangle, beyond: "CameraMask | None" = None) -> float:
         """How much of the box it covers, leaving out what `beyond` covers too."""
         x0, y0, x1, y1 = box.pixels(*_GRID)
+        x0, y0 = min(x0, _GRID[0] - 1), min(y0, _GRID[1] - 1)
+        x1, y1 = max(x1, x0 + 1), max(y1, y0 + 1)
         grid = self._grid if beyond is None else self._grid > beyond._grid
         return float(grid[y0:y1, x0:x1].mean())
 
-    def preview(self, image: Image.Image) -> Image.Image:
-        """With a line at every tenth, to read corners from."""
-        shown = Image.blend(image, self._painted(image.copy(), (40, 90, 255)), 0.55)
-        pen = ImageDraw.Draw(shown)
-        for tenth in range(1, 10):
-            x, y = tenth * shown.width / 10, tenth * shown.height / 10
-            pen.line((x, 0, x, shown.height), "yellow")
-            pen.line((0, y, shown.width, y), "yellow")
-            for place in ((x + 3, 2), (3, y + 2)):
-                pen.text(place, f"0.{tenth}", "yellow", stroke_width=2, stroke_fill="black")
-        return shown
+    def cells(self, rows: int, columns: int, region: Rectangle = WHOLE) -> NDArray[np.bool_]:
+        """Which cells of a grid over that region are more than half covered."""
+        if not self._shapes:
+            return np.zeros((rows, columns), bool)
+        part = (
+            region.x0 * _GRID[0],
+            region.y0 * _GRID[1],
+            region.x1 * _GRID[0],
+            region.y1 * _GRID[1],
+        )
+        grid = Image.fromarray(255 * self._grid).resize((columns, rows), Image.Resampling.BOX, part)
+        return np.asarray(grid) > 127
+
+    def tinted(self, image: Image.Image, colour: tuple[int, int, int]) -> Image.Image:
+        return Image.blend(image, self._painted(image.copy(), colour), 0.55)
 
     def _painted(self, image: Image.Image, colour: Any) -> Image.Image:
         pen = ImageDraw.Draw(image)

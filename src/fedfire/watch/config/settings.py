@@ -18,6 +18,7 @@ from pydantic import (
 )
 
 from fedfire.errors import UsageError
+from fedfire.model.starter import is_starter
 from fedfire.storage.records import R, Record
 from fedfire.storage.settings_file import (
     normalised,
@@ -26,14 +27,14 @@ from fedfire.storage.settings_file import (
     setting_name,
     validated,
 )
-from fedfire.watch.config.masks import Polygon, polygons
+from fedfire.watch.config.masks import MASK_KINDS, Polygon, polygons
 from fedfire.watch.config.source import CameraSource
 
 MAX_CAMERAS = 256
 _MAX_BYTES = 2**20
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _PATHS = ("model", "backbone", "state", "path", "ca_file")
-_PLURALS = {"cameras": "camera", "webhooks": "webhook", "mask": "masks"}
+_PLURALS = {"cameras": "camera", "webhooks": "webhook"} | {kind[:-1]: kind for kind in MASK_KINDS}
 
 
 def _printable(name: str) -> str:
@@ -81,6 +82,7 @@ Name = Annotated[
     str, BeforeValidator(str), Field(min_length=1, max_length=64), AfterValidator(_printable)
 ]
 Sensitivity = Annotated[float, Field(ge=-5, le=3)]
+Masks = Annotated[tuple[Polygon, ...], BeforeValidator(polygons)]
 WebAddress = Annotated[SecretStr, AfterValidator(_web)]
 
 
@@ -91,7 +93,9 @@ class CameraConfig(Record):
     """Added to the logit of each score. None leaves it to a calibration, or else at 0."""
     night_sensitivity: Sensitivity | None = None
     rate: float = Field(default=1, ge=0.2, le=30)
-    masks: Annotated[tuple[Polygon, ...], BeforeValidator(polygons)] = ()
+    masks: Masks = ()
+    flame_masks: Masks = ()
+    smoke_masks: Masks = ()
     persist_s: float = Field(default=2, ge=0.5, le=600)
     clear_s: float = Field(default=15, ge=1, le=3600)
     repeat_s: float = Field(default=300, ge=5)
@@ -244,7 +248,7 @@ def _table(table: Mapping[str, Any], where: str, folder: Path) -> dict[str, Any]
 
 
 def _is_path(name: str, value: str) -> bool:
-    return name in _PATHS and (name, value.lower()) != ("model", "starter")
+    return name in _PATHS and not (name == "model" and is_starter(value))
 
 
 def _expanded(text: str, where: str, in_address: bool) -> str:

@@ -14,6 +14,7 @@ _ENDS = {
     "camera blind": "is UNKNOWN, since the camera has gone blind",
     "camera moved": "is UNKNOWN, since the camera has been turned away",
     "masked": "is UNKNOWN, since a mask now covers its place",
+    "marked false": "is closed, since a person marked it as false and the camera now remembers it",
     "model changed": "is UNKNOWN, since the model was changed and the new one does not see it",
     "settings changed": "is UNKNOWN, since the camera's sensitivity was lowered",
     "new view": "is closed, since the camera has kept its new view. The OLD VIEW IS NOT WATCHED",

@@ -17,7 +17,7 @@ from fedfire.watch.events.state_lock import StateLock
 from fedfire.watch.events.storage_monitor import StorageMonitor
 from fedfire.watch.events.store import DeliveryReceipt, EventStore, StoredEvent
 
-_EVENTS_SHARE, _MEDIA_SHARE = 0.15, 0.8
+_EVENTS_SHARE, _MEDIA_SHARE, _NEAR_MISS_SHARE = 0.15, 0.8, 0.03
 _OPENING_S, _CLOSING_S = 5, 2
 _TICK_S, _RETRY_S, _PROBE_S = 0.25, 1, 20
 
@@ -28,6 +28,7 @@ class Recorder:
     def __init__(self, folder: Path, quota_bytes: int) -> None:
         self.folder, self.monitor = folder, StorageMonitor(folder)
         self._media_bytes = int(_MEDIA_SHARE * quota_bytes)
+        self.near_miss_bytes = int(_NEAR_MISS_SHARE * quota_bytes)
         self._lock, self._backlog = StateLock(folder), Backlog(folder)
         store = EventStore(folder, int(_EVENTS_SHARE * quota_bytes))
         self._writer = EventWriter(store, self._backlog, self._lock, self.monitor)

@@ -47,7 +47,9 @@ class StorageMonitor:
         self._notice = (text, self._clock() + NOTICE_S)
 
     @contextmanager
-    def guard(self, work: str, mends: bool = True) -> Iterator[None]:
+    def guard(
+        self, work: str, mends: bool = True, database: str = "events.sqlite"
+    ) -> Iterator[None]:
         """An error does not pass through. It is a fault until such work succeeds, with `mends`."""
         self._began_s[call := object()] = self._clock()
         try:
@@ -56,7 +58,7 @@ class StorageMonitor:
             why, counts_from_s = str(getattr(error, "strerror", None) or error), self._began_s[call]
             if getattr(error.__cause__, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
                 # The console and a backup hold the file for a moment, and that is no fault.
-                why, counts_from_s = "another program holds events.sqlite", counts_from_s + STALL_S
+                why, counts_from_s = f"another program holds {database}", counts_from_s + STALL_S
             if before := self._failures.get(work):
                 counts_from_s = min(counts_from_s, before.counts_from_s)
             self._failures[work] = _Failure(why.rstrip(".") or type(error).__name__, counts_from_s)

@@ -1,9 +1,11 @@
 """Why an alarm has ended. It is `clear` only if the fire would have been seen, had it burnt on."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from fedfire.data.boxes import Box
 from fedfire.watch.config.masks import CameraMask
+from fedfire.watch.memory.places import SeenPlace
 from fedfire.watch.pipeline.alarm_rule import AlarmState, FrameDetections, Track, same_place
 from fedfire.watch.pipeline.camera_movement import EdgeSpectrum
 from fedfire.watch.pipeline.health import CameraHealth
@@ -34,6 +36,7 @@ class EndReasonTracker:
         self._changes: list[_SettingsChange] = []
         self._frames = self._sound_frames = 0
         self._last_seen: Thumbnail | None = None
+        self._remembered: Sequence[SeenPlace] = ()
 
     def note_change(self, reason: str, state: AlarmState, frame_s: float, mask: CameraMask) -> None:
         self._changes += [_SettingsChange(reason, track, frame_s, mask) for track in state.tracks]
@@ -44,6 +47,17 @@ class EndReasonTracker:
     ) -> None:
         hit = tuple(track for track in state.tracks if new.share_of(_near(track.box), old))
         self.note_change("masked", AlarmState(hit), frame_s, old)
+
+    def note_memory(
+        self, places: Sequence[SeenPlace], state: AlarmState, frame_s: float, mask: CameraMask
+    ) -> None:
+        """Nothing is learnt during an alarm, so a new place then is one that a person marked."""
+        if places is not self._remembered:
+            known = {place.id for place in self._remembered}
+            new = [place.seen.box for place in places if place.id not in known]
+            hit = tuple(track for track in state.tracks if any(same_place(track, b) for b in new))
+            self.note_change("marked false", AlarmState(hit), frame_s, mask)
+            self._remembered = places
 
     def note_frame(
         self, frame: FrameDetections, shift: float, mask: CameraMask, health: CameraHealth

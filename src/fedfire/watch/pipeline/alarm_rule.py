@@ -3,6 +3,9 @@
 A detection is *hot* at or above the threshold, and *warm* a little below it. Detections in one
 place make a track. A track opens an alarm once it has been hot for `persist_s`, which passing
 lights are not. It then stays open while it is even warm, and closes after `clear_s` without.
+
+What stands still or only blinks, as lamps and fog do, must score well above the threshold and wait
+much longer, unless its score leaves no doubt. Stillness never closes an alarm that is open.
 """
 
 from collections.abc import Sequence
@@ -11,9 +14,15 @@ from dataclasses import dataclass, replace
 from fedfire.data.boxes import WHOLE, Box, Region
 from fedfire.data.labels import Label
 from fedfire.watch.events.transition import EventKind, Transition
+from fedfire.watch.motion.movement import Movement
 
 HYSTERESIS = 1.0
 """How far below the threshold, in logits, a detection is still warm."""
+STILL_BARS: dict[Label, float] = {"fire": 2.0, "smoke": 1.0}
+"""The margin that a still detection needs."""
+STILL_WAIT_S = 16
+BEYOND_DOUBT = 4.5
+"""From this margin on, stillness is no evidence."""
 _SAME_PLACE = 0.25
 """The share of the smaller box that two boxes have in common."""
 _REACH = 0.05
@@ -30,6 +39,15 @@ class Detection:
     """The logit of the score, less that of the model's threshold."""
     region: Region = WHOLE
     """The crop in which it was found."""
+    movement: Movement = "unknown"
+
+    @property
+    def is_doubted(self) -> bool:
+        return self.movement in ("still", "blinking") and self.margin < BEYOND_DOUBT
+
+    @property
+    def is_hot(self) -> bool:
+        return self.margin >= (STILL_BARS[self.box.label] if self.is_doubted else 0)
 
 
 @dataclass(frozen=True)
@@ -44,6 +62,8 @@ class FrameDetections:
     """False if the model gave no numbers for the frame, or for a tile of it."""
     passes: int = 1
     """The regions that were scored."""
+    has_places: bool = True
+    """False if the model gives no heat map."""
 
 
 @dataclass(frozen=True)
@@ -75,6 +95,8 @@ class Track:
     misses: int = 0
     """Frames since it was last warm."""
     is_open: bool = False
+    still_since_s: float | None = None
+    """While it stands still, and so must wait."""
 
 
 @dataclass(frozen=True)
@@ -88,7 +110,10 @@ class AlarmState:
 
     @property
     def is_suspicious(self) -> bool:
-        return any(not track.is_open for track in self.tracks)
+        return any(
+            not track.is_open and (track.still_since_s is None or track.evidence_s > 0)
+            for track in self.tracks
+        )
 
     @property
     def is_alight(self) -> bool:
@@ -119,11 +144,10 @@ def update(
             tracks.append(later)
             changes.add(_change(rule, track, later))
     for detection in sorted(
-        detections, key=lambda detection: (detection.region != WHOLE, -detection.margin)
+        detections, key=lambda each: (each.is_doubted, each.region != WHOLE, -each.margin)
     ):
-        if detection.margin >= 0 and not any(same_place(t, detection.box) for t in tracks):
-            box, flames = replace(detection.box, label="smoke"), detection.box.label == "fire"
-            tracks.append(Track(box, detection.region, frame.time_s, frame.time_s, flames=flames))
+        if detection.is_hot and not any(same_place(t, detection.box) for t in tracks):
+            tracks.append(_begin(detection, frame.time_s))
     after = replace(state, tracks=tuple(tracks), time_s=frame.time_s, night=frame.night)
     return _announce(rule, after, changes, frame)
 
@@ -140,10 +164,18 @@ def boxes_of(state: AlarmState) -> tuple[Box, ...]:
     return tuple(track.box for track in current if not track.box.is_whole)
 
 
+def _begin(detection: Detection, time_s: float) -> Track:
+    box, flames = replace(detection.box, label="smoke"), detection.box.label == "fire"
+    since_s = time_s if detection.is_doubted else None
+    return Track(box, detection.region, time_s, time_s, flames=flames, still_since_s=since_s)
+
+
 def _advance(
     track: Track, detections: Sequence[Detection], time_s: float, passed_s: float, rule: AlarmRule
 ) -> Track | None:
-    hot = [detection for detection in detections if detection.margin >= 0]
+    hot = [detection for detection in detections if detection.is_hot]
+    if not track.is_open:
+        detections = [each for each in detections if each.is_hot or not each.is_doubted]
     flames = track.flames + 1 if any(detection.box.label == "fire" for detection in hot) else 0
     label: Label = "fire" if flames >= FRAMES_OF_FLAME else track.box.label
     misses = 0 if detections else track.misses + 1
@@ -151,7 +183,8 @@ def _advance(
     if detections:
         # The whole frame is scored anyway, so a tile is followed only if it sees more.
         best = max(
-            hot or detections, key=lambda detection: (detection.region == WHOLE, detection.margin)
+            hot or detections,
+            key=lambda each: (not each.is_doubted, each.region == WHOLE, each.margin),
         )
         track = replace(track, warm_s=time_s, region=best.region)
     if track.is_open:
@@ -161,14 +194,26 @@ def _advance(
         if time_s - track.hot_s < rule.clear_s:
             return replace(track, hot_s=time_s) if hot else track
         # It has long been merely warm. If it flares up, that must persist as a new track would.
+    if hot and all(detection.is_doubted for detection in hot):
+        since_s = time_s if track.still_since_s is None else track.still_since_s
+        if time_s - since_s >= max(STILL_WAIT_S, rule.persist_s):
+            return _opened(track, hot, time_s)
+        evidence_s = max(0, track.evidence_s - passed_s / 4)
+        return replace(track, evidence_s=evidence_s, was_hot=True, still_since_s=since_s)
     gain = (1 if track.was_hot else 0.5) if hot else (-0.25 if detections else -1)
     evidence_s = track.evidence_s + gain * passed_s
     if evidence_s >= rule.persist_s - 1e-6:
-        return replace(track, is_open=True, box=_around(hot, label), hot_s=time_s, evidence_s=0)
+        return _opened(track, hot, time_s)
     # A first miss is forgiven: flames flicker.
     if evidence_s < 0 and not (track.was_hot or track.is_open):
         return None
-    return replace(track, evidence_s=max(0, evidence_s), was_hot=bool(hot))
+    waits_s = track.still_since_s if hot or track.was_hot else None
+    return replace(track, evidence_s=max(0, evidence_s), was_hot=bool(hot), still_since_s=waits_s)
+
+
+def _opened(track: Track, hot: Sequence[Detection], time_s: float) -> Track:
+    box = _around(hot, track.box.label)
+    return replace(track, is_open=True, box=box, hot_s=time_s, evidence_s=0, still_since_s=None)
 
 
 def _change(rule: AlarmRule, before: Track, after: Track) -> str | None:
@@ -206,7 +251,7 @@ def same_place(track: Track, box: Box) -> bool:
     own, reach = track.box, _REACH * track.is_open
     wide = min(own.x1 + reach, box.x1) - max(own.x0 - reach, box.x0)
     high = min(own.y1 + reach, box.y1) - max(own.y0 - reach, box.y0)
-    smaller = min((w.x1 - w.x0) * (w.y1 - w.y0) for w in (own, box))
+    smaller = min(own.area, box.area)
     return wide > 0 and high > 0 and wide * high >= _SAME_PLACE * smaller
 
 

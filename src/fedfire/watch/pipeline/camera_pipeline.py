@@ -28,8 +28,10 @@ from fedfire.watch.events.transition import Transition
 from fedfire.watch.pipeline import alarm_rule
 from fedfire.watch.pipeline.alarm_end import EndReasonTracker
 from fedfire.watch.pipeline.alarm_rule import AlarmRule, AlarmState, FrameDetections
-from fedfire.watch.pipeline.camera_detector import CameraDetector, DetectionJob
+from fedfire.watch.pipeline.camera_detector import CameraDetector
+from fedfire.watch.pipeline.detection_job import DetectionJob
 from fedfire.watch.pipeline.health import CameraHealth
+from fedfire.watch.pipeline.sightings import note_sightings
 from fedfire.watch.pipeline.thumbnail import Thumbnail
 
 _THUMBNAIL_S = 0.3
@@ -101,7 +103,9 @@ class CameraPipeline:
         if self.health.has_no_new_frames:
             return []
         transitions = self.health.note_scored(frame.time_s, frame.is_complete)
+        self.detector.takes_close_ups = frame.has_places
         transitions += self._update_alarm(frame)
+        self._note_sightings(frame, image, transitions)
         self._scores.append((round(frame.time_s, 2), round(frame.score, 3)))
         if not self.state.tracks:
             self._hot_frames.clear()
@@ -117,18 +121,30 @@ class CameraPipeline:
         """An alarm that is open stays so, for as long as the new settings see it."""
         detector = self.detector
         old_mask, old_predictor = detector.mask, detector.predictor
+        old_label_masks = detector.label_masks
         detector.reconfigure(camera, predictor)
         self._adopt(camera)
         frame_s = detector.newest[0] if detector.newest else 0
         self._end_reason.note_new_mask(self.state, frame_s, old_mask, detector.mask)
+        for label, old in old_label_masks.items():
+            self._end_reason.note_new_mask(self.state, frame_s, old, detector.label_masks[label])
         if predictor is not old_predictor:
             self._end_reason.note_change("model changed", self.state, frame_s, old_mask)
 
     def stop(self, time_s: float, reason: str) -> list[PendingEvent]:
         self._clip_buffer.finish_clips()
+        self.detector.memory.tick(time_s, is_last=True)
         self.state, transitions = alarm_rule.end(self.state, time_s, reason)
         self._end_reason = EndReasonTracker()
         return [PendingEvent(self.camera.name, transition) for transition in transitions]
+
+    def _note_sightings(
+        self, frame: FrameDetections, image: Image.Image, transitions: Sequence[Transition]
+    ) -> None:
+        is_announced = any(each.is_alarm and each.reason != "repeat" for each in transitions)
+        with suppress(Exception):  # An alarm must go, even if it cannot be remembered.
+            seen = self.detector.mask.over(image) if frame.detections else image
+            note_sightings(self.detector.memory, frame, seen, self.state, self._shift, is_announced)
 
     def _adopt(self, camera: CameraConfig) -> None:
         self.camera, self._rule = camera, rule_of(camera)
@@ -140,6 +156,7 @@ class CameraPipeline:
         if shift < self._shift:
             end_reason.note_change("settings changed", self.state, self.state.time_s, mask)
         self._shift = shift
+        end_reason.note_memory(self.detector.memory.places, self.state, frame.time_s, mask)
         end_reason.note_frame(frame, shift, mask, self.health)
         state, transitions = alarm_rule.update(self._rule, self.state, frame)
         if self.state.label and not state.label:

@@ -1,0 +1,75 @@
+"""The watch on the camera trials, each clip under a model that has not seen its camera.
+
+    python -m benchmarks.camera_trials CORPUS WORK MANIFEST... [--without MECHANISM]
+
+WORK is the folder that scripts.make_starter has filled. Each clip goes through the code of
+`fedfire evaluate`, but the backbone's passes are kept on disk, so a second run is quick.
+"""
+
+import argparse
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache, partial
+from pathlib import Path
+
+from fedfire.data.clip_manifest import clips_in
+from fedfire.model.model_file import Model
+from fedfire.parallel import cores
+from fedfire.watch.clip_evaluation import summed_up, watch_clip
+from fedfire.watch.motion import movement
+from fedfire.watch.pipeline import alarm_rule, camera_detector, detection_job
+from scripts.starter.cached_backbone import CachedBackbone
+from scripts.starter.pictures import FOLDS, fold_of
+
+SWITCHES = {
+    "close-ups": (camera_detector, "active_places", lambda *_: []),
+    "shift": (detection_job, "CLOSE_UP_SHIFT", 0),
+    "stillness": (alarm_rule, "BEYOND_DOUBT", float("-inf")),
+    "blinking": (movement, "_blinks", lambda *_: False),
+}
+
+
+@cache
+def _backbone():
+    return CachedBackbone()
+
+
+def _watch(options, clip):
+    if options.without:
+        setattr(*SWITCHES[options.without])
+    if options.shift is not None:
+        detection_job.CLOSE_UP_SHIFT = options.shift
+    name = Path(clip.path).name
+    fold = fold_of(options.corpus, name)
+    fold = sum(name.encode()) % FOLDS if fold is None else fold
+    file = options.model or options.work / f"fold-{fold}.safetensors"
+    return watch_clip(clip, _backbone().predictor(Model.load(file)))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("corpus", type=Path)
+    parser.add_argument("work", type=Path)
+    parser.add_argument("manifests", type=Path, nargs="+")
+    parser.add_argument("--without", choices=SWITCHES)
+    parser.add_argument("--shift", type=float, help="another shift for close-ups")
+    parser.add_argument("--model", type=Path, help="one model for every clip")
+    options = parser.parse_args()
+    with ProcessPoolExecutor(cores()) as pool:
+        for manifest in options.manifests:
+            scores = summed_up(list(pool.map(partial(_watch, options), clips_in(manifest, None))))
+            print(
+                f"{manifest.stem}: caught {scores.caught} of {scores.events}, median delay"
+                f" {scores.median_delay_s} s, {scores.early} early; {scores.neutral_alarmed} of"
+                f" {scores.neutral} without fire alarm",
+                flush=True,
+            )
+            wrong = [
+                c
+                for c in scores.clips
+                if c.false_alarms or (c.onset_s is not None and c.delay_s is None)
+            ]
+            print("  wrong:", *(Path(clip.path).stem for clip in wrong), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,187 @@
+"""A camera's last few seconds, and which cells of its picture changed in each frame."""
+
+from collections import deque
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from av import VideoFrame
+from av.video.reformatter import VideoReformatter
+from numpy.typing import NDArray
+
+from fedfire.data.boxes import Rectangle
+from fedfire.data.frames import converted, shown_size
+
+CELL_PX = 6
+RECENT = 8
+"""The samples that make up "just now", which is about a second and a half."""
+_MAX_LINES = 720
+_SAMPLE_S = 0.15
+"""The least time between samples, which gives five to seven a second."""
+_SLOWEST_S = 0.3
+"""Samples that lie further apart cannot show flicker."""
+_KEPT_S, _KEPT_GREYS = 4.5, 12
+_FEWEST = 6
+_RESTLESS_SPELLS, _RESTLESS_SAMPLES, _GOING_ON_S = 3, 5, 1.1
+_CHANGED, _NOISE_TIMES = 2.0, 2
+"""A cell has changed if its pixels did by this many levels more than that multiple of the noise."""
+_MAX_NOISE = 4
+"""When the whole view moves, even its calmest part seems noisier than this."""
+_BACKGROUND_S, _FOREGROUND_S = 5, 40
+"""How long the background takes to follow the light, and to take in something that stays."""
+DEPARTED = 7
+"""Levels by which a cell differs from the background when something stands in front of that."""
+_EDGE = 8
+_MOST_EDGES = 0.7
+
+Cells = NDArray[np.bool_]
+Levels = NDArray[np.float32]
+Plane = NDArray[np.uint8]
+
+
+@dataclass(frozen=True)
+class MotionSample:
+    time_s: float
+    changed: Cells
+    """Since the sample before."""
+    departed: Cells
+    """From the background, which is what each cell usually looks like."""
+    is_view_changed: bool
+
+
+@dataclass(frozen=True)
+class Motion:
+    """The history as it was at one moment. Nothing changes it, so any thread may read it."""
+
+    samples: tuple[MotionSample, ...]
+    greys: tuple[Plane, ...]
+    """Of the last samples, upright."""
+    colours: Levels
+    """Y, Cb and Cr in the newest sample, each by row and column."""
+    background: Levels
+
+    @cached_property
+    def is_steady(self) -> bool:
+        """The view has been watched for long enough, and does not itself move."""
+        recent = self.samples[-RECENT:]
+        return len(recent) >= _FEWEST and sum(each.is_view_changed for each in recent) < 3
+
+    @cached_property
+    def shows_flicker(self) -> bool:
+        """Only then does it mean anything that a place is still."""
+        times_s = [sample.time_s for sample in self.samples[-RECENT:]]
+        return self.is_steady and bool(np.mean(np.diff(times_s)) <= _SLOWEST_S)
+
+    @cached_property
+    def changes(self) -> Cells:
+        """By sample, row and column."""
+        return np.array([sample.changed for sample in self.samples])
+
+    @cached_property
+    def restless(self) -> Cells:
+        """The cells that keep changing. What passes by changes a cell as it comes and as it goes."""
+        changes, now_s = self.changes, self.samples[-1].time_s
+        spells = changes[0] + (changes[1:] & ~changes[:-1]).sum(axis=0)
+        has_news = changes.mean(axis=(1, 2)) > 0
+        if has_news.sum() >= 2 and not (has_news[1:] & has_news[:-1]).any():
+            return np.asarray(spells >= 2)  # The camera repeats each of its few pictures.
+        is_late = [now_s - sample.time_s < _GOING_ON_S for sample in self.samples]
+        often = (spells >= _RESTLESS_SPELLS) | (changes.sum(axis=0) >= _RESTLESS_SAMPLES)
+        return np.asarray(often & changes[is_late].any(axis=0))
+
+    @cached_property
+    def settled(self) -> Cells:
+        """The cells in which something has appeared, and now stands still."""
+        last = self.samples[-2:]
+        return np.asarray(np.all([each.departed & ~each.changed for each in last], axis=0))
+
+    def cells_of(self, box: Rectangle) -> tuple[slice, slice]:
+        """The rows and the columns that the box touches."""
+        _, rows, columns = self.colours.shape
+        top, left = min(int(box.y0 * rows), rows - 1), min(int(box.x0 * columns), columns - 1)
+        bottom, right = np.ceil([box.y1 * rows, box.x1 * columns]).astype(int).tolist()
+        return slice(top, max(bottom, top + 1)), slice(left, max(right, left + 1))
+
+
+class MotionHistory:
+    def __init__(self) -> None:
+        self._scaler = VideoReformatter()
+        self._samples: deque[MotionSample] = deque()
+        self._greys: deque[Plane] = deque(maxlen=_KEPT_GREYS)
+        self._planes: list[Plane] = []
+        self._colours: Levels = np.zeros((3, 1, 1), np.float32)
+        self._background = self._colours
+        self._sampled_s = float("-inf")
+
+    def now(self) -> Motion:
+        return Motion(tuple(self._samples), tuple(self._greys), self._colours, self._background)
+
+    def add(self, frame: VideoFrame, time_s: float) -> bool:
+        """Whether it was taken as a sample."""
+        if (passed_s := time_s - self._sampled_s) < _SAMPLE_S:
+            return False
+        planes = self._planes_of(frame)
+        columns = planes[0].shape[1] // CELL_PX
+        colours = np.array([_cell_means(plane, columns) for plane in planes])
+        if passed_s > _KEPT_S or colours.shape != self._colours.shape:
+            self._samples.clear()
+            self._greys.clear()
+            self._background = colours
+        else:
+            self._samples.append(self._compare(planes, colours, time_s))
+        self._planes, self._colours, self._sampled_s = planes, colours, time_s
+        self._greys.append(planes[0])
+        while len(self._samples) > RECENT and self._samples[0].time_s < time_s - _KEPT_S:
+            self._samples.popleft()
+        return True
+
+    def _planes_of(self, frame: VideoFrame) -> list[Plane]:
+        """Y, and Cb and Cr at half its size: upright, and in whole cells."""
+        size = np.array(shown_size(frame))
+        cells = np.maximum(np.rint(size * min(1, _MAX_LINES / size.min()) / CELL_PX), 1)
+        width, height = (CELL_PX * cells).astype(int).tolist()
+        small = converted(frame, "yuv420p", (width, height), self._scaler, interpolation="AREA")
+        luma, chroma = np.split(small.to_ndarray(), [height])
+        planes = (luma, *chroma.reshape(2, height // 2, width // 2))
+        turns = round(frame.rotation / 90)
+        return [np.array(np.rot90(plane, turns), np.uint8, order="C") for plane in planes]
+
+    def _compare(self, planes: list[Plane], colours: Levels, time_s: float) -> MotionSample:
+        """A flame before a pale wall is hardly brighter than that, so colour counts too."""
+        luma = colours[0]
+        change = sum(
+            _cell_means(np.maximum(now, before) - np.minimum(now, before), luma.shape[1])
+            for now, before in zip(planes, self._planes, strict=True)
+        )
+        assert isinstance(change, np.ndarray)
+        # The calmest part of the view shows the noise, unless it is black or burnt out.
+        exposed = change[(luma > 24) & (luma < 228)][::7]
+        noise = np.quantile(exposed, 0.2) if exposed.size else 0
+        if is_view_changed := _has_view_changed(change > 2 * _CHANGED + min(noise, _MAX_NOISE), luma):
+            self._background = colours
+        offset = colours - self._background
+        overall = np.median(offset[:, ::3, ::3], axis=(1, 2), keepdims=True)
+        departed = np.abs(offset - overall).sum(axis=0) > DEPARTED
+        follow_s = np.where(departed, _FOREGROUND_S, _BACKGROUND_S).astype(np.float32)
+        followed = offset * (time_s - self._sampled_s) / follow_s
+        self._background = np.add(self._background, followed, dtype=np.float32)
+        changed = change > _CHANGED + _NOISE_TIMES * noise
+        return MotionSample(time_s, changed, departed, is_view_changed)
+
+
+def _cell_means(plane: Plane, columns: int) -> Levels:
+    side = plane.shape[1] // columns
+    rows = plane.reshape(-1, side, plane.shape[1]).sum(axis=1, dtype=np.uint16)
+    return np.asarray(sum(rows[:, at::side] for at in range(side)) / side**2, np.float32)
+
+
+def _has_view_changed(changed: Cells, luma: Levels) -> bool:
+    """Most edges have changed in nearly every ninth of the view. A crowd leaves some ninths calm,
+    and a flame in the dark, which may be all the edges that there are, fills too few."""
+    edges = np.abs(np.diff(luma, axis=0, append=luma[-1:])) > _EDGE
+    edges |= np.abs(np.diff(luma, axis=1, append=luma[:, -1:])) > _EDGE
+    rows, columns = (np.arange(side) * 3 // side for side in luma.shape)
+    ninths = (3 * rows[:, None] + columns)[edges]
+    totals, moved = np.bincount(ninths, minlength=9), np.bincount(ninths, changed[edges], 9)
+    shares = moved[totals >= 4] / totals[totals >= 4]
+    return bool((shares > _MOST_EDGES).sum() >= max(4, 0.7 * len(shares)))

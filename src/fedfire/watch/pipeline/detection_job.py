@@ -1,0 +1,136 @@
+"""The slow work on one frame: scoring its regions, and finding each place's own detection."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from av import VideoFrame
+from numpy.typing import NDArray
+from PIL import Image
+
+from fedfire.data.boxes import Box, Rectangle, Region
+from fedfire.data.labels import Label
+from fedfire.data.video import upright
+from fedfire.model.prediction import Prediction
+from fedfire.model.predictor import Predictor
+from fedfire.watch.config.masks import CameraMask
+from fedfire.watch.memory.places import Observation, SeenPlace
+from fedfire.watch.motion.history import Motion
+from fedfire.watch.motion.movement import movement_in
+from fedfire.watch.pipeline.alarm_rule import HYSTERESIS, Detection, FrameDetections
+from fedfire.watch.pipeline.close_ups import CloseUp
+
+CLOSE_UP_SHIFT = 1.0
+"""Added to the margin of a close-up whose place changes as flame and smoke do. The threshold is set
+on pictures of anything, and few things without fire keep changing in one place."""
+_COLDEST = -3 - HYSTERESIS
+"""Below this margin no sensitivity could make a detection warm."""
+_MAX_HEAT = 0.7
+
+RegionMap = Callable[[Callable[[Region], Prediction], Iterable[Region]], Iterable[Prediction]]
+
+
+@dataclass(frozen=True)
+class DetectionJob:
+    """It shares nothing that changes with its camera, so any thread may run it."""
+
+    frame: VideoFrame
+    time_s: float
+    is_night: bool
+    predictor: Predictor
+    mask: CameraMask
+    label_masks: dict[Label, CameraMask]
+    motion: Motion
+    remembered: tuple[SeenPlace, ...]
+    regions: tuple[Region, ...]
+    """The whole frame if it is due, and the tiles in which something is being tracked."""
+    spare: range
+    """The numbers of the other tiles that there is time for. The tiles take turns."""
+    places: tuple[Box, ...]
+    """Each gets a close-up."""
+
+    @cached_property
+    def image(self) -> Image.Image:
+        return upright(self.frame)
+
+    @cached_property
+    def masked(self) -> Image.Image:
+        return self.mask.over(self.image)
+
+    def detect(self, each: RegionMap = map) -> FrameDetections:
+        tiles, size = self.predictor.tiles(self.image), self.masked.size
+        spare = [tiles[number % len(tiles)] for number in self.spare if tiles]
+        close_ups = [CloseUp.around(place, size) for place in self.places]
+        predictions = list(each(self._infer, dict.fromkeys([*self.regions, *spare, *close_ups])))
+        sound = [prediction for prediction in predictions if prediction.is_finite]
+        found = [detection for one in sound for detection in self._detections_in(one)]
+        return FrameDetections(
+            self.time_s,
+            max((prediction.score for prediction in sound), default=0),
+            tuple(each for each in found if not self._is_remembered(each)),
+            self.is_night,
+            is_complete=len(sound) == len(predictions),
+            passes=len(predictions),
+            has_places=all(prediction.heat is not None for prediction in predictions),
+        )
+
+    def _infer(self, region: Region) -> Prediction:
+        """A close-up speaks only for its own place, and on the whole frame's scale."""
+        if not isinstance(region, CloseUp):
+            return self.predictor.infer(self.masked, region)
+        prediction = self.predictor.infer_close_up(self.masked, region)
+        if prediction.heat is not None:
+            prediction = prediction.within(_patches_of(region.place, prediction))
+        logits = prediction.logits.copy()
+        if movement_in(self.motion, region.place) in ("changing", "unknown"):
+            logits[-1] -= CLOSE_UP_SHIFT
+        return replace(prediction, logits=logits)
+
+    def _detections_in(self, whole: Prediction) -> Iterator[Detection]:
+        prediction = self._without_masked_labels(whole)
+        if (margin := self.predictor.margin(prediction)) < _COLDEST:
+            return
+        for number, box in enumerate(self._boxes_in(prediction, prediction is whole)):
+            if number:  # The region's own margin is that of its hottest place.
+                margin = self.predictor.margin(prediction.within(_patches_of(box, prediction)))
+            masks = (self.mask, self.label_masks[box.label])
+            # Without a heat map a box is a whole region, and says little of where the fire is.
+            if prediction.heat is None or not any(mask.hides(box) for mask in masks):
+                yield Detection(box, margin, prediction.region, movement_in(self.motion, box))
+
+    def _boxes_in(self, prediction: Prediction, is_unmasked: bool) -> list[Box]:
+        label, region = self.predictor.alarm_label(prediction), prediction.region
+        boxes = self.predictor.boxes([prediction], _MAX_HEAT)
+        if not boxes:
+            return [Box(label, *map(float, region.corners))]
+        # Either head may be the first to see flame. With several boxes, only the patches can.
+        is_flame = label == "fire" and len(boxes) == 1 and is_unmasked
+        if isinstance(region, CloseUp):
+            return [replace(region.place, label="fire" if is_flame else boxes[0].label)]
+        return [Box("fire" if is_flame else box.label, *box.corners) for box in boxes]
+
+    def _without_masked_labels(self, prediction: Prediction) -> Prediction:
+        """Patch by patch, so that smoke above a stove is not hidden along with its flames."""
+        if (heat := prediction.heat) is None:
+            return prediction
+        likeliest, hidden = heat.argmax(axis=2), np.zeros(heat.shape[:2], bool)
+        for at, label in enumerate(self.predictor.card.classes[:-1]):
+            covered = self.label_masks[label].cells(len(heat), len(heat[0]), prediction.region)
+            hidden |= covered & (likeliest == at)
+        return prediction.within(~hidden) if hidden.any() else prediction
+
+    def _is_remembered(self, detection: Detection) -> bool:
+        seen = Observation(detection.box, detection.margin, detection.movement, self.is_night)
+        return any(place.explains(seen, self.masked) for place in self.remembered)
+
+
+def _patches_of(box: Rectangle, prediction: Prediction) -> NDArray[np.bool_]:
+    """Those that the box touches."""
+    assert prediction.heat is not None
+    (rows, columns, _), region = prediction.heat.shape, prediction.region
+    ys, xs = (
+        np.linspace(region.y0, region.y1, rows + 1),
+        np.linspace(region.x0, region.x1, columns + 1),
+    )
+    return np.outer((ys[1:] > box.y0) & (ys[:-1] < box.y1), (xs[1:] > box.x0) & (xs[:-1] < box.x1))

@@ -1,0 +1,78 @@
+"""Close-ups, each place's own score, and masks for one class, with the scorer of colours."""
+
+import pytest
+
+from fedfire.data.boxes import Box
+from fedfire.watch.motion.active_places import ActivePlace
+from fedfire.watch.pipeline.close_ups import CloseUp, CloseUpPlanner
+from tests.support.moving import flickering
+from tests.support.pipelines import kinds, play
+from tests.support.views import FIRE, SMOKE, colour_predictor, view
+
+SIZE = (320, 240)
+ORANGE = (255, 70, 0)
+"""It scores a little above the threshold."""
+LEFT_HALF = "0,0 0.5,0 0.5,1 0,1"
+
+
+def small_flame(t, n):
+    return view(*flickering(ORANGE, 0.61, 0.61, 0.04, n) * (t >= 3), size=SIZE, seed=n)
+
+
+def test_a_flame_too_small_for_the_whole_frame_alarms_in_a_close_up():
+    (start,) = play(small_flame, 9, fps=5)
+    assert (start.label, 5 <= start.time_s <= 8) == ("fire", True)
+    assert start.boxes[0].overlap(Box("fire", 0.61, 0.59, 0.65, 0.65)) > 0.2
+    assert play(small_flame, 9, fps=5, masks="0.5,0.5 0.8,0.5 0.8,0.8 0.5,0.8") == []
+
+
+def test_a_model_with_no_heat_map_gets_no_close_ups():
+    assert play(small_flame, 9, colour_predictor(gives_places=False), fps=5) == []
+
+
+@pytest.mark.parametrize(("fps", "alarms"), [(5, False), (2, True)])
+def test_a_lamp_alarms_only_where_frames_are_too_few_to_tell(fps, alarms):
+    said = play(lambda t, n: view((ORANGE, 0.25, 0.25, 0.25), seed=n), 25, fps=fps)
+    assert kinds(said) == [("alarm_start", "fire")] * alarms
+
+
+def test_movement_elsewhere_does_not_speak_for_a_lamp():
+    def pixels_at(t, n):
+        return view((ORANGE, 0.125, 0.25, 0.25), *flickering((250,) * 3, 0.7, 0.6, 0.2, n), seed=n)
+
+    assert play(pixels_at, 12, fps=5) == []
+
+
+def test_a_lamp_does_not_hide_a_weaker_flame():
+    def pixels_at(t, n):
+        flame = flickering((255, 90, 0), 0.6875, 0.625, 0.1875, n)
+        return view(((255, 60, 0), 0.125, 0.25, 0.25), *flame, seed=n)
+
+    (start,) = play(pixels_at, 8, fps=5)
+    assert [box.x0 > 0.5 for box in start.boxes] == [True]
+
+
+@pytest.mark.parametrize(
+    ("setting", "hidden", "shown"), [("flame_masks", FIRE, SMOKE), ("smoke_masks", SMOKE, FIRE)]
+)
+def test_a_mask_for_one_class_lets_the_other_alarm_even_beside_it(setting, hidden, shown):
+    def pixels_at(t, n):
+        return view((hidden, 0.125, 0.5, 0.25), *[(shown, 0.125, 0.25, 0.25)] * (t >= 6), seed=n)
+
+    (start,) = play(pixels_at, 12, **{setting: LEFT_HALF})
+    assert (start.label, start.time_s >= 8) == ("fire" if shown == FIRE else "smoke", True)
+    assert play(lambda t, n: view((hidden, 0.625, 0.5, 0.25), seed=n), 4, **{setting: LEFT_HALF})
+
+
+def test_the_places_take_turns():
+    places = [ActivePlace(Box("fire", x / 10, 0, x / 10 + 0.05, 0.1), 1 - x / 10) for x in range(6)]
+    planner = CloseUpPlanner()
+    looked = [box for time_s in (0, 0.5, 1) for box in planner.take(places, (), time_s)]
+    assert looked == [place.box for place in places]
+
+
+@pytest.mark.parametrize("place", [Box("fire", 0, 0, 0.01, 0.01), Box("smoke", 0.5, 0, 1, 1)])
+def test_a_close_up_holds_its_place_and_stays_in_the_frame(place):
+    crop = CloseUp.around(place, (640, 480))
+    assert crop.contains(place)
+    assert all(0 <= edge <= 1 for edge in crop.corners)
