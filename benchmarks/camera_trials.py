@@ -16,13 +16,16 @@ from fedfire.model.model_file import Model
 from fedfire.parallel import cores
 from fedfire.watch.clip_evaluation import summed_up, watch_clip
 from fedfire.watch.motion import movement
-from fedfire.watch.pipeline import alarm_rule, camera_detector, detection_job
+from fedfire.watch.pipeline import alarm_rule, camera_detector, thresholds
 from scripts.starter.cached_backbone import CachedBackbone
 from scripts.starter.pictures import FOLDS, fold_of
 
 SWITCHES = {
     "close-ups": (camera_detector, "active_places", lambda *_: []),
-    "shift": (detection_job, "CLOSE_UP_SHIFT", 0),
+    "video": (thresholds, "MAX_SHIFT", 0),
+    "flicker": (thresholds, "flickers", lambda *_: True),
+    "drift": (thresholds, "drift_in", lambda *_: None),
+    "newness": (thresholds, "is_newly_lit", lambda *_: False),
     "stillness": (alarm_rule, "BEYOND_DOUBT", float("-inf")),
     "blinking": (movement, "_blinks", lambda *_: False),
 }
@@ -36,8 +39,6 @@ def _backbone():
 def _watch(options, clip):
     if options.without:
         setattr(*SWITCHES[options.without])
-    if options.shift is not None:
-        detection_job.CLOSE_UP_SHIFT = options.shift
     name = Path(clip.path).name
     fold = fold_of(options.corpus, name)
     fold = sum(name.encode()) % FOLDS if fold is None else fold
@@ -51,7 +52,6 @@ def main():
     parser.add_argument("work", type=Path)
     parser.add_argument("manifests", type=Path, nargs="+")
     parser.add_argument("--without", choices=SWITCHES)
-    parser.add_argument("--shift", type=float, help="another shift for close-ups")
     parser.add_argument("--model", type=Path, help="one model for every clip")
     options = parser.parse_args()
     with ProcessPoolExecutor(cores()) as pool:

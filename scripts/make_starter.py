@@ -37,8 +37,8 @@ from scripts.starter.close_ups import opened
 from scripts.starter.pictures import FOLDS, TOWERS, fold_of
 
 ALLOWED = 0.005
-"""Alarms as a share of the neutral pictures: of whole pictures, and again of tiles. A camera counts
-once however many of its stills alarm, or one hard camera would set the threshold for all."""
+"""The share of the neutral pictures that may alarm as a whole. A camera counts once however many of
+its stills do, or one hard camera would set the threshold for all. Tiles may alarm at one camera."""
 
 
 class StarterMaker:
@@ -53,17 +53,12 @@ class StarterMaker:
         )
         self.held_out = [p for p in labelled if p.split != "train" and p.site != "camera-frames"]
         self.parts = self._split_by_use(in_split(labelled, "train"))
-        web = [picture for picture in self.parts["labelled"] if picture.site == "dfs-web"]
-        quiet = made.quiet_camera_pictures(
-            corpus,
-            work / "pictures",
-            self.backbone.predictor(self.model(frozenset({"labelled"}))),
-            flames=[p for p in web if any(box.label == "fire" for box in p.boxes)],
-            lamps=[p for p in web if p.label == "neutral"],
-        )
-        self.features.prepare(quiet)
-        for fold in range(FOLDS):
-            self.parts[fold] = [p for p in quiet if fold_of(corpus, p.path.parent.name) == fold]
+        first = self.backbone.predictor(self.model(frozenset({"labelled"})))
+        extra = made.made_pictures(corpus, work / "pictures", first, self.parts["labelled"])
+        self.features.prepare(extra)
+        for picture in extra:
+            fold = fold_of(corpus, picture.path.parent.name)
+            self.parts.setdefault("derived" if fold is None else fold, []).append(picture)
 
     def _split_by_use(self, training):
         """Frames of the clips that the trials' overlays come from are in no part."""
@@ -116,10 +111,9 @@ class StarterMaker:
         cameras = [each for f in folds for each in self.still_scores(self.model(parts - {f}), f)]
         stills, (whole, tile) = sum(map(len, cameras)), np.array([c.max(axis=0) for c in cameras]).T
         threshold = _lowest_passing(np.append(web, whole), ALLOWED * (len(web) + stills))
-        tile_threshold = _lowest_passing(tile, ALLOWED * stills)
+        tile_threshold = _lowest_passing(tile, 1)
         note = f"The threshold is set on {len(web)} neutral pictures and {stills} webcam stills."
-        sites = {picture.site for part in parts for picture in self.parts[part]}
-        training = {"sites": len(sites), "threshold": note, "non_commercial": "towers" in parts}
+        training = {"threshold": note, "non_commercial": "towers" in parts}
         found = {"threshold": threshold, "tile_threshold": max(tile_threshold, threshold)}
         return Model(model.card.model_copy(update={**found, "training": training}), model.tensors)
 
@@ -137,10 +131,12 @@ class StarterMaker:
 
     def save_fold(self, fold, folder):
         """Gives how many of its own cameras' stills alarm."""
-        parts = frozenset({"labelled", *range(FOLDS)}) - {fold}
+        parts = frozenset({"labelled", "derived", *range(FOLDS)}) - {fold}
         (model := self.with_thresholds(parts)).save(folder / f"fold-{fold}.safetensors")
         whole, tile = np.vstack(self.still_scores(self.model(parts), fold)).T
-        print(f"fold {fold}: thresholds {model.card.threshold:.3f} and {model.card.tile_threshold:.3f}")
+        print(
+            f"fold {fold}: thresholds {model.card.threshold:.3f} and {model.card.tile_threshold:.3f}"
+        )
         return int(((whole >= model.card.threshold) | (tile >= model.card.tile_threshold)).sum())
 
 

@@ -5,10 +5,11 @@ from functools import cache
 from itertools import islice
 
 import numpy as np
-from PIL import Image, ImageFilter
+from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
-from fedfire.data.boxes import Box
+from fedfire.data.boxes import WHOLE, Box
 from fedfire.data.video import upright
+from fedfire.parallel import parallel_map
 from fedfire.watch.drill.drawn_fire import ASPECT, DrawnFire
 from fedfire.watch.motion.active_places import active_places
 from fedfire.watch.motion.history import MotionHistory
@@ -158,3 +159,77 @@ def close_ups_of(scenes, active, flames, lamps, count, rng):
     for _ in range(max(1, count - len(active))):
         crop = glowing_crop(choose(rng, scenes), log_uniform(rng, 32, 200), rng)
         yield softened(crop, crop.width, rng), None
+
+
+def dazzling(picture, rng):
+    """A fire in the dark as a security camera shows it: burnt out to white, in a halo."""
+    image = opened(picture.path)
+    box = max((box for box in picture.boxes if box.label == "fire"), key=lambda box: box.area)
+    left, top, right, bottom = box.pixels(*image.size)
+    side = max(right - left, bottom - top) * log_uniform(rng, 1.5, 4)
+    x, y, end, _ = part_px = window(image, (left + right) / 2, (top + bottom) / 2, side)
+    part, side = image.crop(part_px).resize((_WORK_PX, _WORK_PX)), end - x
+    light = (np.asarray(part) / 255) ** 3
+    glow = Image.fromarray(np.uint8(255 * light.mean(axis=2)))
+    halo = np.asarray(glow.filter(ImageFilter.GaussianBlur(rng.uniform(3, 12))))[..., None] / 255
+    light = light + 0.4 * light.mean(axis=2, keepdims=True) + halo * (1, 0.7, rng.uniform(0.3, 0.7))
+    shown = np.uint8(255 * (light * log_uniform(rng, 1.5, 6)).clip(0, 1) ** (1 / 2.2))
+    edges = np.array([left - x, top - y, right - x, bottom - y]) / side
+    edges = edges.clip(0, 1).tolist()
+    return softened(Image.fromarray(shown), int(log_uniform(rng, 48, _WORK_PX)), rng), Box(
+        "fire", *edges
+    )
+
+
+def hardest_crops(scenes, predictor, tried, most, rng):
+    """Of crops at random and round lights, those that the predictor takes most for fire or smoke."""
+    crops = [
+        (glowing_crop if at % 2 else any_crop)(choose(rng, scenes), log_uniform(rng, 32, 160), rng)
+        for at in range(tried)
+    ]
+    scores = list(parallel_map(lambda crop: predictor.infer_close_up(crop, WHOLE).score, crops))
+    return [crops[at] for at in np.argsort(scores)[::-1][:most]]
+
+
+def with_sign(scene, rng):
+    """A drawn lamp, letter or warning sign in the colours of a flame."""
+    image = scene.resize((_WORK_PX, _WORK_PX), Image.Resampling.BICUBIC)
+    box, shape = middle_box("neutral", rng), Image.new("L", (100, 100))
+    pen, line_px = ImageDraw.Draw(shape), int(rng.integers(5, 18))
+    fill = choose(rng, (255, None))
+    match rng.integers(4):
+        case 0:
+            pen.ellipse((10, 10, 90, 90), fill, 255, line_px)
+        case 1:
+            pen.regular_polygon(
+                (50, 50, 46), int(rng.integers(3, 7)), rng.uniform(0, 90), fill, 255, line_px
+            )
+        case 2:
+            letter = chr(rng.integers(ord("0"), ord("Z")))
+            pen.text(
+                (50, 50), letter, 255, ImageFont.load_default(110), "mm", stroke_width=line_px // 4
+            )
+        case _:
+            pen.line(rng.uniform(5, 95, 2 * rng.integers(3, 8)).tolist(), 255, line_px)
+    left, top, right, bottom = box.pixels(*image.size)
+    opacity = Image.new("L", image.size)
+    opacity.paste(shape.resize((right - left, bottom - top)), (left, top))
+    green = rng.uniform(40, 220)
+    image.paste(
+        (255, int(green), int(green * rng.uniform(0, 0.5))),
+        opacity.filter(ImageFilter.GaussianBlur(log_uniform(rng, 0.5, 10))),
+    )
+    if rng.random() < 0.4:  # Its middle is burnt out.
+        image.paste(
+            (255, 245, 200),
+            opacity.filter(ImageFilter.MinFilter(7)).filter(ImageFilter.GaussianBlur(3)),
+        )
+    return softened(image, min(scene.width, _WORK_PX), rng), box
+
+
+def decoys_of(scenes, count, rng):
+    """Signs, and the kind of view that the plumes are drawn into, without one."""
+    for _ in range(count):
+        yield with_sign(any_crop(choose(rng, scenes), log_uniform(rng, 32, 140), rng), rng)
+        crop = any_crop(choose(rng, scenes), log_uniform(rng, 80, 300), rng)
+        yield softened(crop, min(crop.width, _WORK_PX), rng), None

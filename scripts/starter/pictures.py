@@ -14,7 +14,16 @@ from fedfire.data.video import upright
 from fedfire.model.backbones.interface import unit
 from fedfire.model.tiles import tiles_for
 from fedfire.watch.replay import frames_of
-from scripts.starter.close_ups import active_crops, close_ups_of, glowing_crop, opened
+from scripts.starter.close_ups import (
+    active_crops,
+    choose,
+    close_ups_of,
+    dazzling,
+    decoys_of,
+    glowing_crop,
+    hardest_crops,
+    opened,
+)
 
 TOWERS = "hpwren-towers"
 FOLDS = 4
@@ -23,6 +32,7 @@ _STILLS, _CLIP_FRAMES, _ACTIVE_CROPS = 14, 2, 12
 _HARDEST, _HARD_SCORE, _RELIT = 12, 0.12, 8
 """A camera's other stills and tiles that score highest are added, and some of its nights relit."""
 _NIGHT = 60
+_DAZZLING, _LOOK_ALIKES = 100, 160
 _FLAMES_BY_CLIP, _FLAMES_BY_STILLS = 8, 4
 SAME_SCENE, PERHAPS_SAME_SCENE = 0.88, 0.78
 """Cosines between class tokens. Nearly every frame of a clip reaches the first, and no other fire
@@ -65,26 +75,50 @@ def groups_showing(clips, least_cosine, pictures, features, backbone):
     return {picture.group for picture, is_alike in zip(events, alike, strict=True) if is_alike}
 
 
-def quiet_camera_pictures(corpus, folder, predictor, flames, lamps):
-    """Written to `folder` unless they are there. Their group is their clip's or folder's name.
+def made_pictures(corpus, folder, predictor, labelled):
+    """From each quiet camera, and from the labelled pictures. Each lies in a folder that is named
+    for its source, and a folder that is there already is not made again.
 
     `predictor` has seen no quiet camera. Where it finds a frame hottest is marked as a mistake.
     """
-    manifest = folder / "images.csv"
-    if not manifest.exists():
-        rows = []
-        for source in sorted(
-            [*corpus.glob("cameras/quiet/*.mp4"), *corpus.glob("cameras/stills/*")]
-        ):
-            (folder / source.stem).mkdir(parents=True, exist_ok=True)
-            for at, (image, box) in enumerate(_pictures_of(source, predictor, flames, lamps)):
-                image.save(folder / (path := f"{source.stem}/{at:03}.png"))
-                place = (box.label, *box.corners) if box else ("neutral", "", "", "", "")
-                rows.append((path, ALWAYS_TRAIN, source.stem, *place))
-        with manifest.open("w", newline="") as file:
-            header = ("path", "split", "group", "label", "x0", "y0", "x1", "y1")
-            csv.writer(file).writerows([header, *rows])
-    return load_dataset([manifest]).pictures
+    web = [picture for picture in labelled if picture.site == "dfs-web"]
+    flames = [each for each in web if any(box.label == "fire" for box in each.boxes)]
+    lamps = [each for each in web if each.label == "neutral"]
+    sources = sorted([*corpus.glob("cameras/quiet/*.mp4"), *corpus.glob("cameras/stills/*")])
+    makers = {each.stem: _pictures_of(each, predictor, flames, lamps) for each in sources}
+    makers["dazzling"] = _dazzling_flames(flames)
+    makers["look-alikes"] = _look_alikes(labelled, predictor)
+    for name, maker in makers.items():
+        if not (folder / name / "images.csv").exists():
+            _write(folder / name, maker)
+    return load_dataset([folder / name / "images.csv" for name in makers]).pictures
+
+
+def _write(folder, pictures):
+    folder.mkdir(parents=True, exist_ok=True)
+    rows = [("path", "split", "label", "x0", "y0", "x1", "y1")]
+    for at, (image, box) in enumerate(pictures):
+        image.save(folder / f"{at:03}.png")
+        place = (box.label, *box.corners) if box else ("neutral", "", "", "", "")
+        rows.append((f"{at:03}.png", ALWAYS_TRAIN, *place))
+    with (folder / "images.csv").open("w", newline="") as file:
+        csv.writer(file).writerows(rows)
+
+
+def _dazzling_flames(flames):
+    rng = np.random.default_rng(0)
+    small = [each for each in flames if max(box.area for box in each.boxes) < 0.2]
+    in_the_dark = [each for each in small if np.median(opened(each.path)) < _NIGHT]
+    yield from (dazzling(choose(rng, in_the_dark), rng) for _ in range(_DAZZLING))
+
+
+def _look_alikes(labelled, predictor):
+    """Clouds, lamps and sunsets, seen from close by."""
+    scenes = [opened(picture.path) for picture in labelled if picture.label == "neutral"]
+    crops = hardest_crops(
+        scenes, predictor, 16 * _LOOK_ALIKES, _LOOK_ALIKES, np.random.default_rng(0)
+    )
+    yield from (_as_mistake(crop, predictor) for crop in crops)
 
 
 def _pictures_of(source, predictor, flames, lamps):
@@ -107,6 +141,7 @@ def _pictures_of(source, predictor, flames, lamps):
         relit = [_under_sodium_light(image, rng) for image in _spread(nights, _RELIT)]
         hard = [image for image in hardest[:_HARDEST] if predictor.infer(image).score > _HARD_SCORE]
         yield from (_as_mistake(image, predictor) for image in (*hard, *relit))
+    yield from decoys_of(scenes, count // 2, rng)
 
 
 def _as_mistake(image, predictor):

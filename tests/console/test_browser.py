@@ -6,9 +6,9 @@ With FEDFIRE_SCREENSHOTS set to a folder, each page is saved there at desktop an
 import os
 import signal
 import subprocess
+import time
 from contextlib import contextmanager
 from pathlib import Path
-import time
 from urllib.parse import urljoin
 
 import numpy as np
@@ -16,11 +16,11 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
+from fedfire.data.boxes import Box
 from fedfire.data.dataset import load_dataset
 from fedfire.data.scenes import draw_scene
 from fedfire.model.annotation import as_jpeg
 from fedfire.watch.config.model_store import ModelStore
-from fedfire.data.boxes import Box
 from fedfire.watch.events.event import utc_text
 from fedfire.watch.memory.places import Observation, SeenPlace
 from fedfire.watch.memory.scene import Sighting

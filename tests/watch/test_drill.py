@@ -22,7 +22,9 @@ from tests.support.views import CARD, camera, film, jpeg
 class ByWarmth:
     def infer(self, image):
         red, green, blue = np.moveaxis(np.asarray(image.resize((8, 8), 4), float), 2, 0)
-        heat = np.dstack([(red - blue) / 150, 1.2 * (blue > 110) - abs(green - blue) / 40]).clip(0, 1)
+        heat = np.dstack([(red - blue) / 150, 1.2 * (blue > 110) - abs(green - blue) / 40]).clip(
+            0, 1
+        )
         return Prediction(np.append(12 * (heat.max(axis=(0, 1)) - 0.6), 0), heat)
 
 

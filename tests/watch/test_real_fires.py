@@ -5,12 +5,10 @@ from itertools import islice
 
 import numpy as np
 import pytest
-from PIL import Image
 
 from fedfire.data.boxes import Box
 from fedfire.data.video import upright
 from fedfire.detector.opener import open_model
-from fedfire.watch.drill.drawn_fire import DrawnFire
 from fedfire.watch.memory import scene
 from fedfire.watch.pipeline.camera_pipeline import CameraPipeline
 from fedfire.watch.replay import frames_of
@@ -69,13 +67,10 @@ def test_a_fire_that_burns_at_start_up_alarms_and_stays_open(starter, corpus, mo
 def test_a_flame_before_a_remembered_lamp_alarms_and_stays_open(starter, corpus, monkeypatch):
     monkeypatch.setattr(scene, "LEARNT_AFTER_S", 5)
     night = first_frame(corpus.parent / "videos/neutral/sodium_lamp_rain.mp4", (640, 350))
-    pipeline = CameraPipeline(camera(sensitivity=SENSITIVITY, rate=0.5, clear_s=4), starter)
+    pipeline = CameraPipeline(camera(sensitivity=2, rate=0.5, clear_s=4), starter)
     assert drive(pipeline, lambda t, n: noisy(night, n), 10, fps=FPS) == []
     flame = Box("fire", 0.6, 0.52, 0.68, 0.74)
     assert any(place.seen.box.common_area(flame) for place in pipeline.detector.memory.places)
     said = drive(pipeline, lambda t, n: with_fire(noisy(night, n), t, flame), 26, 10, FPS)
     assert kinds(alarms(said))[0] == ("alarm_start", "fire")
     assert "alarm_end" not in dict(kinds(said))
-
-
-SENSITIVITY = 1

@@ -163,3 +163,20 @@ def test_a_damaged_memory_is_a_fault_and_stops_no_alarm(tmp_path):
     (state := tmp_path / "state").mkdir()
     (state / FILE_NAME).write_bytes(b"not a database" * 100)
     assert sorted(watch(state, LIT, 6)) == [("alarm_start", "fire"), ("fault_start", "storage")]
+
+
+def test_smoke_that_grows_for_twenty_minutes_alarms_and_stays_open(monkeypatch):
+    monkeypatch.undo()
+
+    def picture_at(t, n):
+        """Each step lasts a minute, so nothing is ever seen to move."""
+        return view(((0, 0, round(120 + 4 * min(t // 60, 20))), 0.25, 0.25, 0.25), seed=n % 9)
+
+    pipeline, said = CameraPipeline(camera(frozen_s=9999), colour_predictor()), []
+    for minute in range(26):  # The first 20 s of each are enough for the rule.
+        said += drive(pipeline, picture_at, 60 * minute + 20, from_s=60 * minute, fps=4)
+    assert [(each.kind, each.label) for each in said if each.is_alarm and not each.reason] == [
+        ("alarm_start", "smoke")
+    ]
+    assert (pipeline.state.label, pipeline.detector.memory.places) == ("smoke", ())
+    assert "alarm_end" not in dict(kinds(said))

@@ -5,8 +5,9 @@ import pytest
 
 from fedfire.data.boxes import Box
 from fedfire.watch.motion.active_places import active_places
+from fedfire.watch.motion.drift import drift_in
 from fedfire.watch.motion.history import MotionHistory
-from fedfire.watch.motion.movement import movement_in
+from fedfire.watch.motion.movement import flickers, is_newly_lit, movement_in
 from tests.support.moving import PLACE, scene, with_fire, with_lamp
 from tests.support.pipelines import through_h264
 from tests.support.views import frame
@@ -87,6 +88,24 @@ def test_a_flame_or_a_plume_is_the_most_promising_place(box):
     assert found[0].box.label == box.label
     assert found[0].box.overlap(box) > 0.25
     assert all(place.box.common_area(box) for place in found)
+
+
+def test_a_plume_rises_and_a_cloud_drifts_sideways():
+    plume = motion_of(lambda t, n: with_fire(scene(n), t, PLUME))
+    cloud = motion_of(
+        lambda t, n: with_lamp(scene(n), 0.4, Box("smoke", 0.1 + t / 50, 0.3, 0.2 + t / 50, 0.7))
+    )
+    assert [drift_in(motion, PLUME) for motion in (plume, cloud)] == ["up", "sideways"]
+
+
+def test_only_a_flame_both_flickers_and_is_new():
+    def of(picture_at):
+        motion = motion_of(picture_at)
+        return flickers(motion, PLACE), is_newly_lit(motion, PLACE)
+
+    assert of(lambda t, n: with_fire(scene(n), t) if t > 1 else scene(n)) == (True, True)
+    assert of(lambda t, n: with_lamp(passer_by(scene(n), t), t > 1)) == (False, True)
+    assert of(lambda t, n: with_fire(scene(n), t)) == (True, False)
 
 
 def test_what_is_masked_is_no_place():

@@ -14,6 +14,7 @@ _FLICKERING, _SHIFTING, _STAYING = 0.7, 0.3, 5
 from the background."""
 _FEWEST_CELLS: dict[Label, int] = {"fire": 1, "smoke": 8}
 _WARM, _LIT, _GLARING = 24, 60, 190
+_STRONG, _FAINT = 10, 0.3
 _MAX_PLACES = 12
 
 
@@ -36,9 +37,14 @@ def active_places(motion: Motion, masked: Cells) -> list[ActivePlace]:
     warmth = (red - blue) * (red > 128)
     warmer = np.clip((warmth - np.maximum(was_red - was_blue, 0)) / _WARM, 0, 1) * stays
     glows = ((warmth > _WARM / 2) & (luma > _LIT)) | (luma > _GLARING)
-    flickers = glows & (activity >= np.where(warmer > 0.4, _SHIFTING, _FLICKERING))
+    strength = np.mean([np.minimum(each.change, _STRONG) for each in recent], axis=0) / _STRONG
+    flickers = glows & np.where(
+        warmer > 0.4, activity >= _SHIFTING, (activity >= _FLICKERING) & (strength >= _FAINT)
+    )
     hazes = stays & (activity >= _SHIFTING)
-    as_flame = 0.4 * activity + 0.25 * np.clip(warmth / (2 * _WARM), 0, 1) + 0.35 * warmer
+    as_flame = (
+        0.2 * activity + 0.3 * strength + 0.2 * np.clip(warmth / (2 * _WARM), 0, 1) + 0.3 * warmer
+    )
     greyness = np.clip(1.2 - np.hypot(red - 128, blue - 128) / 25, 0.3, 1)
     as_smoke = (0.35 + 0.3 * activity) * greyness
     places = [*_places(flickers, as_flame, "fire"), *_places(hazes, as_smoke, "smoke")]

@@ -42,11 +42,15 @@ Plane = NDArray[np.uint8]
 @dataclass(frozen=True)
 class MotionSample:
     time_s: float
-    changed: Cells
-    """Since the sample before."""
+    change: Plane
+    """Since the sample before, in levels beyond the noise."""
     departed: Cells
     """From the background, which is what each cell usually looks like."""
     is_view_changed: bool
+
+    @property
+    def changed(self) -> Cells:
+        return self.change > 0
 
 
 @dataclass(frozen=True)
@@ -157,7 +161,9 @@ class MotionHistory:
         # The calmest part of the view shows the noise, unless it is black or burnt out.
         exposed = change[(luma > 24) & (luma < 228)][::7]
         noise = np.quantile(exposed, 0.2) if exposed.size else 0
-        if is_view_changed := _has_view_changed(change > 2 * _CHANGED + min(noise, _MAX_NOISE), luma):
+        if is_view_changed := _has_view_changed(
+            change > 2 * _CHANGED + min(noise, _MAX_NOISE), luma
+        ):
             self._background = colours
         offset = colours - self._background
         overall = np.median(offset[:, ::3, ::3], axis=(1, 2), keepdims=True)
@@ -165,8 +171,8 @@ class MotionHistory:
         follow_s = np.where(departed, _FOREGROUND_S, _BACKGROUND_S).astype(np.float32)
         followed = offset * (time_s - self._sampled_s) / follow_s
         self._background = np.add(self._background, followed, dtype=np.float32)
-        changed = change > _CHANGED + _NOISE_TIMES * noise
-        return MotionSample(time_s, changed, departed, is_view_changed)
+        beyond = np.ceil(change - _CHANGED - _NOISE_TIMES * noise).clip(0, 255).astype(np.uint8)
+        return MotionSample(time_s, beyond, departed, is_view_changed)
 
 
 def _cell_means(plane: Plane, columns: int) -> Levels:

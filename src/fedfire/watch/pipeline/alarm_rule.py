@@ -18,15 +18,16 @@ from fedfire.watch.motion.movement import Movement
 
 HYSTERESIS = 1.0
 """How far below the threshold, in logits, a detection is still warm."""
-STILL_BARS: dict[Label, float] = {"fire": 2.0, "smoke": 1.0}
+STILL_BARS: dict[Label, float] = {"fire": 2.0, "smoke": 0.5}
 """The margin that a still detection needs."""
 STILL_WAIT_S = 16
-BEYOND_DOUBT = 4.5
+BEYOND_DOUBT = 4
 """From this margin on, stillness is no evidence."""
 _SAME_PLACE = 0.25
 """The share of the smaller box that two boxes have in common."""
 _REACH = 0.05
 """Flames flicker and smoke drifts, so an open track takes in what lies this near."""
+_WHOLE_PREFERRED = 1
 FRAMES_OF_FLAME = 2
 _FRAMES_TO_END = 2
 """Flames flicker, so one frame ends no alarm, however long the wait for it was."""
@@ -181,10 +182,13 @@ def _advance(
     misses = 0 if detections else track.misses + 1
     track = replace(track, box=replace(track.box, label=label), flames=flames, misses=misses)
     if detections:
-        # The whole frame is scored anyway, so a tile is followed only if it sees more.
+        # The whole frame is scored anyway, so a crop is followed only if it sees clearly more.
         best = max(
             hot or detections,
-            key=lambda each: (not each.is_doubted, each.region == WHOLE, each.margin),
+            key=lambda each: (
+                not each.is_doubted,
+                each.margin + _WHOLE_PREFERRED * each.region.is_whole,
+            ),
         )
         track = replace(track, warm_s=time_s, region=best.region)
     if track.is_open:

@@ -112,6 +112,7 @@ class CameraDetector:
             tuple(regions),
             spare,
             tuple(places),
+            tuple(track.box for track in alarm.tracks if track.is_open),
         )
 
     @property

@@ -12,10 +12,11 @@ NEW_AT_ONCE = 2
 _TRACKED_AT_ONCE = 3
 _ZOOM = {"fire": 1.6, "smoke": 1.4, "neutral": 1.6}
 """A crop's side over the longer side of its place."""
-_LEAST_PX = 32
+_LEAST_PX = {"fire": 32, "smoke": 72, "neutral": 32}
+"""Without its surroundings, a wisp of cloud looks like a plume."""
 _AGAIN_S = 1.4
 """The least time between looks at a place that showed nothing."""
-_SAME_OVERLAP = 0.35
+_SAME_OVERLAP, _FOLLOWED_OVERLAP = 0.35, 0.5
 _LEAST_PROMISE = 0.2
 
 
@@ -30,7 +31,7 @@ class CloseUp(Region):
         """`size` is that of the upright frame, in pixels."""
         width, height = size
         longer = max((place.x1 - place.x0) * width, (place.y1 - place.y0) * height)
-        side = max(_LEAST_PX, _ZOOM[place.label] * longer)
+        side = max(_LEAST_PX[place.label], _ZOOM[place.label] * longer)
         wide, high = min(side / width, 1), min(side / height, 1)
         x = min(max((place.x0 + place.x1 - wide) / 2, 0), 1 - wide)
         y = min(max((place.y0 + place.y1 - high) / 2, 0), 1 - high)
@@ -74,5 +75,7 @@ def _place_of(track: Track, places: Sequence[ActivePlace]) -> Box | None:
         return None
     before = track.region.place
     near = [place.box for place in places if same_place(track, place.box)]
-    now = max(near, key=before.overlap, default=before)
-    return now if now.overlap(before) >= _SAME_OVERLAP else before
+    now = max(
+        near, key=lambda box: before.overlap(box) + (box.label == before.label), default=before
+    )
+    return now if now.overlap(before) >= _FOLLOWED_OVERLAP else before

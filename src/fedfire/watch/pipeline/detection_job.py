@@ -12,7 +12,7 @@ from PIL import Image
 from fedfire.data.boxes import Box, Rectangle, Region
 from fedfire.data.labels import Label
 from fedfire.data.video import upright
-from fedfire.model.prediction import Prediction
+from fedfire.model.prediction import Prediction, logit, sigmoid
 from fedfire.model.predictor import Predictor
 from fedfire.watch.config.masks import CameraMask
 from fedfire.watch.memory.places import Observation, SeenPlace
@@ -20,10 +20,8 @@ from fedfire.watch.motion.history import Motion
 from fedfire.watch.motion.movement import movement_in
 from fedfire.watch.pipeline.alarm_rule import HYSTERESIS, Detection, FrameDetections
 from fedfire.watch.pipeline.close_ups import CloseUp
+from fedfire.watch.pipeline.thresholds import threshold_shift
 
-CLOSE_UP_SHIFT = 1.0
-"""Added to the margin of a close-up whose place changes as flame and smoke do. The threshold is set
-on pictures of anything, and few things without fire keep changing in one place."""
 _COLDEST = -3 - HYSTERESIS
 """Below this margin no sensitivity could make a detection warm."""
 _MAX_HEAT = 0.7
@@ -49,6 +47,8 @@ class DetectionJob:
     """The numbers of the other tiles that there is time for. The tiles take turns."""
     places: tuple[Box, ...]
     """Each gets a close-up."""
+    alight: tuple[Box, ...]
+    """The places of an open alarm."""
 
     @cached_property
     def image(self) -> Image.Image:
@@ -65,10 +65,16 @@ class DetectionJob:
         predictions = list(each(self._infer, dict.fromkeys([*self.regions, *spare, *close_ups])))
         sound = [prediction for prediction in predictions if prediction.is_finite]
         found = [detection for one in sound for detection in self._detections_in(one)]
+        found = [
+            each for each in found if each.margin >= _COLDEST and not self._is_remembered(each)
+        ]
+        # On one scale with the threshold, so that an alarm's score never seems to lie below it.
+        level = logit(self.predictor.card.threshold)
+        scores = [float(sigmoid(np.array(level + each.margin))) for each in found]
         return FrameDetections(
             self.time_s,
-            max((prediction.score for prediction in sound), default=0),
-            tuple(each for each in found if not self._is_remembered(each)),
+            max((*scores, *(prediction.score for prediction in sound)), default=0),
+            tuple(found),
             self.is_night,
             is_complete=len(sound) == len(predictions),
             passes=len(predictions),
@@ -76,28 +82,31 @@ class DetectionJob:
         )
 
     def _infer(self, region: Region) -> Prediction:
-        """A close-up speaks only for its own place, and on the whole frame's scale."""
+        """A close-up speaks only for its own place."""
         if not isinstance(region, CloseUp):
             return self.predictor.infer(self.masked, region)
         prediction = self.predictor.infer_close_up(self.masked, region)
-        if prediction.heat is not None:
-            prediction = prediction.within(_patches_of(region.place, prediction))
-        logits = prediction.logits.copy()
-        if movement_in(self.motion, region.place) in ("changing", "unknown"):
-            logits[-1] -= CLOSE_UP_SHIFT
-        return replace(prediction, logits=logits)
+        if prediction.heat is None:
+            return prediction
+        return prediction.within(_patches_of(region.place, prediction))
 
-    def _detections_in(self, whole: Prediction) -> Iterator[Detection]:
-        prediction = self._without_masked_labels(whole)
-        if (margin := self.predictor.margin(prediction)) < _COLDEST:
+    def _detections_in(self, unmasked: Prediction) -> Iterator[Detection]:
+        prediction, region = self._without_masked_labels(unmasked), unmasked.region
+        if (margin := self.predictor.margin(prediction)) < 2 * _COLDEST:  # No shift is as large.
             return
-        for number, box in enumerate(self._boxes_in(prediction, prediction is whole)):
-            if number:  # The region's own margin is that of its hottest place.
-                margin = self.predictor.margin(prediction.within(_patches_of(box, prediction)))
-            masks = (self.mask, self.label_masks[box.label])
-            # Without a heat map a box is a whole region, and says little of where the fire is.
-            if prediction.heat is None or not any(mask.hides(box) for mask in masks):
-                yield Detection(box, margin, prediction.region, movement_in(self.motion, box))
+        for number, box in enumerate(self._boxes_in(prediction, prediction is unmasked)):
+            if prediction.heat is None:  # A box is then a whole region, and says little.
+                yield Detection(box, margin, region, movement_in(self.motion, box))
+            elif not (self.mask.hides(box) or self.label_masks[box.label].hides(box)):
+                if number:  # The region's own margin is that of its hottest place.
+                    margin = self.predictor.margin(prediction.within(_patches_of(box, prediction)))
+                yield self._weighed(box, margin, region)
+
+    def _weighed(self, box: Box, margin: float, region: Region) -> Detection:
+        movement, threshold = movement_in(self.motion, box), self.predictor.card.threshold
+        is_close_up, is_alight = isinstance(region, CloseUp), any(map(box.common_area, self.alight))
+        shift = threshold_shift(threshold, self.motion, box, movement, is_close_up, is_alight)
+        return Detection(box, margin + shift, region, movement)
 
     def _boxes_in(self, prediction: Prediction, is_unmasked: bool) -> list[Box]:
         label, region = self.predictor.alarm_label(prediction), prediction.region

@@ -1,0 +1,49 @@
+"""How far below the model's own threshold a place in a video may alarm.
+
+That threshold is set for single pictures of anything. In a video a detection must also last, and
+few things without fire keep changing in one place, so less is asked of it. The thresholds here are
+logits of the score, on which 0 means that fire or smoke is as likely as not.
+"""
+
+from fedfire.data.boxes import Box
+from fedfire.model.prediction import logit
+from fedfire.watch.motion.drift import drift_in
+from fedfire.watch.motion.history import Motion
+from fedfire.watch.motion.movement import Movement, flickers, is_newly_lit
+
+VIDEO = -0.5
+"""For whatever is not known to stand still. A lamp behind swaying leaves flickers too."""
+NEW_FLAME = -2.0
+"""For a close-up of a flame that flickers where nothing glowed before."""
+RISING_SMOKE = -1.8
+"""For a close-up of smoke that rises."""
+SIDEWAYS_SHIFT = -2
+"""For a close-up of what drifts as cloud does. The whole frame and its tiles still see it."""
+MAX_SHIFT = 1.5
+"""From a model's own threshold to `VIDEO`. A model with a far higher one has good reason for it."""
+
+
+def threshold_shift(
+    threshold: float,
+    motion: Motion,
+    box: Box,
+    movement: Movement,
+    is_close_up: bool,
+    is_alight: bool,
+) -> float:
+    """What is added to the place's margin. A fire soon becomes part of the background, so one that
+    `is_alight` counts as new for as long as its alarm is open."""
+    if movement in ("still", "blinking"):
+        return 0
+    shift = min(max(logit(threshold) - VIDEO, 0), MAX_SHIFT)
+    if not is_close_up:
+        return shift
+    # Out of its surroundings, a sign looks more like flame, and a wisp of cloud more like smoke.
+    if box.label == "fire":
+        if not (is_alight or flickers(motion, box)):
+            return 0
+        return shift + (VIDEO - NEW_FLAME) * (is_alight or is_newly_lit(motion, box))
+    drift = "up" if is_alight else drift_in(motion, box)
+    return (
+        SIDEWAYS_SHIFT if drift == "sideways" else shift + (VIDEO - RISING_SMOKE) * (drift == "up")
+    )
