@@ -130,7 +130,7 @@ def flame_before_a_lamp():
     x, y = (place.x0 + place.x1) / 2, (place.y0 + place.y1) / 2
     flame = Box("fire", x - 0.04, y - 0.07, x + 0.04, y + 0.07)
     said = show(pipeline, lambda t: with_fire(night(t), flame, t % 5), 12_021, 300, FPS)
-    return f"A lit street for 3.5 hours: {before}. A flame in front of it from 12021 s, for 300 s: {said}"
+    return f"A lit street for 3.5 hours: {before}. Then a flame before it for 300 s: {said}"
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ from fedfire.data.pictures import by_site, distinct, in_split
 from fedfire.evaluation.counts import GRID
 from fedfire.evaluation.scoring import scores_by_site
 from fedfire.model.model_file import FILE_NAME, Model
-from fedfire.model.prediction import alarm_scores
+from fedfire.model.prediction import alarm_scores, logit, sigmoid
 from fedfire.model.starter import FOLDERS
 from fedfire.model.tiles import tiles_for
 from fedfire.parallel import parallel_map
@@ -37,8 +37,10 @@ from scripts.starter.close_ups import opened
 from scripts.starter.pictures import FOLDS, TOWERS, fold_of
 
 ALLOWED = 0.005
-"""The share of the neutral pictures that may alarm as a whole. A camera counts once however many of
-its stills do, or one hard camera would set the threshold for all. Tiles may alarm at one camera."""
+"""The share of the neutral pictures that may alarm. A camera counts once however many of
+its stills do, or one hard camera would set the threshold for all."""
+TILE_GAP = 1.25
+"""A picture has four tiles, so their threshold lies at least this many logits above the whole's."""
 
 
 class StarterMaker:
@@ -111,10 +113,11 @@ class StarterMaker:
         cameras = [each for f in folds for each in self.still_scores(self.model(parts - {f}), f)]
         stills, (whole, tile) = sum(map(len, cameras)), np.array([c.max(axis=0) for c in cameras]).T
         threshold = _lowest_passing(np.append(web, whole), ALLOWED * (len(web) + stills))
-        tile_threshold = _lowest_passing(tile, 1)
+        tile_threshold = _lowest_passing(tile, ALLOWED * stills)
+        least = float(sigmoid(np.array(logit(threshold) + TILE_GAP)))
         note = f"The threshold is set on {len(web)} neutral pictures and {stills} webcam stills."
         training = {"threshold": note, "non_commercial": "towers" in parts}
-        found = {"threshold": threshold, "tile_threshold": max(tile_threshold, threshold)}
+        found = {"threshold": threshold, "tile_threshold": max(tile_threshold, least)}
         return Model(model.card.model_copy(update={**found, "training": training}), model.tensors)
 
     def save_starter(self, parts, folder):
@@ -134,9 +137,8 @@ class StarterMaker:
         parts = frozenset({"labelled", "derived", *range(FOLDS)}) - {fold}
         (model := self.with_thresholds(parts)).save(folder / f"fold-{fold}.safetensors")
         whole, tile = np.vstack(self.still_scores(self.model(parts), fold)).T
-        print(
-            f"fold {fold}: thresholds {model.card.threshold:.3f} and {model.card.tile_threshold:.3f}"
-        )
+        card = model.card
+        print(f"fold {fold}: thresholds {card.threshold:.3f} and {card.tile_threshold:.3f}")
         return int(((whole >= model.card.threshold) | (tile >= model.card.tile_threshold)).sum())
 
 

@@ -86,7 +86,7 @@ def test_a_console_keeps_its_marks_masks_password_and_model(stored):
         ("neutral", "train")
     ] * 24
     assert Password.stored(state).is_given_by("a throwaway")
-    assert drawn_masks.load(state) == {"yard": (((0, 0), (0.5, 0), (0, 0.5)),)}
+    assert drawn_masks.load(state).cameras == {"yard": (((0, 0), (0.5, 0), (0, 0.5)),)}
     model_store = ModelStore(state)
     assert Model.load(model_store.folder / model_store.choice().model).card.recipe == "solve"
     assert model_store.loaded().current == model_store.choice().model

@@ -182,7 +182,7 @@ def dazzling(picture, rng):
 
 
 def hardest_crops(scenes, predictor, tried, most, rng):
-    """Of crops at random and round lights, those that the predictor takes most for fire or smoke."""
+    """Of crops at random and round lights, those that look most like fire or smoke."""
     crops = [
         (glowing_crop if at % 2 else any_crop)(choose(rng, scenes), log_uniform(rng, 32, 160), rng)
         for at in range(tried)

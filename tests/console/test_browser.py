@@ -142,8 +142,13 @@ def see_an_alarm_arrive(page, cameras):
     expect(page.locator(".camera[data-level=alarm] .boxes rect").first).to_be_visible()
     assert "Alarm" in page.title()
     look(page, "cameras")
-    page.keyboard.press("a")
-    expect(page.locator(".ringing")).to_have_count(0)
+
+    def is_acknowledged():  # An update of the alarm rings again.
+        page.keyboard.press("a")
+        page.wait_for_timeout(1200)
+        return not page.locator(".ringing").count()
+
+    eventually(is_acknowledged)
     expect(page.locator("body")).to_have_attribute("data-level", "alarm")
 
 

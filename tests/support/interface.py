@@ -96,8 +96,8 @@ def printed(*arguments):
 
 def write_clip(file, image):
     with av.open(file, "w") as container:
-        stream = container.add_stream("mpeg4", 4, width=image.width, height=image.height)
-        for _ in range(16):
+        stream = container.add_stream("mpeg4", 2, width=image.width, height=image.height)
+        for _ in range(8):
             container.mux(stream.encode(av.VideoFrame.from_image(image)))
         container.mux(stream.encode())
 

@@ -8,21 +8,25 @@ from av import VideoFrame
 from PIL import Image
 
 from fedfire.model.model_file import BackboneId, Card
-from fedfire.model.prediction import Prediction
+from fedfire.model.prediction import Prediction, sigmoid
 from fedfire.model.predictor import Predictor
 from fedfire.model.preprocessing import Preprocessing
 from fedfire.watch.capture.clip_buffer import write_mp4
 from fedfire.watch.config.settings import CameraConfig
 from fedfire.watch.config.source import CameraSource
+from fedfire.watch.pipeline.thresholds import VIDEO
 
 FIRE, SMOKE = (255, 0, 0), (0, 0, 255)
 _SEEDS = itertools.count()
+THRESHOLD = float(sigmoid(np.array(VIDEO)))
+"""The watch leaves this one as it is, except in close-ups."""
 CARD = Card(
     recipe="solve",
     classes=("fire", "smoke", "neutral"),
     preprocessing=Preprocessing(),
     backbone=BackboneId(name="colours", sha256=None),
-    tile_threshold=0.5,
+    threshold=THRESHOLD,
+    tile_threshold=THRESHOLD,
 )
 
 
@@ -36,7 +40,7 @@ class ByColour:
         self.looks += 1
         red, green, blue = np.moveaxis(np.asarray(image.resize((16, 16), 4), float), 2, 0)
         heat = np.clip(np.dstack([red - green, blue - green]) / 255, 0, 1)
-        logits = np.append(12 * (heat.max(axis=(0, 1)) - 0.6), 0)
+        logits = np.append(12 * (heat.max(axis=(0, 1)) - 0.6), -VIDEO)
         return Prediction(logits, heat if self.gives_places else None)
 
 

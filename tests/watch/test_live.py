@@ -20,6 +20,7 @@ from fedfire.watch.capture.streams import frames_from
 from fedfire.watch.events.store import EventStore
 from tests.support import services
 from tests.support.live import watching
+from tests.support.moving import flickering
 from tests.support.runs import COMMAND
 from tests.support.services import (
     PASSWORD,
@@ -39,7 +40,7 @@ BLOB = (FIRE, 0.25, 0.25, 0.25)
 @pytest.fixture(scope="module")
 def rtsp(tmp_path_factory):
     folder = tmp_path_factory.mktemp("rtsp")
-    film(folder / "raw.mp4", 8, lambda t: [BLOB], fps=10)
+    film(folder / "raw.mp4", 8, lambda t: flickering(*BLOB, round(10 * t)), fps=10)
     services.ffmpeg("-i", folder / "raw.mp4", "-g", 5, "-bf", 0, "-crf", 10, folder / "fire.mp4")
     with services.rtsp_server(folder) as server:
         server.clip = folder / "fire.mp4"

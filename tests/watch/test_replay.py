@@ -16,6 +16,7 @@ from fedfire.watch.config.settings import WatchConfig
 from fedfire.watch.preview import preview
 from fedfire.watch.replay import frames_of, replay
 from fedfire.watch.service import WatchService
+from tests.support.moving import flickering
 from tests.support.services import ffmpeg
 from tests.support.views import FIRE, camera, colour_predictor, film, view
 
@@ -128,7 +129,7 @@ def test_the_clip_has_before_and_after_and_the_snapshot_is_marked(tmp_path):
     assert {"event", "id", "utc", "camera", "time_s", "label"} <= json.loads(start.to_json()).keys()
 
 
-def test_calibration_quiets_a_lamp_keeps_a_fire_and_is_for_one_model(clip, tmp_path):
+def test_calibration_quiets_a_lamp_keeps_a_fire_and_is_for_one_model(tmp_path):
     lamp = film(tmp_path / "lamp.mp4", 15, lambda t: [((170, 0, 0), 0.5, 0.5, 0.25)], fps=2)
 
     def watcher(file, model=None):
@@ -143,10 +144,11 @@ def test_calibration_quiets_a_lamp_keeps_a_fire_and_is_for_one_model(clip, tmp_p
     assert alarmed(watcher(lamp))
     ((_, found),) = calibrate(watcher(lamp), 0)
     assert -2 <= found.sensitivity <= -1
-    assert (alarmed(watcher(lamp)), alarmed(watcher(clip))) == (False, True)
+    fire = film(tmp_path / "fire.mp4", 6, lambda t: flickering(*BLOB, round(5 * t)))
+    assert (alarmed(watcher(lamp)), alarmed(watcher(fire))) == (False, True)
     (other := tmp_path / "other.safetensors").write_bytes(b"another model")
     assert alarmed(watcher(lamp, other))
-    ((_, refusal),) = calibrate(watcher(film(lamp, 15, lambda t: [BLOB])), 0)
+    ((_, refusal),) = calibrate(watcher(film(lamp, 15, lambda t: [BLOB], fps=2)), 0)
     assert "mask what alarms" in str(refusal)
 
 

@@ -62,9 +62,9 @@ def test_each_thing_moves_in_its_own_way(picture_at, expected):
     assert movement_in(motion_of(picture_at), PLACE) == expected
 
 
-def test_a_passer_by_does_not_make_a_lamp_flicker():
-    motion = motion_of(lambda t, n: passer_by(with_lamp(scene(n)), t))
-    assert movement_in(motion, PLACE) in ("still", "blinking")
+def test_a_lamp_is_still_again_as_soon_as_someone_has_passed():
+    motion = motion_of(lambda t, n: passer_by(with_lamp(scene(n)), t + 0.5))
+    assert movement_in(motion, PLACE) == "still"
 
 
 def test_each_place_is_judged_on_its_own():
@@ -105,7 +105,7 @@ def test_only_a_flame_both_flickers_and_is_new():
 
     assert of(lambda t, n: with_fire(scene(n), t) if t > 1 else scene(n)) == (True, True)
     assert of(lambda t, n: with_lamp(passer_by(scene(n), t), t > 1)) == (False, True)
-    assert of(lambda t, n: with_fire(scene(n), t)) == (True, False)
+    assert of(lambda t, n: with_lamp(scene(n))) == (False, False)
 
 
 def test_what_is_masked_is_no_place():

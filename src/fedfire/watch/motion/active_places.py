@@ -7,7 +7,7 @@ import numpy as np
 from fedfire.data.boxes import Box
 from fedfire.data.components import components
 from fedfire.data.labels import Label
-from fedfire.watch.motion.history import RECENT, Cells, Levels, Motion
+from fedfire.watch.motion.history import RECENT, Cells, Levels, RecentMotion
 
 _FLICKERING, _SHIFTING, _STAYING = 0.7, 0.3, 5
 """In how many of the recent samples a cell of flame changes, and one of smoke changes and departs
@@ -26,7 +26,7 @@ class ActivePlace:
     """From 0 to 1. It only orders the places, for when there is no time to look at all."""
 
 
-def active_places(motion: Motion, masked: Cells) -> list[ActivePlace]:
+def active_places(motion: RecentMotion, masked: Cells) -> list[ActivePlace]:
     """The most promising first."""
     if not motion.is_steady:
         return []

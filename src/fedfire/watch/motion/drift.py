@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 
 from fedfire.data.boxes import Box
-from fedfire.watch.motion.history import CELL_PX, Motion
+from fedfire.watch.motion.history import CELL_PX, RecentMotion
 
 Drift = Literal["up", "sideways"] | None
 _STEP_PX = 3
@@ -16,7 +16,7 @@ _UP, _SIDEWAYS = 0.6, 0.35
 """Upward speed over sideways speed. Wind bends a plume."""
 
 
-def drift_in(motion: Motion, box: Box) -> Drift:
+def drift_in(motion: RecentMotion, box: Box) -> Drift:
     """From the one velocity that fits best, by Lucas and Kanade's method."""
     rows, columns = (slice(CELL_PX * s.start, CELL_PX * s.stop) for s in motion.cells_of(box))
     pixels = np.array([grey[rows, columns] for grey in motion.greys])

@@ -23,6 +23,8 @@ _SLOWEST_S = 0.3
 _KEPT_S, _KEPT_GREYS = 4.5, 12
 _FEWEST = 6
 _RESTLESS_SPELLS, _RESTLESS_SAMPLES, _GOING_ON_S = 3, 5, 1.1
+_JUMP = 3
+"""A change that comes by fits must be this much larger, since each key frame makes a small one."""
 _CHANGED, _NOISE_TIMES = 2.0, 2
 """A cell has changed if its pixels did by this many levels more than that multiple of the noise."""
 _MAX_NOISE = 4
@@ -54,7 +56,7 @@ class MotionSample:
 
 
 @dataclass(frozen=True)
-class Motion:
+class RecentMotion:
     """The history as it was at one moment. Nothing changes it, so any thread may read it."""
 
     samples: tuple[MotionSample, ...]
@@ -83,9 +85,10 @@ class Motion:
 
     @cached_property
     def restless(self) -> Cells:
-        """The cells that keep changing. What passes by changes a cell as it comes and as it goes."""
+        """The cells that keep changing. A passer-by changes a cell as it comes and as it goes."""
         changes, now_s = self.changes, self.samples[-1].time_s
-        spells = changes[0] + (changes[1:] & ~changes[:-1]).sum(axis=0)
+        jumps = np.array([sample.change > _JUMP for sample in self.samples])
+        spells = jumps[0] + (jumps[1:] & ~jumps[:-1]).sum(axis=0)
         has_news = changes.mean(axis=(1, 2)) > 0
         if has_news.sum() >= 2 and not (has_news[1:] & has_news[:-1]).any():
             return np.asarray(spells >= 2)  # The camera repeats each of its few pictures.
@@ -117,8 +120,10 @@ class MotionHistory:
         self._background = self._colours
         self._sampled_s = float("-inf")
 
-    def now(self) -> Motion:
-        return Motion(tuple(self._samples), tuple(self._greys), self._colours, self._background)
+    def now(self) -> RecentMotion:
+        return RecentMotion(
+            tuple(self._samples), tuple(self._greys), self._colours, self._background
+        )
 
     def add(self, frame: VideoFrame, time_s: float) -> bool:
         """Whether it was taken as a sample."""

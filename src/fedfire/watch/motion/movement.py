@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedfire.data.boxes import Box
-from fedfire.watch.motion.history import CELL_PX, RECENT, Cells, Motion
+from fedfire.watch.motion.history import CELL_PX, RECENT, Cells, RecentMotion
 
 Movement = Literal["unknown", "still", "blinking", "changing"]
 """It is unknown where the frames are too few to show flicker, or the view itself moves."""
@@ -21,7 +21,7 @@ _DIMMING = 0.35
 _BRIGHTER, _WARMER = 30, 12
 
 
-def movement_in(motion: Motion, box: Box) -> Movement:
+def movement_in(motion: RecentMotion, box: Box) -> Movement:
     if not motion.shows_flicker:
         return "unknown"
     rows, columns = motion.cells_of(box)
@@ -31,7 +31,7 @@ def movement_in(motion: Motion, box: Box) -> Movement:
     return "blinking" if _blinks(_pixels(motion, restless, rows, columns)) else "changing"
 
 
-def is_newly_lit(motion: Motion, box: Box) -> bool:
+def is_newly_lit(motion: RecentMotion, box: Box) -> bool:
     """Something in it is brighter or warmer than anything that was there in the background."""
     rows, columns = motion.cells_of(box)
     now, before = motion.colours[:, rows, columns], motion.background[:, rows, columns]
@@ -40,7 +40,7 @@ def is_newly_lit(motion: Motion, box: Box) -> bool:
     return bool(brighter > _BRIGHTER or warmer > _WARMER)
 
 
-def flickers(motion: Motion, box: Box) -> bool:
+def flickers(motion: RecentMotion, box: Box) -> bool:
     """What glows in it changes its shape all the time. Traffic behind a lamp does not count."""
     rows, columns = motion.cells_of(box)
     luma, blue, red = (motion.colours - motion.background)[:, rows, columns]
@@ -50,7 +50,7 @@ def flickers(motion: Motion, box: Box) -> bool:
     return bool(is_busy) and _reshaping(_pixels(motion, lit, rows, columns))[1] >= _FLICKER_LEVELS
 
 
-def _pixels(motion: Motion, cells: Cells, rows: slice, columns: slice) -> NDArray[np.float32]:
+def _pixels(motion: RecentMotion, cells: Cells, rows: slice, columns: slice) -> NDArray[np.float32]:
     """Of some of those cells, by sample."""
     ys, xs = np.nonzero(cells)
     step = -(-len(ys) // _MAX_CELLS)

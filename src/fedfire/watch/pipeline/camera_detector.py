@@ -14,7 +14,7 @@ from fedfire.watch.config.settings import CameraConfig
 from fedfire.watch.memory.scene import SceneMemory
 from fedfire.watch.motion.active_places import ActivePlace, active_places
 from fedfire.watch.motion.history import Cells, MotionHistory
-from fedfire.watch.pipeline.alarm_rule import AlarmState
+from fedfire.watch.pipeline.alarm_rule import HYSTERESIS, AlarmState, FrameDetections
 from fedfire.watch.pipeline.close_ups import CloseUp, CloseUpPlanner
 from fedfire.watch.pipeline.detection_job import DetectionJob
 from fedfire.watch.pipeline.thumbnail import Thumbnail
@@ -49,7 +49,7 @@ class CameraDetector:
             "fire": CameraMask(camera.flame_masks),
             "smoke": CameraMask(camera.smoke_masks),
         }
-        self.takes_close_ups = True
+        self._takes_close_ups = True
         """False once the model has shown that it gives no heat map."""
         self._has_changed = True
 
@@ -62,7 +62,7 @@ class CameraDetector:
         if self._history.add(frame, time_s):
             self._motion = motion = self._history.now()
             masked = self.mask.cells(*motion.colours.shape[1:])
-            self._places = active_places(motion, masked) if self.takes_close_ups else []
+            self._places = active_places(motion, masked) if self._takes_close_ups else []
             self._has_newcomer = self._sees_movement and self._newly_settled() > _NEWCOMER_SHARE
             self._has_due_place = bool(self._planner.due(self._places, time_s))
 
@@ -115,10 +115,16 @@ class CameraDetector:
             tuple(track.box for track in alarm.tracks if track.is_open),
         )
 
+    def note_found(self, found: FrameDetections, shift: float) -> None:
+        self._takes_close_ups = found.has_places
+        for each in found.detections:
+            if isinstance(each.region, CloseUp) and each.margin + shift >= -HYSTERESIS / 2:
+                self._planner.look_again(each.region.place)
+
     @property
     def _sees_movement(self) -> bool:
         """Close-ups will find whatever flickers or hazes, so the rest needs fewer looks."""
-        return self.takes_close_ups and self._motion.shows_flicker
+        return self._takes_close_ups and self._motion.shows_flicker
 
     def _newly_settled(self) -> float:
         """As a share of the view."""

@@ -103,7 +103,7 @@ class CameraPipeline:
         if self.health.has_no_new_frames:
             return []
         transitions = self.health.note_scored(frame.time_s, frame.is_complete)
-        self.detector.takes_close_ups = frame.has_places
+        self.detector.note_found(frame, self._rule.shift(frame.night))
         transitions += self._update_alarm(frame)
         self._note_sightings(frame, image, transitions)
         self._scores.append((round(frame.time_s, 2), round(frame.score, 3)))

@@ -64,6 +64,10 @@ class CloseUpPlanner:
         self._note(due, time_s)
         return tracked + due
 
+    def look_again(self, place: Box) -> None:
+        """It nearly scored as fire or smoke, so it does not wait for its turn."""
+        self._looked = [each for each in self._looked if each[1].corners != place.corners]
+
     def _note(self, boxes: Sequence[Box], time_s: float) -> None:
         self._looked = [each for each in self._looked if time_s - each[0] < _AGAIN_S]
         self._looked += [(time_s, box) for box in boxes]

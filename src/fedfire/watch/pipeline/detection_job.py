@@ -16,7 +16,7 @@ from fedfire.model.prediction import Prediction, logit, sigmoid
 from fedfire.model.predictor import Predictor
 from fedfire.watch.config.masks import CameraMask
 from fedfire.watch.memory.places import Observation, SeenPlace
-from fedfire.watch.motion.history import Motion
+from fedfire.watch.motion.history import RecentMotion
 from fedfire.watch.motion.movement import movement_in
 from fedfire.watch.pipeline.alarm_rule import HYSTERESIS, Detection, FrameDetections
 from fedfire.watch.pipeline.close_ups import CloseUp
@@ -39,7 +39,7 @@ class DetectionJob:
     predictor: Predictor
     mask: CameraMask
     label_masks: dict[Label, CameraMask]
-    motion: Motion
+    motion: RecentMotion
     remembered: tuple[SeenPlace, ...]
     regions: tuple[Region, ...]
     """The whole frame if it is due, and the tiles in which something is being tracked."""

@@ -8,7 +8,7 @@ logits of the score, on which 0 means that fire or smoke is as likely as not.
 from fedfire.data.boxes import Box
 from fedfire.model.prediction import logit
 from fedfire.watch.motion.drift import drift_in
-from fedfire.watch.motion.history import Motion
+from fedfire.watch.motion.history import RecentMotion
 from fedfire.watch.motion.movement import Movement, flickers, is_newly_lit
 
 VIDEO = -0.5
@@ -25,7 +25,7 @@ MAX_SHIFT = 1.5
 
 def threshold_shift(
     threshold: float,
-    motion: Motion,
+    motion: RecentMotion,
     box: Box,
     movement: Movement,
     is_close_up: bool,
