@@ -20,6 +20,7 @@ from fedfire.watch.config.settings import CameraConfig
 from fedfire.watch.config.source import CameraSource
 from fedfire.watch.drill.drawn_fire import DrawnFire
 from fedfire.watch.memory.scene import LEARNT_AFTER_S
+from fedfire.watch.pipeline.alarm_rule import AlarmState
 from fedfire.watch.pipeline.camera_pipeline import CameraPipeline
 from fedfire.watch.replay import frames_of
 from scripts.starter.cached_backbone import CachedBackbone
@@ -59,7 +60,7 @@ def snapshots(folder, learns, marks):
     memory = pipeline.detector.memory
     for at, file in enumerate(sorted(folder.glob("*.jpg"))):
         alarms += bool(show(pipeline, lambda _, file=file: opened(file), at * APART_S, HELD_S, 1))
-        pipeline.stop(at * APART_S + HELD_S, "end of file")
+        pipeline.state = AlarmState()
         memory.tick((at + 1) * APART_S - 1)
         news = list(memory.news())
         marked = [each.place for each in news if each.has_alarmed and marks]
@@ -79,7 +80,7 @@ def snapshots(folder, learns, marks):
         caught.append(
             bool(show(pipeline, lambda _, lit=lit: lit, (at + 1 + number) * APART_S, HELD_S, 1))
         )
-        pipeline.stop((at + 1 + number) * APART_S + HELD_S, "end of file")
+        pipeline.state = AlarmState()
     return alarms, caught
 
 
@@ -141,7 +142,7 @@ if __name__ == "__main__":
         print(line, flush=True)
     folders = sorted(CORPUS.glob("cameras/stills/*"))
     for title, how in (("no memory", (0, 0)), ("learning", (1, 0)), ("learning and marks", (1, 1))):
-        results = [snapshots(folder, *how) for folder in folders]
+        results = list(parallel_map(lambda folder, how=how: snapshots(folder, *how), folders))
         fires = [each for _, caught in results for each in caught]
         print(
             f"With {title}: {sum(alarms for alarms, _ in results)} stills alarm, and"

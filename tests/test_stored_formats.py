@@ -10,6 +10,9 @@ import fedfire
 from fedfire.model.model_file import Model
 from fedfire.recipes.solve.classifier import PATCH_HEAD, PICTURE_HEAD
 from fedfire.runs.report.record import RunRecord
+from fedfire.watch.config import drawn_masks
+from fedfire.watch.memory.store import MemoryStore
+from fedfire.watch.status import StatusFiles
 
 
 @pytest.fixture
@@ -69,3 +72,13 @@ def test_the_sums_ledger_and_cache_serve_a_later_run(stored, train, monkeypatch)
     added = train("data", "added", base="finished", scheme="plain")
     assert added.rounds[0].sites == ("town",)
     np.testing.assert_array_equal(head_of(added.model), head_of(train("data", "new").model))
+
+
+def test_a_state_folder_with_a_memory_and_masks_for_one_class_opens(tmp_path):
+    state = shutil.copytree(Path(__file__).parent / "fixtures" / "state-v2", tmp_path / "state")
+    store, triangle = MemoryStore(state), (((0, 0), (0.5, 0), (0, 0.5)),)
+    (remembered,), (near_miss,) = store.remembered("yard"), store.near_misses()
+    assert (remembered.mark, remembered.place.seen.movement) == ("neutral", "unknown")
+    assert store.frame(near_miss.place.id).startswith(b"\xff\xd8")
+    assert drawn_masks.load(state).of("yard", "smoke_masks") == triangle
+    assert StatusFiles(state).status().cameras[0].smoke_masks.drawn == triangle

@@ -10,8 +10,9 @@ import pytest
 
 from fedfire.model.model_file import Model
 from fedfire.model.self_check import KNOWN_ANSWER
+from fedfire.model.starter import FIRST
 from fedfire.watch.config import drawn_masks
-from fedfire.watch.config.model_store import ModelStore, name_of_file
+from fedfire.watch.config.model_store import ModelStore, file_of, name_of_file
 from fedfire.watch.config.settings import WatchConfig
 from fedfire.watch.service import WatchService
 from fedfire.watch.status import StatusFiles
@@ -111,3 +112,10 @@ def test_a_choice_that_a_new_file_has_overtaken_does_not_come_back(state):
     assert (model_store.wanted(first), model_store.wanted(second)) == (local, second)
     model_store.note(second, second, None)
     assert model_store.wanted(first) == first
+
+
+def test_a_new_starter_does_not_undo_a_choice(state):
+    store, today = ModelStore(state), name_of_file(file_of(None))
+    store.choose(chosen := store.put(b"a consortium's model", exported=False), name_of_file(FIRST))
+    store.note(store.wanted(today), today, None)
+    assert store.wanted(today) == store.loaded().current == chosen

@@ -107,12 +107,10 @@ def test_an_export_without_a_checksum_is_checked_as_far_as_can_be(refusal, caplo
 
 
 def test_the_starters_export_without_a_checksum_is_compared_exactly(refusal, tmp_path, caplog):
-    export(None, tmp_path / "starter.onnx")
+    export(starter.FIRST, tmp_path / "starter.onnx")
     content = as_version_1((tmp_path / "starter.onnx").read_bytes())
     (tmp_path / "starter.onnx").write_bytes(content)
-    assert (
-        Detector(tmp_path / "starter.onnx").threshold == Model.load(starter.FOLDER).card.threshold
-    )
+    assert Detector(tmp_path / "starter.onnx").threshold == Model.load(starter.FIRST).card.threshold
     assert "no checksum" not in caplog.text
     for at in (where(content, PATCH_HEAD), len(content) // 2):
         assert "is damaged" in refusal(flipped(content, at))

@@ -91,11 +91,8 @@ def test_the_towers_terms_pass_to_what_is_trained_from_them(quiet, tmp_path, cap
 
 def test_cards_from_before_the_terms_were_recorded_are_known_for_what_they_are():
     card = Model.load(starter.FOLDER).card
-    first = {"threshold": 0.38121956625614994, "tile_threshold": 0.849971175657575}
-    cards = [
-        card.model_copy(update={"training": {"starter": from_starter}, **thresholds})
-        for from_starter, thresholds in ((False, first), (True, {}), (False, {}))
-    ]
+    trained = [card.model_copy(update={"training": {"starter": each}}) for each in (True, False)]
+    cards = [Model.load(starter.FIRST).card, *trained]
     assert [each.is_non_commercial for each in cards] == [True, True, False]
 
 

@@ -66,11 +66,12 @@ def test_a_fire_that_burns_at_start_up_alarms_and_stays_open(starter, corpus, mo
 
 def test_a_flame_before_a_remembered_lamp_alarms_and_stays_open(starter, corpus, monkeypatch):
     monkeypatch.setattr(scene, "LEARNT_AFTER_S", 5)
+    monkeypatch.setattr(scene, "_SUSPECT_KEPT_S", 2)
     night = first_frame(corpus.parent / "videos/neutral/sodium_lamp_rain.mp4", (640, 350))
     pipeline = CameraPipeline(camera(sensitivity=2, rate=0.5, clear_s=4), starter)
-    assert drive(pipeline, lambda t, n: noisy(night, n), 10, fps=FPS) == []
+    assert drive(pipeline, lambda t, n: noisy(night, n), 14, fps=FPS) == []
     flame = Box("fire", 0.6, 0.52, 0.68, 0.74)
     assert any(place.seen.box.common_area(flame) for place in pipeline.detector.memory.places)
-    said = drive(pipeline, lambda t, n: with_fire(noisy(night, n), t, flame), 26, 10, FPS)
+    said = drive(pipeline, lambda t, n: with_fire(noisy(night, n), t, flame), 28, 14, FPS)
     assert kinds(alarms(said))[0] == ("alarm_start", "fire")
     assert "alarm_end" not in dict(kinds(said))

@@ -8,6 +8,8 @@ NAME: StarterName = "starter"
 FOLDER = Path(__file__).with_name("starter_files")
 FOLDERS: dict[str, Path] = {NAME: FOLDER, "starter-towers": FOLDER / "towers"}
 """The second has also learnt from lookout towers, whose pictures are for non-commercial use."""
+FIRST = FOLDER / "first.safetensors"
+"""The first release's starter. It is kept only to recognise what was stored with it."""
 UNRESTRICTED = f"{NAME}/unrestricted"
 """An array in a run's state which says that its starter had no non-commercial source."""
 

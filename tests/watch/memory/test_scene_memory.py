@@ -29,6 +29,10 @@ def lamp(colour, x=0.25):
     return lambda t, n: view((colour, x, 0.25, 0.25), seed=n)
 
 
+def lit_later(t, n):
+    return lamp(LIT)(t, n) if t >= 2 else view(seed=n)
+
+
 def having_seen(picture_at, seconds=WAIT_S + 5, fps=1):
     pipeline = CameraPipeline(camera(), colour_predictor())
     drive(pipeline, picture_at, seconds, fps=fps)
@@ -63,7 +67,7 @@ def test_it_explains_only_the_same_thing_again(later):
 
 
 def test_a_flame_in_front_of_a_remembered_lamp_alarms():
-    pipeline = having_seen(lamp(LIT), fps=4)
+    pipeline = having_seen(lamp(DIM), fps=4)
     assert pipeline.detector.memory.places
     assert alarms_next(
         pipeline, lambda t, n: view(*flickering(LIT, 0.25, 0.25, 0.25, n), seed=n), 5
@@ -136,7 +140,7 @@ def test_the_start_of_an_alarm_is_no_near_miss(tmp_path):
 
 
 def test_a_near_miss_that_was_marked_as_fire_is_not_learnt(tmp_path):
-    store, memory = MemoryStore(tmp_path), having_seen(lamp(LIT), fps=4).detector.memory
+    store, memory = MemoryStore(tmp_path), having_seen(lit_later, fps=4).detector.memory
     offered, learnt = memory.news()
     store.add("yard", [offered], "2030-01-01T00:00:00Z", 10**6)
     store.mark(store.get(offered.place.id), "fire")
@@ -146,7 +150,7 @@ def test_a_near_miss_that_was_marked_as_fire_is_not_learnt(tmp_path):
 
 
 def test_near_misses_are_limited_in_number_and_in_bytes(tmp_path):
-    store, (seen, _) = MemoryStore(tmp_path), having_seen(lamp(LIT), fps=4).detector.memory.news()
+    store, (seen, _) = MemoryStore(tmp_path), having_seen(lit_later, fps=4).detector.memory.news()
     place = type(seen.place)
     many = [
         scene.Sighting(place(seen.place.seen, seen.place.look), 0, b"x" * 100) for _ in range(50)
@@ -180,3 +184,21 @@ def test_smoke_that_grows_for_twenty_minutes_alarms_and_stays_open(monkeypatch):
     ]
     assert (pipeline.state.label, pipeline.detector.memory.places) == ("smoke", ())
     assert "alarm_end" not in dict(kinds(said))
+
+
+def test_hours_in_which_the_camera_was_lost_teach_it_nothing():
+    pipeline = having_seen(lambda t, n: None if 10 < t < WAIT_S else lamp(DIM)(t, n))
+    assert pipeline.detector.memory.places == ()
+
+
+def test_a_flare_that_was_only_too_brief_to_alarm_is_not_learnt():
+    pipeline = having_seen(lambda t, n: lamp(BRIGHT)(t, n) if t < 1 else view(seed=n))
+    assert pipeline.detector.memory.places == ()
+
+
+@pytest.mark.parametrize(("after", "label"), [(LIT, "fire"), (DIM, None)])
+def test_an_alarm_at_a_remembered_place_ends_only_when_that_is_as_it_was(after, label):
+    pipeline = having_seen(lamp(DIM))
+    assert alarms_next(pipeline, lamp(BRIGHT))
+    drive(pipeline, lamp(after), WAIT_S + 40, from_s=WAIT_S + 13, fps=1)
+    assert pipeline.state.label == label

@@ -76,3 +76,26 @@ def test_a_close_up_holds_its_place_and_stays_in_the_frame(place):
     crop = CloseUp.around(place, (640, 480))
     assert crop.contains(place)
     assert all(0 <= edge <= 1 for edge in crop.corners)
+
+
+@pytest.mark.parametrize("size", [SIZE, (160, 120)])
+def test_a_gap_or_a_new_size_while_a_close_up_is_tracked_does_no_harm(size):
+    def pixels_at(t, n):
+        if t < 5 or t >= 10:
+            return small_flame(t, n) if t < 5 or size == SIZE else view(size=size, seed=n)
+        return None
+
+    assert len(play(pixels_at, 14, fps=5)) == (size == SIZE)
+
+
+def test_a_model_with_no_heat_map_alarms_whether_or_not_anything_moves(caplog):
+    lamp, predictor = (ORANGE, 0.25, 0.25, 0.25), colour_predictor(gives_places=False)
+    assert play(lambda t, n: view(lamp, seed=n), 4, predictor, fps=5, flame_masks=LEFT_HALF)
+    assert caplog.text.count("hide nothing") == 1
+
+
+def test_a_flame_alarms_in_a_stream_that_has_a_new_picture_every_five_seconds():
+    def pixels_at(t, n):
+        return view(*flickering(ORANGE, 0.25, 0.5, 0.25, int(t // 5)), seed=int(t // 5))
+
+    assert kinds(play(pixels_at, 16, fps=6)) == [("alarm_start", "fire")]

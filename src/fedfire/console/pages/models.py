@@ -48,6 +48,7 @@ def model(context: Context) -> Response:
         trouble=trouble,
         candidate=candidate if candidate and candidate.against == updater.loaded.current else None,
         marks=context.app.marks.count(),
+        is_alarm=context.app.watch.incidents.get,
         weight=CROPS_PER_MARK,
         max_bytes=MAX_BYTES["/model/offer"],
     )

@@ -37,7 +37,7 @@ def check_without_checksum(model: ModelProto, card: Card) -> bool:
     if any(bytes(4 * _ZEROED_BYTES) in tensor.raw_data for tensor in backbone.constants):
         raise ValueError("part of its backbone is zeroed")
     heads, side = _heads_in(graph)
-    if is_starters := _is_starters(shipped := Model.load(starter.FOLDER), card):
+    if is_starters := _is_starters(shipped := Model.load(starter.FIRST), card):
         heads = ExportedHeads.of(shipped)
         if card != shipped.card:
             raise ValueError("it differs from the starter that it was made from")

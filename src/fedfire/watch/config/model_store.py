@@ -19,7 +19,7 @@ from fedfire.errors import ModelError
 from fedfire.model import model_file
 from fedfire.model.predictor import Predictor
 from fedfire.model.self_check import probe
-from fedfire.model.starter import model_path
+from fedfire.model.starter import FIRST, model_path
 from fedfire.storage.atomic import PRIVATE, write_atomically
 from fedfire.storage.records import Record, load_record, store_record
 
@@ -104,7 +104,11 @@ class ModelStore:
 
     def choice(self) -> ModelChoice | None:
         file = self.choice_file
-        return load_record(ModelChoice, file, "Delete it.") if file.exists() else None
+        choice = load_record(ModelChoice, file, "Delete it.") if file.exists() else None
+        if choice and choice.instead_of == name_of_file(FIRST):
+            # An upgrade brings a new starter, which must not undo what a person has chosen.
+            return choice.model_copy(update={"instead_of": name_of_file(file_of(None))})
+        return choice
 
     def choose(self, name: str, configured: str) -> None:
         if (file := self.folder / name).is_file():  # It may be the only copy, and must now last.

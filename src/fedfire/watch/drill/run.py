@@ -26,7 +26,7 @@ from fedfire.watch.pipeline.camera_pipeline import CameraPipeline
 
 SIZES: dict[Label, tuple[float, ...]] = {
     "fire": (1 / 64, 1 / 32, 1 / 16, 1 / 8, 1 / 4),
-    "smoke": (1 / 16, 1 / 8, 1 / 4, 1 / 2),
+    "smoke": (1 / 8, 1 / 4, 1 / 2),
 }
 """Heights, as shares of the frame's."""
 _FIRST_TRIED = {"fire": 1 / 32, "smoke": 1 / 4}

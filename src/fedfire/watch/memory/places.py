@@ -11,7 +11,7 @@ from fedfire.data.boxes import Box, Region
 from fedfire.watch.motion.movement import Movement
 
 LOOK_PX = 32
-_HEADROOM = 1.0
+HEADROOM = 1.0
 """By how much, in logits, a place may score higher than it is remembered to."""
 _ROOM = 0.2
 """Round a box, as a share of its sides."""
@@ -46,14 +46,14 @@ class SeenPlace:
     def picture(self) -> Image.Image:
         return Image.frombytes("RGB", (LOOK_PX, LOOK_PX), self.look)
 
-    def explains(self, now: Observation, frame: Image.Image) -> bool:
+    def explains(self, now: Observation, frame: Image.Image, headroom: float = HEADROOM) -> bool:
         """The same place in the same light, which looks, moves and scores much as it did. So a
         lamp explains no flame in front of it."""
         before = self.seen
         has_moved = before.movement == "changing"
         return (
             now.is_night == before.is_night
-            and now.margin <= before.margin + _HEADROOM
+            and now.margin <= before.margin + headroom
             and (has_moved or now.movement != "changing")
             and _region_of(before.box).common_area(now.box) >= _INSIDE * now.box.area
             and now.box.area >= _LEAST_AREA * before.box.area

@@ -1,8 +1,8 @@
 """One camera's scene memory: the places that look like fire to the model, and are always there.
 
 It must never learn a fire. So it takes in only what a person has marked as false, and what did not
-flicker or billow and was followed by hours with no alarm. Those hours are counted on the camera's
-own clock and start again with the watch, so neither a restart nor a wrong date can shorten them.
+move, was too faint to alarm, and was followed by hours in which the camera saw and raised no alarm.
+Those hours are on the camera's own clock, so neither a restart nor a wrong date can shorten them.
 """
 
 from collections import deque
@@ -20,8 +20,8 @@ NEAR_MISS_AFTER_S = 30
 """With an alarm any sooner, a sighting was only that alarm's beginning."""
 MAX_PLACES = 200
 _NEAR_MISS_GAP_S = 10
-_MOVING_KEPT_S = 600
-"""What moves is never learnt. It waits only so that it is not offered again and again."""
+_SUSPECT_KEPT_S = 600
+"""What may be fire is never learnt. It waits only so that it is not offered again and again."""
 _MAX_WAITING = 100
 _FRAME_PX = 1280
 
@@ -32,8 +32,8 @@ class Sighting:
     time_s: float
     frame: bytes | None = None
     """As JPEG. Only a near miss has one, for a person to judge it by."""
+    may_be_fire: bool = False
     has_alarmed: bool = False
-    has_flickered: bool = False
     is_learnt: bool = False
 
 
@@ -47,21 +47,24 @@ class SceneMemory:
         self._near_miss_s = float("-inf")
         self._drops_waiting = False
 
-    def note(self, seen: Observation, frame: Image.Image, time_s: float, is_hot: bool) -> None:
-        """Something that raises no alarm. If it is hot all the same, it is a near miss."""
+    def note(
+        self, seen: Observation, frame: Image.Image, time_s: float, is_hot: bool, may_be_fire: bool
+    ) -> None:
+        """Something that raises no alarm. If it is hot all the same, it is a near miss. It
+        `may_be_fire` if it would have alarmed, had it only lasted."""
         is_known = any(each.place.explains(seen, frame) for each in self._waiting)
         if is_known or len(self._waiting) >= _MAX_WAITING:
             return
         jpeg = None
         if is_hot and time_s - self._near_miss_s >= _NEAR_MISS_GAP_S:
             jpeg, self._near_miss_s = as_jpeg(frame, _FRAME_PX), time_s
-        if jpeg or seen.movement != "changing":
-            self._waiting.append(Sighting(SeenPlace.of(seen, frame), time_s, jpeg))
+        if jpeg or not may_be_fire:
+            self._waiting.append(Sighting(SeenPlace.of(seen, frame), time_s, jpeg, may_be_fire))
 
     def note_flicker(self, box: Box) -> None:
         """A flame seems still in its first second, and a faint one at times."""
         self._waiting = [
-            replace(each, has_flickered=True) if each.place.seen.box.common_area(box) else each
+            replace(each, may_be_fire=True) if each.place.seen.box.common_area(box) else each
             for each in self._waiting
         ]
 
@@ -76,16 +79,21 @@ class SceneMemory:
             self._waiting, self._drops_waiting = [], False
         waiting = []
         for sighting in self._waiting:
-            age_s, moves = time_s - sighting.time_s, sighting.has_flickered
+            age_s, is_suspect = time_s - sighting.time_s, sighting.may_be_fire
             if sighting.frame and (is_last or age_s >= NEAR_MISS_AFTER_S):
                 self._news.append(sighting)
                 sighting = replace(sighting, frame=None)
-            if age_s < (_MOVING_KEPT_S if moves else LEARNT_AFTER_S):
+            if age_s < (_SUSPECT_KEPT_S if is_suspect else LEARNT_AFTER_S):
                 waiting.append(sighting)
-            elif not moves:
+            elif not is_suspect:
                 self.places = (*self.places, sighting.place)[-MAX_PLACES:]
                 self._news.append(replace(sighting, is_learnt=True))
         self._waiting = waiting
+
+    def note_blind(self, time_s: float) -> None:
+        """Hours without an alarm prove nothing if the camera could not see."""
+        self.tick(time_s, is_last=True)
+        self._waiting = []
 
     def news(self) -> Iterator[Sighting]:
         """What there is to store. Each is given once."""

@@ -21,6 +21,7 @@ _SAMPLE_S = 0.15
 _SLOWEST_S = 0.3
 """Samples that lie further apart cannot show flicker."""
 _KEPT_S, _KEPT_GREYS = 4.5, 12
+_LONG_S, _MOSTLY_REPEATS = 21, 0.85
 _FEWEST = 6
 _RESTLESS_SPELLS, _RESTLESS_SAMPLES, _GOING_ON_S = 3, 5, 1.1
 _JUMP = 3
@@ -49,6 +50,8 @@ class MotionSample:
     departed: Cells
     """From the background, which is what each cell usually looks like."""
     is_view_changed: bool
+    is_repeat: bool
+    """Of the very picture before."""
 
     @property
     def changed(self) -> Cells:
@@ -65,6 +68,8 @@ class RecentMotion:
     colours: Levels
     """Y, Cb and Cr in the newest sample, each by row and column."""
     background: Levels
+    jumped_twice: Cells
+    """In the last `_LONG_S`."""
 
     @cached_property
     def is_steady(self) -> bool:
@@ -89,6 +94,8 @@ class RecentMotion:
         changes, now_s = self.changes, self.samples[-1].time_s
         jumps = np.array([sample.change > _JUMP for sample in self.samples])
         spells = jumps[0] + (jumps[1:] & ~jumps[:-1]).sum(axis=0)
+        if np.mean([sample.is_repeat for sample in self.samples]) > _MOSTLY_REPEATS:
+            return self.jumped_twice  # The camera has a new picture only every few seconds.
         has_news = changes.mean(axis=(1, 2)) > 0
         if has_news.sum() >= 2 and not (has_news[1:] & has_news[:-1]).any():
             return np.asarray(spells >= 2)  # The camera repeats each of its few pictures.
@@ -119,10 +126,13 @@ class MotionHistory:
         self._colours: Levels = np.zeros((3, 1, 1), np.float32)
         self._background = self._colours
         self._sampled_s = float("-inf")
+        self._jumped_s = np.full((2, 1, 1), -np.inf)
+        """When each cell last jumped, and when before that."""
 
     def now(self) -> RecentMotion:
+        twice = self._jumped_s[1] > self._sampled_s - _LONG_S
         return RecentMotion(
-            tuple(self._samples), tuple(self._greys), self._colours, self._background
+            tuple(self._samples), tuple(self._greys), self._colours, self._background, twice
         )
 
     def add(self, frame: VideoFrame, time_s: float) -> bool:
@@ -135,6 +145,7 @@ class MotionHistory:
         if passed_s > _KEPT_S or colours.shape != self._colours.shape:
             self._samples.clear()
             self._greys.clear()
+            self._jumped_s = np.full((2, *colours.shape[1:]), -np.inf)
             self._background = colours
         else:
             self._samples.append(self._compare(planes, colours, time_s))
@@ -177,7 +188,10 @@ class MotionHistory:
         followed = offset * (time_s - self._sampled_s) / follow_s
         self._background = np.add(self._background, followed, dtype=np.float32)
         beyond = np.ceil(change - _CHANGED - _NOISE_TIMES * noise).clip(0, 255).astype(np.uint8)
-        return MotionSample(time_s, beyond, departed, is_view_changed)
+        jumps, (last_s, before_s) = beyond > _JUMP, self._jumped_s
+        np.copyto(before_s, last_s, where=jumps & (last_s < self._sampled_s))
+        last_s[jumps] = time_s
+        return MotionSample(time_s, beyond, departed, is_view_changed, is_repeat=not change.any())
 
 
 def _cell_means(plane: Plane, columns: int) -> Levels:

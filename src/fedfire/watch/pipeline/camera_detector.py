@@ -8,6 +8,7 @@ from av import VideoFrame
 from fedfire.data.boxes import WHOLE
 from fedfire.data.labels import Label
 from fedfire.model.predictor import Predictor
+from fedfire.progress import log
 from fedfire.watch.capture.clip_buffer import TimedFrame
 from fedfire.watch.config.masks import CameraMask
 from fedfire.watch.config.settings import CameraConfig
@@ -29,7 +30,7 @@ _NEWCOMER_SHARE = 0.02
 class CameraDetector:
     def __init__(self, camera: CameraConfig, predictor: Predictor) -> None:
         self.reconfigure(camera, predictor)
-        self.memory = SceneMemory()
+        self.memory, self._older = SceneMemory(), frozenset[str]()
         self.newest: TimedFrame | None = None
         self.thumbnail: Thumbnail | None = None
         """The newest that there is."""
@@ -86,6 +87,8 @@ class CameraDetector:
         """For the newest frame. Whatever is being tracked is looked at again."""
         assert self.newest
         frame_s, frame = self.newest
+        if not alarm.label:
+            self._older = frozenset(place.id for place in self.memory.places)
         places = self._planner.take(self._places, alarm.tracks, time_s)
         regions = [track.region for track in alarm.tracks if not isinstance(track.region, CloseUp)]
         is_due = self._whole_urgency(time_s) >= 1 - 1e-6 or not (places or regions)
@@ -113,9 +116,16 @@ class CameraDetector:
             spare,
             tuple(places),
             tuple(track.box for track in alarm.tracks if track.is_open),
+            self._older,
         )
 
     def note_found(self, found: FrameDetections, shift: float) -> None:
+        camera = self._camera
+        if self._takes_close_ups > found.has_places and (camera.flame_masks or camera.smoke_masks):
+            log.warning(
+                "The model gives no boxes, so %s's masks for flame or smoke alone hide nothing.",
+                camera.name,
+            )
         self._takes_close_ups = found.has_places
         for each in found.detections:
             if isinstance(each.region, CloseUp) and each.margin + shift >= -HYSTERESIS / 2:

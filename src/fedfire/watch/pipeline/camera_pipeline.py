@@ -133,7 +133,7 @@ class CameraPipeline:
 
     def stop(self, time_s: float, reason: str) -> list[PendingEvent]:
         self._clip_buffer.finish_clips()
-        self.detector.memory.tick(time_s, is_last=True)
+        self.detector.memory.note_blind(time_s)
         self.state, transitions = alarm_rule.end(self.state, time_s, reason)
         self._end_reason = EndReasonTracker()
         return [PendingEvent(self.camera.name, transition) for transition in transitions]
@@ -172,6 +172,8 @@ class CameraPipeline:
         self, transitions: Sequence[Transition], time_s: float
     ) -> list[PendingEvent]:
         events = [self._pending(transition) for transition in transitions]
+        if any(transition.kind == "fault_start" for transition in transitions):
+            self.detector.memory.note_blind(time_s)
         # A covered or black view is still scored: smoke can cover it, and flame light it.
         return events + (self.stop(time_s, "camera blind") if self.health.has_no_new_frames else [])
 

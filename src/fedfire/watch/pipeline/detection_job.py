@@ -15,7 +15,7 @@ from fedfire.data.video import upright
 from fedfire.model.prediction import Prediction, logit, sigmoid
 from fedfire.model.predictor import Predictor
 from fedfire.watch.config.masks import CameraMask
-from fedfire.watch.memory.places import Observation, SeenPlace
+from fedfire.watch.memory.places import HEADROOM, Observation, SeenPlace
 from fedfire.watch.motion.history import RecentMotion
 from fedfire.watch.motion.movement import movement_in
 from fedfire.watch.pipeline.alarm_rule import HYSTERESIS, Detection, FrameDetections
@@ -25,6 +25,8 @@ from fedfire.watch.pipeline.thresholds import threshold_shift
 _COLDEST = -3 - HYSTERESIS
 """Below this margin no sensitivity could make a detection warm."""
 _MAX_HEAT = 0.7
+_HEADROOM_ALIGHT = 0.3
+"""A fire is over only once its place scores as low as it is remembered to."""
 
 RegionMap = Callable[[Callable[[Region], Prediction], Iterable[Region]], Iterable[Prediction]]
 
@@ -49,6 +51,8 @@ class DetectionJob:
     """Each gets a close-up."""
     alight: tuple[Box, ...]
     """The places of an open alarm."""
+    older: frozenset[str]
+    """The remembered places that were there before that alarm."""
 
     @cached_property
     def image(self) -> Image.Image:
@@ -96,7 +100,7 @@ class DetectionJob:
             return
         for number, box in enumerate(self._boxes_in(prediction, prediction is unmasked)):
             if prediction.heat is None:  # A box is then a whole region, and says little.
-                yield Detection(box, margin, region, movement_in(self.motion, box))
+                yield Detection(box, margin, region)
             elif not (self.mask.hides(box) or self.label_masks[box.label].hides(box)):
                 if number:  # The region's own margin is that of its hottest place.
                     margin = self.predictor.margin(prediction.within(_patches_of(box, prediction)))
@@ -131,7 +135,15 @@ class DetectionJob:
 
     def _is_remembered(self, detection: Detection) -> bool:
         seen = Observation(detection.box, detection.margin, detection.movement, self.is_night)
-        return any(place.explains(seen, self.masked) for place in self.remembered)
+        is_alight = any(map(detection.box.common_area, self.alight))
+        return any(
+            place.explains(
+                seen,
+                self.masked,
+                _HEADROOM_ALIGHT if is_alight and place.id in self.older else HEADROOM,
+            )
+            for place in self.remembered
+        )
 
 
 def _patches_of(box: Rectangle, prediction: Prediction) -> NDArray[np.bool_]:

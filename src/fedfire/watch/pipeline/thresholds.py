@@ -36,7 +36,7 @@ def threshold_shift(
     if movement in ("still", "blinking"):
         return 0
     shift = min(max(logit(threshold) - VIDEO, 0), MAX_SHIFT)
-    if not is_close_up:
+    if not is_close_up or not motion.is_steady:
         return shift
     # Out of its surroundings, a sign looks more like flame, and a wisp of cloud more like smoke.
     if box.label == "fire":
