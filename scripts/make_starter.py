@@ -116,7 +116,7 @@ class StarterMaker:
         tile_threshold = _lowest_passing(tile, ALLOWED * stills)
         least = float(sigmoid(np.array(logit(threshold) + TILE_GAP)))
         note = f"The threshold is set on {len(web)} neutral pictures and {stills} webcam stills."
-        training = {"threshold": note, "non_commercial": "towers" in parts}
+        training = {"threshold": note, "non_commercial": "towers" in parts, "close_ups": True}
         found = {"threshold": threshold, "tile_threshold": max(tile_threshold, least)}
         return Model(model.card.model_copy(update={**found, "training": training}), model.tensors)
 

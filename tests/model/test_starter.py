@@ -69,6 +69,7 @@ def test_a_site_with_no_fires_learns_its_scenes_and_keeps_fire(detector, quiet, 
     card, shipped = Model.load(result.model).card, Model.load(starter.FOLDER).card
     for kept in ("classes", "threshold", "tile_threshold"):
         assert getattr(card, kept) == getattr(shipped, kept)
+    assert card.knows_close_ups
     assert card.warnings() == shipped.warnings() == []
     assert "non-commercial" not in result.report.read_text(encoding="utf-8")
     taught, own = fedfire.Detector(tmp_path), next(quiet.glob("*/*/*"))

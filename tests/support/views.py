@@ -27,6 +27,7 @@ CARD = Card(
     backbone=BackboneId(name="colours", sha256=None),
     threshold=THRESHOLD,
     tile_threshold=THRESHOLD,
+    training={"close_ups": True},
 )
 
 

@@ -64,6 +64,11 @@ class Card(Record):
         is_first_starter = (self.threshold, self.tile_threshold) == _FIRST_STARTER
         return is_first_starter or bool(self.training.get("starter"))
 
+    @property
+    def knows_close_ups(self) -> bool:
+        """Whether it is a starter that was trained on close-ups, or was trained from one."""
+        return bool(self.training.get("close_ups"))
+
     def warnings(self) -> list[str]:
         """What whoever uses the model must be told."""
         said = (

@@ -10,8 +10,9 @@ FOLDERS: dict[str, Path] = {NAME: FOLDER, "starter-towers": FOLDER / "towers"}
 """The second has also learnt from lookout towers, whose pictures are for non-commercial use."""
 FIRST = FOLDER / "first.safetensors"
 """The first release's starter. It is kept only to recognise what was stored with it."""
-UNRESTRICTED = f"{NAME}/unrestricted"
-"""An array in a run's state which says that its starter had no non-commercial source."""
+UNRESTRICTED, CLOSE_UPS = f"{NAME}/unrestricted", f"{NAME}/close_ups"
+"""Arrays in a run's state. They say that its starter had no non-commercial source, and that it was
+trained on close-ups. The first starter's sums have neither."""
 
 
 def is_starter(name: object) -> bool:

@@ -69,8 +69,12 @@ class BaseSums:
             standing_tile_threshold=card.tile_threshold,
             has_starter=True,
         )
-        terms = {} if card.is_non_commercial else {starter.UNRESTRICTED: np.ones(1, np.int64)}
-        checkpoint = Checkpoint(history, {**load_sums(folder), **terms})
+        facts = {
+            starter.UNRESTRICTED: not card.is_non_commercial,
+            starter.CLOSE_UPS: card.knows_close_ups,
+        }
+        marks = {name: np.ones(1, np.int64) for name, holds in facts.items() if holds}
+        checkpoint = Checkpoint(history, {**load_sums(folder), **marks})
         return cls(RunFolder(folder), checkpoint, plan, card.threshold)
 
     @property

@@ -21,7 +21,7 @@ from fedfire.federation.checkpoint import (
 )
 from fedfire.federation.coordinator.coordinator import Coordinator, Endpoint
 from fedfire.model.model_file import LIKELIEST, NON_COMMERCIAL, Card, Model
-from fedfire.model.starter import UNRESTRICTED
+from fedfire.model.starter import CLOSE_UPS, UNRESTRICTED
 from fedfire.privacy.encoding import Encoding
 from fedfire.privacy.roster import Roster, RosterTerms
 from fedfire.privacy.schemes.registry import SchemeName
@@ -160,6 +160,7 @@ def _with_card(
         "base_epsilons": list(history.base_epsilons),
         "starter": history.has_starter,
         "non_commercial": history.has_starter and UNRESTRICTED not in checkpoint.state,
+        "close_ups": CLOSE_UPS in checkpoint.state,
         "threads": settings.threads if "threads" in settings.recipe_entry.own_settings else None,
         "threshold": evaluation.threshold_note,
         "test": evaluation.test.model_dump(

@@ -1,5 +1,7 @@
 """Close-ups, each place's own score, and masks for one class, with the scorer of colours."""
 
+from dataclasses import replace
+
 import pytest
 
 from fedfire.data.boxes import Box
@@ -99,3 +101,13 @@ def test_a_flame_alarms_in_a_stream_that_has_a_new_picture_every_five_seconds():
         return view(*flickering(ORANGE, 0.25, 0.5, 0.25, int(t // 5)), seed=int(t // 5))
 
     assert kinds(play(pixels_at, 16, fps=6)) == [("alarm_start", "fire")]
+
+
+def test_a_model_that_was_trained_on_no_close_ups_is_asked_for_more():
+    def faint_flame(t, n):
+        return view(*flickering((255, 105, 0), 0.61, 0.61, 0.04, n) * (t >= 3), size=SIZE, seed=n)
+
+    trained = colour_predictor()
+    untrained = replace(trained, card=trained.card.model_copy(update={"training": {}}))
+    assert [len(play(faint_flame, 9, each, fps=5)) for each in (trained, untrained)] == [1, 0]
+    assert play(small_flame, 9, untrained, fps=5)

@@ -107,9 +107,9 @@ class DetectionJob:
                 yield self._weighed(box, margin, region)
 
     def _weighed(self, box: Box, margin: float, region: Region) -> Detection:
-        movement, threshold = movement_in(self.motion, box), self.predictor.card.threshold
+        movement, card = movement_in(self.motion, box), self.predictor.card
         is_close_up, is_alight = isinstance(region, CloseUp), any(map(box.common_area, self.alight))
-        shift = threshold_shift(threshold, self.motion, box, movement, is_close_up, is_alight)
+        shift = threshold_shift(card, self.motion, box, movement, is_close_up, is_alight)
         return Detection(box, margin + shift, region, movement)
 
     def _boxes_in(self, prediction: Prediction, is_unmasked: bool) -> list[Box]:

@@ -6,6 +6,7 @@ logits of the score, on which 0 means that fire or smoke is as likely as not.
 """
 
 from fedfire.data.boxes import Box
+from fedfire.model.model_file import Card
 from fedfire.model.prediction import logit
 from fedfire.watch.motion.drift import drift_in
 from fedfire.watch.motion.history import RecentMotion
@@ -19,12 +20,14 @@ RISING_SMOKE = -1.8
 """For a close-up of smoke that rises."""
 SIDEWAYS_SHIFT = -2
 """For a close-up of what drifts as cloud does. The whole frame and its tiles still see it."""
+UNTRAINED_SHIFT = -1.5
+"""For every close-up under a model that was trained on none. It has no other shift for video."""
 MAX_SHIFT = 1.5
 """From a model's own threshold to `VIDEO`. A model with a far higher one has good reason for it."""
 
 
 def threshold_shift(
-    threshold: float,
+    card: Card,
     motion: RecentMotion,
     box: Box,
     movement: Movement,
@@ -35,10 +38,15 @@ def threshold_shift(
     `is_alight` counts as new for as long as its alarm is open."""
     if movement in ("still", "blinking"):
         return 0
-    shift = min(max(logit(threshold) - VIDEO, 0), MAX_SHIFT)
+    shift = min(max(logit(card.threshold) - VIDEO, 0), MAX_SHIFT) if card.knows_close_ups else 0
     if not is_close_up or not motion.is_steady:
         return shift
-    # Out of its surroundings, a sign looks more like flame, and a wisp of cloud more like smoke.
+    untrained = 0 if card.knows_close_ups else UNTRAINED_SHIFT
+    return _close_up_shift(shift, motion, box, is_alight) + untrained
+
+
+def _close_up_shift(shift: float, motion: RecentMotion, box: Box, is_alight: bool) -> float:
+    """Seen alone, a sign looks more like flame, and a wisp of cloud more like smoke."""
     if box.label == "fire":
         if not (is_alight or flickers(motion, box)):
             return 0
