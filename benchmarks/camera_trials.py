@@ -18,7 +18,7 @@ from fedfire.watch.clip_evaluation import summed_up, watch_clip
 from fedfire.watch.motion import movement
 from fedfire.watch.pipeline import alarm_rule, camera_detector, thresholds
 from scripts.starter.cached_backbone import CachedBackbone
-from scripts.starter.pictures import FOLDS, fold_of
+from scripts.starter.pictures import fold_of_clip
 
 SWITCHES = {
     "close-ups": (camera_detector, "active_places", lambda *_: []),
@@ -39,9 +39,7 @@ def _backbone():
 def _watch(options, clip):
     if options.without:
         setattr(*SWITCHES[options.without])
-    name = Path(clip.path).name
-    fold = fold_of(options.corpus, name)
-    fold = sum(name.encode()) % FOLDS if fold is None else fold
+    fold = fold_of_clip(options.corpus, Path(clip.path))
     file = options.model or options.work / f"fold-{fold}.safetensors"
     return watch_clip(clip, _backbone().predictor(Model.load(file)))
 

@@ -1,7 +1,7 @@
 """Rebuild the starters: python -m scripts.make_starter CORPUS WORK.
 
 CORPUS is the folder with images.csv and cameras/. WORK gets the pictures that are made from the
-quiet cameras, and a model for each fold of cameras that has seen none of them, nor any fire clip.
+quiet cameras, and a model for each fold of cameras that has seen none of them.
 
 Thresholds are set on the corpus's neutral validation pictures together with the webcams' stills,
 each of which is scored by a model that has not seen its camera.
@@ -34,7 +34,7 @@ from fedfire.recipes.solve.starter_sums import save_sums
 from scripts.starter import pictures as made
 from scripts.starter.cached_backbone import CachedBackbone
 from scripts.starter.close_ups import opened
-from scripts.starter.pictures import FOLDS, TOWERS, fold_of
+from scripts.starter.pictures import FOLDS, RESTRICTED_CAMERAS, TOWERS, fold_of, fold_of_clip
 
 ALLOWED = 0.005
 """The share of the neutral pictures that may alarm. A camera counts once however many of
@@ -63,19 +63,28 @@ class StarterMaker:
             self.parts.setdefault("derived" if fold is None else fold, []).append(picture)
 
     def _split_by_use(self, training):
-        """Frames of the clips that the trials' overlays come from are in no part."""
+        """Frames of the clips that the trials' overlays come from are in no part. What may be a
+        frame of a fire clip is in a part that is named by the folds of those clips."""
         with (self.corpus / "cameras/overlays.csv").open() as file:
             overlays = [self.corpus / "cameras" / line.split(",")[0] for line in file][1:]
         clips = [*self.corpus.glob("cameras/fires/*"), *self.corpus.glob("videos/[fs]*/*")]
-        barred, filmed = (
-            made.groups_showing(*each, training, self.features, self.backbone)
-            for each in ((overlays, made.SAME_SCENE), (clips, made.PERHAPS_SAME_SCENE))
-        )
-        parts = {"labelled": [], "filmed": [], "towers": []}
+
+        def showing(clips, least_cosine):
+            return made.groups_showing(clips, least_cosine, training, self.features, self.backbone)
+
+        barred = showing(overlays, made.SAME_SCENE)
+        filmed = [
+            showing(
+                [c for c in clips if fold_of_clip(self.corpus, c) == fold], made.PERHAPS_SAME_SCENE
+            )
+            for fold in range(FOLDS)
+        ]
+        parts = {}
         for each in training:
             if each.group not in barred:
-                part = "filmed" if each.group in filmed else "labelled"
-                parts["towers" if each.site == TOWERS else part].append(each)
+                folds = tuple(fold for fold in range(FOLDS) if each.group in filmed[fold])
+                part = "towers" if each.site == TOWERS else folds or "labelled"
+                parts.setdefault(part, []).append(each)
         return parts
 
     @cache  # noqa: B019
@@ -91,7 +100,7 @@ class StarterMaker:
     def model(self, parts):
         return self.recipe.model(self.state(parts))
 
-    def still_scores(self, model, fold):
+    def still_scores(self, model, fold, without=RESTRICTED_CAMERAS):
         """By camera, of each still of a fold: the whole picture's score and the best tile's own."""
         infer = self.backbone.predictor(model).infer
 
@@ -101,6 +110,7 @@ class StarterMaker:
             return infer(image).score, max(tiles, default=0)
 
         own = [file for file in self.stills if fold_of(self.corpus, file.parent.name) == fold]
+        own = [file for file in own if file.parent.name not in without]
         by_camera = groupby(own, lambda file: file.parent)
         return [np.array(list(parallel_map(scores, files))) for _, files in by_camera]
 
@@ -134,9 +144,10 @@ class StarterMaker:
 
     def save_fold(self, fold, folder):
         """Gives how many of its own cameras' stills alarm."""
-        parts = frozenset({"labelled", "derived", *range(FOLDS)}) - {fold}
+        filmed = {part for part in self.parts if isinstance(part, tuple) and fold in part}
+        parts = frozenset(self.parts) - {"towers", fold, *filmed}
         (model := self.with_thresholds(parts)).save(folder / f"fold-{fold}.safetensors")
-        whole, tile = np.vstack(self.still_scores(self.model(parts), fold)).T
+        whole, tile = np.vstack(self.still_scores(self.model(parts), fold, without=())).T
         card = model.card
         print(f"fold {fold}: thresholds {card.threshold:.3f} and {card.tile_threshold:.3f}")
         return int(((whole >= model.card.threshold) | (tile >= model.card.tile_threshold)).sum())

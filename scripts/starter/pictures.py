@@ -26,6 +26,8 @@ from scripts.starter.close_ups import (
 )
 
 TOWERS = "hpwren-towers"
+RESTRICTED_CAMERAS = ("mall_atrium", "pets_campus_path", "town_centre_street")
+"""Their makers published them for research, so they are only measured on."""
 FOLDS = 4
 _STILLS, _CLIP_FRAMES, _ACTIVE_CROPS = 14, 2, 12
 """Of one camera, for training."""
@@ -41,7 +43,7 @@ does. The second also takes in captioned or cropped frames, and some pictures of
 
 def camera_of(name):
     """Views of one site, and clips of one camera, count as one camera."""
-    return re.sub(r"^(brt_platform|pl_street_crossing|sg_traffic|caviar)_.*", r"\1", name)
+    return re.sub(r"^(brt_platform|pl_street_crossing|sg_traffic|caviar|hall)_.*", r"\1", name)
 
 
 @cache
@@ -55,6 +57,12 @@ def _folds(corpus):
 def fold_of(corpus, name):
     """Of the camera that is named anywhere in a file's name, or None if there is none."""
     return next((fold for camera, fold in _folds(corpus).items() if camera in name), None)
+
+
+def fold_of_clip(corpus, clip):
+    """A clip of none of the quiet cameras gets its fold from its name."""
+    fold = fold_of(corpus, clip.name)
+    return sum(camera_of(clip.stem).encode()) % FOLDS if fold is None else fold
 
 
 def labelled_pictures(corpus):
@@ -85,6 +93,7 @@ def made_pictures(corpus, folder, predictor, labelled):
     flames = [each for each in web if any(box.label == "fire" for box in each.boxes)]
     lamps = [each for each in web if each.label == "neutral"]
     sources = sorted([*corpus.glob("cameras/quiet/*.mp4"), *corpus.glob("cameras/stills/*")])
+    sources = [each for each in sources if each.stem not in RESTRICTED_CAMERAS]
     makers = {each.stem: _pictures_of(each, predictor, flames, lamps) for each in sources}
     makers["dazzling"] = _dazzling_flames(flames)
     makers["look-alikes"] = _look_alikes(labelled, predictor)
