@@ -1,7 +1,7 @@
 """One sum over the real link, beside the same sum in one process: python benchmarks/link.py.
 
 The sites are threads of a second process, each with its own TLS line. CPU and memory are the
-coordinator's and its SuperLink's together. It needs Linux.
+coordinator's. It needs Linux.
 """
 
 import multiprocessing
@@ -12,7 +12,6 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-import psutil
 import rig
 
 from fedfire.network import credentials
@@ -72,25 +71,18 @@ def measure(kind, values, count):
         with open_link(
             consortium.roster, authority, address, address, folder / "f", timeouts
         ) as link:
-            own = [psutil.Process(), *psutil.Process().children()]
-            own = [p for p in own if "resource_tracker" not in " ".join(p.cmdline())]
             arguments = (folder, recipe, address, authority.public_pem)
             sites = multiprocessing.get_context("spawn").Process(target=serve, args=arguments)
             sites.start()
             while not all(connection.wake for connection in link._connections.values()):
                 time.sleep(0.2)
-
-            def cpu_s():
-                return sum(sum(process.cpu_times()[:2]) for process in own)
-
-            idle_from = cpu_s()
+            idle_from = time.process_time()
             time.sleep(20)
-            before, began = cpu_s(), time.monotonic()
+            before, began = time.process_time(), time.monotonic()
             outcome, exchange = rig.one_round(consortium, link, recipe, model, folder / "spool")
-            wall_s, apart_s = time.monotonic() - began, cpu_s() - before
+            wall_s, apart_s = time.monotonic() - began, time.process_time() - before
             assert len(outcome.sites) == count
-            status = (Path(f"/proc/{process.pid}/status").read_text() for process in own)
-            peak_mb = sum(int(text.split("VmHWM:")[1].split()[0]) for text in status) / 1000
+            peak_mb = rig.memory_bytes("VmHWM") / 1e6
             sites.kill()
         together, at_sites = found(Path(name, "together"), count), rig.Stopwatch()
         local = rig.sites_in(Path(name, "together"), recipe)

@@ -112,7 +112,9 @@ def test_fedavg_under_threshold_with_a_site_whose_policy_forbids_it(
 
 @pytest.mark.skipif(os.name != "posix", reason="it sends signals")
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
-def test_no_process_outlives_its_command(tmp_path, scenes, backbone, how):
+def test_a_party_is_one_process_with_at_most_one_port_and_ends_quietly(
+    tmp_path, scenes, backbone, how
+):
     deployment = Deployment(tmp_path, ["a", "b"], backbone=backbone)
     started = [deployment.start("coordinator")]
     if how == signal.SIGINT:
@@ -122,32 +124,20 @@ def test_no_process_outlives_its_command(tmp_path, scenes, backbone, how):
         while awaited not in deployment.output("coordinator").read_text():
             assert all(process.poll() is None for process in started)
             time.sleep(0.1)
-        (superlink,) = [c for p in started for c in psutil.Process(p.pid).children(recursive=True)]
+        processes = [psutil.Process(process.pid) for process in started]
+        assert not [child for process in processes for child in process.children()]
         listening = [
             connection.laddr.ip
-            for process in (superlink, *(psutil.Process(p.pid) for p in started))
+            for process in processes
             for connection in process.net_connections()
             if connection.status == psutil.CONN_LISTEN
         ]
-        assert listening == ["127.0.0.1"] * 2
-        assert superlink.environ()["FLWR_TELEMETRY_ENABLED"] == "0"
+        assert listening == ["127.0.0.1"]
     finally:
         for process in started:
             process.send_signal(how)
     assert {process.wait(60) for process in started} == {130 if how == signal.SIGINT else -9}
-    for _ in range(600):
-        if is_gone(superlink):
-            break
-        time.sleep(0.1)
-    assert is_gone(superlink)
     assert "Traceback" not in "".join(file.read_text() for file in tmp_path.glob("*.txt"))
-
-
-def is_gone(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 @pytest.mark.skipif(os.name != "posix", reason="it is a shell script")
@@ -168,5 +158,5 @@ def test_the_walk_through(tmp_path, real_backbone):
     assert "Round 1: sent its update from" in (tmp_path / "town" / "sent.log").read_text()
     assert "Who took part" in (tmp_path / "coordinator/runs/1/report.html").read_text()
     secret = [f for f in tmp_path.rglob("*") if f.name == "keys" or f.suffix in (".pem", ".sqlite")]
-    assert len(secret) >= 13
+    assert len(secret) >= 12
     assert {file.stat().st_mode & 0o777 for file in secret} == {0o600}

@@ -2,12 +2,16 @@
 
 import os
 import threading
+import time
 from contextlib import contextmanager
+from datetime import timedelta
 
 import pytest
+from flwr.proto import fleet_pb2
 
 from fedfire.federation.link import Requests
 from fedfire.network import flower
+from fedfire.network.credentials import HELLO
 from fedfire.network.flower import CHUNK_BYTES, Undeliverable
 from fedfire.network.presence import Presence, Timeouts
 from fedfire.network.site_connection import SiteConnection
@@ -76,26 +80,47 @@ def test_a_reply_beyond_what_was_asked_for_is_not_read(gateway):
         assert exchange(gateway, b"", max_bytes=CHUNK_BYTES - 1) == ([b""], {})
 
 
-def test_a_dead_superlink_is_replaced_and_a_bundles_code_runs_nowhere(
-    gateway, tmp_path, monkeypatch
-):
-    """The new run's app is what a hostile coordinator might hand out."""
-    marker, superlink = tmp_path / "ran", gateway.link._superlink
-    app = {
-        "pyproject.toml": flower._APP.replace(b"none:app", b"planted:app"),
-        "planted.py": f"open({str(marker)!r}, 'w')\napp = None\n".encode(),
-    }
-    monkeypatch.setattr(flower, "_APP_FILES", app)
-    client, routes = gateway.client(), set()
+def test_a_site_asks_for_no_app_and_nothing_of_an_exchange_stays_behind(gateway):
+    client, routes, superlink = gateway.client(), set(), gateway.link._superlink
     once = client._once
     client._once = lambda route, *rest: routes.add(route) or once(route, *rest)
     with gateway.answering(backwards, client):
         assert exchange(gateway, b"before") == ([b"erofeb"], {})
-        superlink._process.kill()
+    assert routes - {HELLO} == set(flower.FLEET_ROUTES)
+    state = superlink._state
+    assert (len(superlink._store), state.message_ins_store, state.message_res_store) == (0, {}, {})
+
+
+def test_the_run_outlasts_any_silence(gateway):
+    for token in gateway.link._superlink._state.task_token_store.values():
+        token.active_until -= timedelta(days=1)
+    with gateway.answering(backwards):
         assert exchange(gateway, b"after") == ([b"retfa"], {})
-    assert not marker.exists()
-    assert not list(gateway.folder.rglob("planted*"))
-    assert not [route for route in routes if "fab" in route or "get-run" in route]
+
+
+def test_a_site_can_neither_call_nor_write_as_another_party(gateway):
+    superlink, (a, b) = gateway.link._superlink, gateway.link._connections.values()
+
+    def fleet(claimed):
+        def post(route, body, headers):
+            if (answer := superlink.answer(route, body, a.node_id)) is None:
+                raise Undeliverable("refused")
+            return answer
+
+        return flower.Fleet(post, claimed)
+
+    fleet(a.node_id).stay_online()
+    with pytest.raises(Undeliverable, match="refused"):
+        fleet(b.node_id).next_message()
+    times = {"created_at": time.time(), "ttl": 60, "run_id": superlink._run_id}
+    forged = flower.OutgoingMessage(b"x", src_node_id=1, dst_node_id=a.node_id, **times)
+    push = fleet_pb2.PushMessagesRequest(
+        node={"node_id": a.node_id},
+        messages_list=[forged.header],
+        message_object_trees=[forged.tree],
+    )
+    assert superlink.answer(flower.PUSH, push.SerializeToString(), a.node_id) is None
+    assert fleet(a.node_id).next_message() is None
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,6 @@ def preload():
     for module in pkgutil.walk_packages(fedfire.__path__, "fedfire."):
         if not module.name.startswith(_NOT_PRELOADED):
             import_module(module.name)
-    import_module("flwr.superlink.cli")
 
 
 def start():

@@ -1,6 +1,6 @@
 """How a site shows the gateway who it is, and how the gateway says no.
 
-The key, time and signature headers are Flower's, and the SuperLink checks them again.
+The key, time and signature headers are Flower's.
 """
 
 from base64 import b64decode, b64encode

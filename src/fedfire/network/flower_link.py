@@ -6,7 +6,7 @@ reply and is idle is sent the request, again if need be. Its journal makes that 
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,10 +16,9 @@ from fedfire.network.flower import CHUNK_BYTES, StoredMessage, Undeliverable
 from fedfire.network.gateway import Gateway
 from fedfire.network.presence import Presence, Timeouts
 from fedfire.network.site_connection import SiteConnection
-from fedfire.network.superlink import SuperLink, SuperLinkDown
+from fedfire.network.superlink import SuperLink
 from fedfire.privacy.roster import Roster
 from fedfire.privacy.wire import Buffer
-from fedfire.progress import log
 from fedfire.storage.atomic import PRIVATE, write_atomically
 from fedfire.web.address import Address
 from fedfire.web.certificates import Authority
@@ -27,7 +26,6 @@ from fedfire.web.listener import bind, serving
 
 _TICK_S = 0.05
 _BETWEEN_TRIES_S = 2
-_RESTARTS_IN_A_PHASE = 3
 _SPARE_TTL_S = 600
 
 
@@ -49,30 +47,20 @@ class FlowerLink:
         self._superlink = superlink
         self._connections = {connection.name: connection for connection in connections}
         self._ttl_s = timeouts.deadline_s + _SPARE_TTL_S
-        self._start()
+        for connection in connections:
+            connection.node_id = superlink.register(credentials.as_pem(connection.key))
         self._presence = Presence(connections, timeouts, time.monotonic())
 
     def exchange(self, requests: Requests) -> Iterator[Addressed]:
-        began_s, restarts = time.monotonic(), 0
+        began_s = time.monotonic()
         owing = {name: _PendingRequest(self._connections[name]) for name in requests.sites}
         while owing:
             now_s = time.monotonic()
-            try:
-                if not self._superlink.is_running:
-                    raise SuperLinkDown("Flower's SuperLink has stopped.")
-                for name, pending in list(owing.items()):
-                    if (reply := self._attend(pending, requests)) is not None:
-                        self._withdraw(owing.pop(name))
-                        yield name, reply
-                        del reply
-            except SuperLinkDown as error:
-                if (restarts := restarts + 1) > _RESTARTS_IN_A_PHASE:
-                    raise
-                log.warning("%s Starting it again.", error)
-                self._start()
-                owing = {
-                    name: _PendingRequest(pending.connection) for name, pending in owing.items()
-                }
+            for name, pending in list(owing.items()):
+                if (reply := self._attend(pending, requests)) is not None:
+                    self._withdraw(owing.pop(name))
+                    yield name, reply
+                    del reply
             self._presence.show(owing, began_s, now_s)
             if not any(
                 self._presence.is_awaited(e.connection, began_s, now_s) for e in owing.values()
@@ -84,12 +72,6 @@ class FlowerLink:
             requests.absence_reasons[name] = pending.connection.rejection or state
             self._withdraw(pending)
 
-    def _start(self) -> None:
-        self._runtime = self._superlink.start()
-        for connection in self._connections.values():
-            connection.node_id = self._runtime.register(credentials.as_pem(connection.key))
-            connection.has_request, connection.allowance_bytes, connection.wake = False, 0, None
-
     def _attend(self, pending: _PendingRequest, requests: Requests) -> Buffer | None:
         connection = pending.connection
         # Read first: a site that was idle before its reply was sought has sent all that it will.
@@ -97,14 +79,14 @@ class FlowerLink:
         if pending.request and pending.pushes_seen != connection.pushes:
             pending.pushes_seen = connection.pushes
             try:
-                pending.reply = pending.reply or self._runtime.reply_to(pending.request)
-                if pending.reply and self._runtime.is_whole(pending.reply):
-                    return self._runtime.fetch(pending.reply, requests.max_reply_bytes)
+                pending.reply = pending.reply or self._superlink.reply_to(pending.request)
+                if pending.reply and self._superlink.is_whole(pending.reply):
+                    return self._superlink.fetch(pending.reply, requests.max_reply_bytes)
             except Undeliverable:
                 return b""
         if idle and time.monotonic() - pending.sent_s > _BETWEEN_TRIES_S:
             self._withdraw(pending)
-            pending.request = self._runtime.send(
+            pending.request = self._superlink.send(
                 connection.node_id, requests.make(connection.name), self._ttl_s
             )
             pending.sent_s, pending.pushes_seen = time.monotonic(), connection.pushes
@@ -118,9 +100,8 @@ class FlowerLink:
     def _withdraw(self, pending: _PendingRequest) -> None:
         """Free the SuperLink's memory, and keep a site that wakes late from stale work."""
         pending.connection.has_request, pending.connection.allowance_bytes = False, 0
-        with suppress(SuperLinkDown):
-            for stored in filter(None, [pending.request, pending.reply]):
-                self._runtime.discard(stored)
+        if pending.request:
+            self._superlink.discard(pending.request)
         pending.request = pending.reply = None
 
 
@@ -138,12 +119,10 @@ def open_link(
         SiteConnection(site.name, credentials.from_hex(site.link_key or ""))
         for site in roster.sites
     ]
-    superlink, certificate = SuperLink(folder), folder / "gateway.pem"
+    superlink, certificate = SuperLink(), folder / "gateway.pem"
     with bind(listen) as port:
-        try:
-            link = FlowerLink(superlink, connections, timeouts)
-            write_atomically(certificate, authority.issue(public_address), PRIVATE)
-            with serving(Gateway(connections, roster.digest, superlink), port, certificate):
-                yield link
-        finally:
-            superlink.stop()
+        link = FlowerLink(superlink, connections, timeouts)
+        folder.mkdir(mode=0o700, exist_ok=True)
+        write_atomically(certificate, authority.issue(public_address), PRIVATE)
+        with serving(Gateway(connections, roster.digest, superlink), port, certificate):
+            yield link

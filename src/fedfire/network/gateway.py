@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from http import HTTPStatus
 from time import monotonic, time
 
-import httpx
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
@@ -24,8 +23,6 @@ STRANGER_REQUESTS_PER_S = 20
 _SHORTEST_HOLD_S, _LONGEST_HOLD_S = 5, 25
 """Of an idle site's call for mail. It grows with the roster, to about 20 calls a second in all."""
 _BODY_S = 600
-_UPSTREAM_S = 60
-_PASSED_ON = (credentials.KEY, credentials.TIME, credentials.SIGNATURE)
 
 
 @dataclass
@@ -58,9 +55,6 @@ class Gateway:
         )
         self._strangers = _RequestRate(STRANGER_REQUESTS_PER_S)
         self._busy: dict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(4))
-        self._upstream = httpx.AsyncClient(
-            verify=superlink.tls, timeout=_UPSTREAM_S, trust_env=False
-        )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         with suppress(ClientDisconnect):
@@ -115,23 +109,14 @@ class Gateway:
             return _refusal(HTTPStatus.REQUEST_TIMEOUT)
         if route == flower.PULL and not await _await_request(connection, self._hold_s):
             return Response(media_type=flower.MEDIA_TYPE)
-        headers = {name: request.headers[name] for name in _PASSED_ON}
-        headers |= {"content-type": flower.MEDIA_TYPE, "accept": flower.MEDIA_TYPE}
-        try:
-            answer = await self._upstream.post(
-                self._superlink.url + route, content=body, headers=headers
-            )
-        except httpx.TransportError:
-            return _refusal(HTTPStatus.SERVICE_UNAVAILABLE)
-        if answer.is_error:
-            return _refusal(answer.status_code)
+        if (answer := self._superlink.answer(route, body, connection.node_id)) is None:
+            return _refusal(HTTPStatus.BAD_REQUEST)
         if uploads:
             connection.allowance_bytes -= len(body)
             connection.pushes += 1
-        # An empty answer means that the SuperLink dropped a withdrawn request ahead of this one.
-        if route == flower.PULL and answer.content:
+        if route == flower.PULL and answer:
             connection.has_request, connection.wake = False, None
-        return Response(answer.content, media_type=flower.MEDIA_TYPE)
+        return Response(answer, media_type=flower.MEDIA_TYPE)
 
 
 async def _await_request(connection: SiteConnection, hold_s: float) -> bool:

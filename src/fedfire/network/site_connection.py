@@ -13,7 +13,7 @@ class SiteConnection:
     name: str
     key: ec.EllipticCurvePublicKey
     node_id: int = 0
-    """The SuperLink's number for the site. It changes when the SuperLink restarts."""
+    """The SuperLink's number for the site. It changes when the coordinator restarts."""
     heard_s: float | None = None
     """When the gateway last let the site in, on the monotonic clock."""
     rejection: Rejection | None = None

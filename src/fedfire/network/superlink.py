@@ -1,128 +1,121 @@
-"""Flower's SuperLink as a child process: on loopback, with its state in memory, running no app.
+"""Flower's SuperLink inside the coordinator's process: its state in memory, and its fleet handlers.
 
-Its one port also serves Flower's control routes, which have no login, so sites never reach it.
+It has no port, no control routes and no part that could run an app. Sites reach it through the
+gateway, and the coordinator calls it directly.
 """
 
-import os
-import socket
-import subprocess
-import sys
+import logging
 import threading
-import time
-from collections.abc import Mapping
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Callable
+from time import time
+from typing import Any
 
-import httpx
+from flwr.common.constant import NOOP_ACCOUNT_NAME, NOOP_FLWR_AID, SUPERLINK_NODE_ID
+from flwr.common.serde import message_from_proto
+from flwr.proto import fleet_pb2, heartbeat_pb2, message_pb2
+from flwr.server.superlink.linkstate.in_memory_linkstate import InMemoryLinkState
+from flwr.supercore.constant import NOOP_FEDERATION_ID, TaskType
+from flwr.supercore.object_store import NoObjectInStoreError
+from flwr.supercore.object_store.in_memory_object_store import InMemoryObjectStore
+from flwr.superlink.federation import NoOpFederationManager
+from flwr.superlink.servicer.fleet import fleet_handlers
 
-from fedfire.errors import RunError
-from fedfire.network import QUIET, flower
-from fedfire.storage.atomic import PRIVATE, write_atomically
-from fedfire.web.address import Address
-from fedfire.web.certificates import Authority, trusting
+from fedfire.network import flower
+from fedfire.network.flower import OutgoingMessage, StoredMessage, Undeliverable
+from fedfire.privacy.wire import Buffer
 
-_START_S = 120
-_CALL_S = 60
-_HEARTBEAT_S = 10
+logging.getLogger("flwr").disabled = True  # It would print every call, with a site's own words.
+
+_HANDLERS: dict[str, tuple[Any, Callable[[Any, InMemoryLinkState], Any]]] = {
+    flower.HEARTBEAT: (heartbeat_pb2.SendNodeHeartbeatRequest, fleet_handlers.send_node_heartbeat),
+    flower.PULL: (
+        fleet_pb2.PullMessagesRequest,
+        lambda request, state: fleet_handlers.pull_messages(request, state, state.object_store),
+    ),
+    flower.PULL_OBJECT: (message_pb2.PullObjectRequest, fleet_handlers.pull_object),
+    flower.CONFIRM: (
+        message_pb2.ConfirmMessageReceivedRequest,
+        lambda request, state: fleet_handlers.confirm_message_received(
+            request, state, state.object_store
+        ),
+    ),
+    flower.PUSH: (fleet_pb2.PushMessagesRequest, fleet_handlers.push_messages),
+    flower.PUSH_OBJECT: (message_pb2.PushObjectRequest, fleet_handlers.push_object),
+}
 
 
-class SuperLinkDown(RunError):
-    pass
+class _EndlessRunState(InMemoryLinkState):
+    def _cleanup_expired_task_tokens_locked(self) -> None:
+        """Flower would end the run after a minute with no heartbeat from its server app."""
 
 
 class SuperLink:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._log = folder / "superlink.log"
-        self._authority = Authority.generate()
-        self._process: subprocess.Popen[bytes] | None = None
-        self._stopped = threading.Event()
-        self.tls = trusting(self._authority.public_pem)
-        self.url = ""
-        self._http = httpx.Client(verify=self.tls, timeout=_CALL_S, trust_env=False)
+    """The gateway's thread and the link's share one."""
 
-    def start(self) -> flower.Runtime:
-        """A new process with a new run. Whatever an earlier one held is gone."""
-        self.stop()
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            address = Address(*probe.getsockname())
-        self.url, self._stopped = f"https://{address}", threading.Event()
-        self._launch(address)
-        deadline = time.monotonic() + _START_S
-        while not self._answers():
-            if not self.is_running or time.monotonic() > deadline:
-                raise RunError(f"Flower's SuperLink did not start. See {self._log}.")
-            time.sleep(0.1)
-        runtime = flower.Runtime(self._post)
-        threading.Thread(target=self._beat, args=[runtime, self._stopped], daemon=True).start()
-        return runtime
+    def __init__(self) -> None:
+        self._store, self._lock = InMemoryObjectStore(), threading.Lock()
+        self._state = state = _EndlessRunState(NoOpFederationManager(), self._store)
+        self._run_id = state.create_run(
+            None, None, None, {}, NOOP_FEDERATION_ID, None, NOOP_FLWR_AID, TaskType.SERVER_APP
+        )
+        (task_id,) = state.task_store
+        state.claim_task(task_id)
+        state.activate_task(task_id)
 
-    @property
-    def is_running(self) -> bool:
-        return self._process is not None and self._process.poll() is None
+    def register(self, public_key_pem: bytes) -> int:
+        return self._state.create_node(NOOP_FLWR_AID, NOOP_ACCOUNT_NAME, public_key_pem, 0)
 
-    def stop(self) -> None:
-        """It holds nothing that is worth a gentle end."""
-        self._stopped.set()
-        if self._process:
-            with self._process:
-                self._process.kill()
-            self._process = None
-
-    def _launch(self, address: Address) -> None:
-        self._folder.mkdir(mode=0o700, exist_ok=True)
-        authority, server = self._folder / "authority.crt", self._folder / "superlink.pem"
-        write_atomically(authority, self._authority.public_pem.encode())
-        write_atomically(server, self._authority.issue(address), PRIVATE)
-        options = {
-            "--host": address.host,
-            "--port": address.port,
-            "--ssl-ca-certfile": authority,
-            "--ssl-certfile": server,
-            "--ssl-keyfile": server,
-            "--isolation": "process",  # It then starts nothing that could run an app.
-        }
-        command = [sys.executable, "-P", "-m", __name__, *(f"{k}={v}" for k, v in options.items())]
-        command += ["--enable-supernode-auth", "--disable-runtime-dependency-installation"]
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith(("FLWR_", "OTEL_"))}
-        own = {"FLWR_HOME": str(self._folder), "FLWR_LOG_LEVEL": "WARNING", **QUIET}
-        with self._log.open("wb") as log:
-            self._process = subprocess.Popen(
-                command,
-                stdin=subprocess.PIPE,
-                stdout=log,
-                stderr=log,
-                env=inherited | own,
-                start_new_session=True,
-            )
-
-    def _answers(self) -> bool:
-        with suppress(httpx.TransportError):
-            return bool(self._http.get(f"{self.url}/health"))
-        return False
-
-    def _post(self, route: str, body: bytes, headers: Mapping[str, str]) -> bytes:
+    def answer(self, route: str, body: bytes, node_id: int) -> bytes | None:
+        """A fleet call of the site with this number. None if it is unsound, or not that site's."""
+        request_type, handler = _HANDLERS[route]
         try:
-            response = self._http.post(self.url + route, content=body, headers=headers)
-            return response.raise_for_status().content
-        except httpx.HTTPError as error:
-            raise SuperLinkDown(
-                f"Flower's SuperLink failed at {route} ({type(error).__name__}). See {self._log}."
-            ) from error
+            request = request_type.FromString(body)
+            senders = (each.metadata.src_node_id for each in getattr(request, "messages_list", ()))
+            if {request.node.node_id, *senders} != {node_id}:
+                return None
+            with self._lock:
+                return bytes(handler(request, self._state).SerializeToString())
+        except Exception:  # Flower leaves unsound fields to raise whatever they do.
+            return None
 
-    @staticmethod
-    def _beat(runtime: flower.Runtime, stopped: threading.Event) -> None:
-        while not stopped.wait(_HEARTBEAT_S):
-            with suppress(SuperLinkDown):  # The link meets the same fault, and mends it.
-                runtime.stay_alive()
+    def send(self, node_id: int, content: Buffer, ttl_s: float) -> StoredMessage:
+        outgoing = OutgoingMessage(
+            content,
+            run_id=self._run_id,
+            src_node_id=SUPERLINK_NODE_ID,
+            dst_node_id=node_id,
+            created_at=time(),
+            ttl=ttl_s,
+        )
+        with self._lock:
+            self._state.store_message_ins(message_from_proto(outgoing.header))
+            wanted = self._store.preregister(self._run_id, outgoing.tree)
+        for object_id, packed in outgoing.objects(wanted):
+            with self._lock:
+                self._store.put(object_id, packed)
+        return StoredMessage(outgoing.header.metadata, outgoing.tree)
 
+    def reply_to(self, stored: StoredMessage) -> StoredMessage | None:
+        """Flower names a reply once, and perhaps before its chunks have come."""
+        with self._lock:
+            try:
+                for reply in self._state.get_message_res({stored.id}, self._run_id):
+                    tree = self._store.get_object_tree(reply.metadata.message_id)
+                    return StoredMessage(reply.metadata, tree)
+            except (KeyError, NoObjectInStoreError, RecursionError) as error:
+                raise Undeliverable("it has expired, or its parts are not as announced") from error
+        return None
 
-def _end_with_parent() -> None:
-    """The pipe closes however the parent ends, even under SIGKILL."""
-    os.read(0, 1)
-    os._exit(0)
+    def is_whole(self, reply: StoredMessage) -> bool:
+        return bool(self._store.get(reply.id))
 
+    def fetch(self, reply: StoredMessage, max_bytes: int) -> Buffer:
+        return reply.joined(self._store.get, max_bytes)
 
-if __name__ == "__main__":
-    threading.Thread(target=_end_with_parent, daemon=True).start()
-    flower.run_superlink()
+    def discard(self, request: StoredMessage) -> None:
+        """With its reply, however much of that has come."""
+        with self._lock:
+            reply_id = self._state.message_ins_id_to_message_res_id.get(request.id)
+            self._state.delete_messages({request.id})
+            for message_id in filter(None, (request.id, reply_id)):
+                self._store.delete(message_id)
