@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from fedfire.cli.options import Backbone, Json, ModelPath
+from fedfire.cli.options import Backbone, DeviceName, Json, ModelPath
 from fedfire.cli.terminal import print_error, say, show_messages
 
 
@@ -19,6 +19,7 @@ def detect(
         typer.Option(metavar="DIR", help="Save a copy of each picture there, with its boxes."),
     ] = None,
     backbone: Backbone = None,
+    device: DeviceName = None,
     as_json: Json = False,
 ) -> None:
     """Say whether each picture shows fire or smoke, and where."""
@@ -27,7 +28,8 @@ def detect(
 
     show_messages()
     failed = False
-    for finding in detect_all(Detector(model, backbone=backbone), paths, annotate):
+    detector = Detector(model, backbone=backbone, device=device or "auto")
+    for finding in detect_all(detector, paths, annotate):
         path, found = finding.path, finding.found
         if isinstance(found, str):
             failed = True

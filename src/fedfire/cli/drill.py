@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fedfire.cli.options import Backbone, Json, ModelPath, Verbose
+from fedfire.cli.options import Backbone, DeviceName, Json, ModelPath, Verbose
 from fedfire.cli.terminal import print_error, say, show_messages
 from fedfire.cli.watch import CameraName, Config, Fps, Mask, Sensitivity, Sources
 from fedfire.errors import DataError, UsageError
@@ -30,6 +30,7 @@ def drill(
         metavar="DIR", help="Write each camera's map here (drill).", show_default=False)
     ] = Path("drill"),
     backbone: Backbone = None,
+    device: DeviceName = None,
     as_json: Json = False,
     verbose: Verbose = False,
 ) -> None:
@@ -39,7 +40,7 @@ def drill(
 
     show_messages(verbose)
     each = {"name": name, "sensitivity": sensitivity, "fps": fps, "masks": mask or None}
-    whole = {"model": model, "backbone": backbone, "state": state}
+    whole = {"model": model, "backbone": backbone, "device": device, "state": state}
     settings = configure(config, sources or [], each, whole, delivers=False)
     if not settings.cameras:
         raise UsageError("There is nothing to drill. Name a source, or a [[camera]] in --config.")

@@ -22,6 +22,10 @@ Backbone = Annotated[
         help="A folder with the backbone's model.safetensors, used in place of a download.",
     ),
 ]
+DeviceName = Annotated[
+    str | None,
+    typer.Option("--device", metavar="NAME", help="auto (default), cpu, cuda or openvino."),
+]
 ClassMap = Annotated[
     str | None,
     typer.Option(metavar="NAME=CLASS,...", help="Say what other names mean: other=neutral,0=fire."),

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from fedfire.cli.options import DATA_HELP, Backbone, ClassMap, Json, Verbose
+from fedfire.cli.options import DATA_HELP, Backbone, ClassMap, DeviceName, Json, Verbose
 from fedfire.cli.terminal import say, show_messages
 
 if TYPE_CHECKING:
@@ -73,10 +73,10 @@ def train(
     decay_rounds: Annotated[
         Whole, _fedavg("R", "The round that reaches --final-lr (the last).")] = None,
     augment: Annotated[Text, _fedavg("NAME", "flip (default), none or full.")] = None,
-    device: Annotated[Text, _fedavg("NAME", "auto (default), cpu or cuda.")] = None,
     threads: Annotated[Whole, _fedavg("N", "PyTorch's threads (every core).")] = None,
     class_map: ClassMap = None,
     backbone: Backbone = None,
+    device: DeviceName = None,
     as_json: Json = False,
     verbose: Verbose = False,
 ) -> None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fedfire.cli.options import Backbone, Json, ModelPath, Verbose
+from fedfire.cli.options import Backbone, DeviceName, Json, ModelPath, Verbose
 from fedfire.cli.terminal import background_output, print_error, say, show_messages
 from fedfire.cli.train import Real, Text, Whole, panel
 from fedfire.errors import DataError, FedfireError, UsageError
@@ -59,6 +59,7 @@ def watch(
     test_alarm: Annotated[
         bool, _setup("", "Try each destination, and end.", "--test-alarm")] = False,
     backbone: Backbone = None,
+    device: DeviceName = None,
     as_json: Json = False,
     verbose: Verbose = False,
 ) -> None:
@@ -72,7 +73,8 @@ def watch(
     each = {"name": name, "sensitivity": sensitivity, "rate": rate, "fps": fps,
             "masks": mask or None, "flame_masks": flame_mask or None,
             "smoke_masks": smoke_mask or None}
-    whole = {"model": model, "backbone": backbone, "state": state, "quota_mb": quota_mb}
+    whole = {"model": model, "backbone": backbone, "device": device, "state": state,
+             "quota_mb": quota_mb}
     settings = configure(config, sources or [], each, whole)
     if test_alarm:
         well = _test(settings, as_json)

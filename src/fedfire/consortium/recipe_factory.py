@@ -1,11 +1,15 @@
 """Making the recipes that a site will run, from its own weights and nobody else's."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 from fedfire.consortium.settings import SiteSettings
 from fedfire.data.decoding import unreadable
 from fedfire.data.pictures import Picture, Skipped
 from fedfire.privacy.refusals import OutsidePolicy
+from fedfire.progress import log
+from fedfire.recipes.entry import LocalOptions, RecipeEntry
 from fedfire.recipes.interface import Recipe
 from fedfire.recipes.plan import Plan
 from fedfire.recipes.registry import RECIPES
@@ -15,10 +19,12 @@ class RecipeFactory:
     """The weights come from the site's own settings. A plan can only name those that are here."""
 
     def __init__(self, settings: SiteSettings) -> None:
-        self._local = local = settings.local
         entries = [entry for entry in RECIPES.values() if entry.name in settings.recipes]
-        self._backbones = {e.name: e.allowed_backbones(dict(settings), local) for e in entries}
-        self._preparers = [recipe for e in entries if (recipe := e.for_preparing(local))]
+        self._local = local = {entry.name: _local_for(entry, settings.local) for entry in entries}
+        self._backbones = {
+            e.name: e.allowed_backbones(dict(settings), local[e.name]) for e in entries
+        }
+        self._preparers = [recipe for e in entries if (recipe := e.for_preparing(local[e.name]))]
         for recipe in self._preparers:
             recipe.self_check()
         self._last: Recipe | None = None
@@ -35,5 +41,13 @@ class RecipeFactory:
                 "the plan names another backbone, network or weights than this site allows"
             )
         if self._last is None or self._last.plan != plan:
-            self._last = RECIPES[plan.recipe].for_plan(plan, self._local)
+            self._last = RECIPES[plan.recipe].for_plan(plan, self._local[plan.recipe])
         return self._last
+
+
+def _local_for(entry: RecipeEntry[Any], local: LocalOptions) -> LocalOptions:
+    """One setting serves all of a site's recipes, and may be meant for only one."""
+    if entry.can_use(local.device):
+        return local
+    log.warning("%s cannot use %s on this machine, so it uses the CPU.", entry.name, local.device)
+    return replace(local, device="cpu")

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
@@ -11,6 +11,7 @@ from fedfire.data.labels import CLASSES, Label
 from fedfire.errors import UsageError
 from fedfire.federation.site.policy import Policy
 from fedfire.model.model_file import Classes
+from fedfire.model.onnx.runtime import Device
 from fedfire.parallel import cores
 from fedfire.privacy.encoding import PICTURE_BITS
 from fedfire.recipes.entry import LocalOptions
@@ -53,9 +54,7 @@ class SiteSettings(Policy):
     class_map: str | None = None
     backbone: Folder | None = None
     network_weights: Folder | None = None
-    device: Annotated[Literal["auto", "cpu", "cuda"], BeforeValidator(lambda t: str(t).lower())] = (
-        "auto"
-    )
+    device: Device = "auto"
     threads: int | None = Field(default=None, ge=1, le=1024)
 
     @property
@@ -101,7 +100,7 @@ address = "{address}"  # The coordinator's address.
 # class_map = "other=neutral"
 # backbone = "dinov2-small"  # A folder with model.safetensors, used in place of a download.
 # network_weights = "resnet18"  # The same, for fedavg.
-# device = "auto"
+# device = "auto"  # Or cpu, cuda or openvino.
 # threads = 4
 """
 

@@ -23,9 +23,10 @@ class Detector:
         model: str | os.PathLike[str] | None = None,
         *,
         backbone: str | os.PathLike[str] | None = None,
+        device: str = "auto",
     ) -> None:
         self._predictor = open_model(
-            None if model is None else Path(model), Path(backbone) if backbone else None
+            None if model is None else Path(model), Path(backbone) if backbone else None, device
         )
         self._predictor.card.log_warnings()
 

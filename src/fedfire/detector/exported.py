@@ -7,9 +7,9 @@ import numpy as np
 from PIL import Image
 from pydantic import ValidationError
 
-from fedfire.errors import ModelError
+from fedfire.errors import ModelError, UsageError
 from fedfire.model.model_file import check_model_size
-from fedfire.model.onnx.runtime import INPUT, open_session
+from fedfire.model.onnx.runtime import ACCELERATORS, INPUT, open_session
 from fedfire.model.prediction import Floats, Prediction
 from fedfire.model.self_check import check_answer, probe
 from fedfire.progress import log
@@ -31,7 +31,7 @@ def is_export(path: Path) -> bool:
 class OnnxClassifier:
     """It needs no backbone, network or PyTorch."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, device: str = "cpu") -> None:
         if not path.is_file():
             raise ModelError(f"There is no model at {path}. Name a file from fedfire export.")
         check_model_size(path)
@@ -39,13 +39,18 @@ class OnnxClassifier:
         try:
             header = _checked_header(path, content)
             self.card = header.card
-            self._session = open_session(content)
+            if device in ACCELERATORS and recipe_entry(self.card.recipe).exports_int8:
+                raise UsageError(
+                    f"{path} is in int8, which only the CPU runs. Leave out --device, or use the"
+                    " model that it was exported from."
+                )
+            self._session = open_session(content, device)
             self._outputs = [
                 "logits",
                 *(o.name for o in self._session.get_outputs() if o.name == "heat"),
             ]
             self._self_check(np.array(header.known_answer))
-        except ModelError:
+        except (ModelError, UsageError):
             raise
         except ValidationError as error:
             raise ModelError(

@@ -5,6 +5,7 @@ from pathlib import Path
 from fedfire.detector.exported import OnnxClassifier, is_export
 from fedfire.evaluation.scoring import Scoring
 from fedfire.model.model_file import Model
+from fedfire.model.onnx.runtime import device_named
 from fedfire.model.predictor import Predictor
 from fedfire.model.starter import model_path
 from fedfire.recipes.entry import LocalOptions
@@ -15,9 +16,9 @@ def open_model(
     model: Path | None = None, backbone: Path | None = None, device: str = "auto"
 ) -> Predictor:
     """`model` is a model file, a run folder or an export. Without one, it is the starter."""
-    path = model_path(model)
+    path, device = model_path(model), device_named(device)
     if is_export(path):
-        exported = OnnxClassifier(path)
+        exported = OnnxClassifier(path, device)
         return Predictor(exported.card, exported)
     loaded, local = Model.load(path), LocalOptions(backbone, device=device)
     return Predictor(loaded.card, recipe_entry(loaded.card.recipe).open_classifier(loaded, local))

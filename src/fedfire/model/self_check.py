@@ -29,5 +29,5 @@ def check_answer(given: NDArray[Any], known: NDArray[Any]) -> None:
     if not error <= MAX_ERROR:
         raise ModelError(
             f"This machine computes wrong features: its answer to the self-check is {error:.0%}"
-            f" off, not under {MAX_ERROR:.0%}. Reinstall onnxruntime, or use another machine."
+            f" off, not under {MAX_ERROR:.0%}. Reinstall onnxruntime, or use another device."
         )

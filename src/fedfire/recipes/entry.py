@@ -49,6 +49,10 @@ class RecipeEntry(ABC, Generic[PlanT]):
     uses_tiles = False
     exports_int8 = False
 
+    @abstractmethod
+    def can_use(self, device: str) -> bool:
+        """Whether this machine has the software for this recipe on that device."""
+
     # Training.
 
     def check_settings(self, settings: SettingValues) -> None:

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field
 
 from fedfire.errors import UsageError
+from fedfire.model.onnx.runtime import Device
 from fedfire.model.starter import StarterName, is_starter
 from fedfire.privacy.quorum import MAX_SITES
 from fedfire.privacy.roster import SECURE_MODULUS_BITS, AesBits, ModulusBits
@@ -45,6 +46,7 @@ class Settings(FedavgSettings):
     seed: Seed = 0
     target_fpr: float = Field(default=0.01, gt=0, lt=1)
     backbone: Folder | None = None
+    device: Device = "auto"
     aes_bits: AesBits = 128
     rsa_bits: ModulusBits = 3072
     paillier_bits: ModulusBits = 2048

@@ -138,15 +138,20 @@ class Study:
             )
 
         weights = self.weights(given)
-        here: dict[str, Any] = {"backbone": weights and weights.path.parent}
-        if "device" in RECIPES[given["recipe"]].own_settings:
-            here["device"] = self.device
+        here = {
+            "backbone": weights and weights.path.parent,
+            "device": self._device_for(given["recipe"]),
+        }
         settings = {name: value for name, value in (given | here).items() if value is not None}
         with _only_progress():
             return train_on(pictures, folder, settings, metered).rounds
 
+    def _device_for(self, recipe: str) -> str:
+        return self.device if RECIPES[recipe].can_use(self.device) else "cpu"
+
     def margins(self, model: Path, pictures: Sequence[Picture]) -> Floats:
-        scoring = scoring_for(open_model(model, self.backbone, self.device))
+        device = self._device_for(Model.load(model).card.recipe)
+        scoring = scoring_for(open_model(model, self.backbone, device))
         return alarm_logits(scoring.logits(pictures))
 
     def method_scores(self, trials: Sequence[Trial]) -> MethodScores:

@@ -94,7 +94,8 @@ class ConfigReloader:
             file = (
                 model_store.folder / wanted if model_store and wanted != configured else self._file
             )
-            self.predictor, self.model = open_checked(file, self._config.backbone), wanted
+            opened = open_checked(file, self._config.backbone, self._config.device)
+            self.predictor, self.model = opened, wanted
             log.info("Now watching with the model in %s.", file)
             self.predictor.card.log_warnings()
 

@@ -46,7 +46,7 @@ class WatchService:
             raise UsageError(
                 "Files and live cameras cannot be watched together. Start one watch for each kind."
             )
-        predictor = open_model(config.model, config.backbone)
+        predictor = open_model(config.model, config.backbone, config.device)
         predictor.card.log_warnings()
         return cls(config, predictor)
 

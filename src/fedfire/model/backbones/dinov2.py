@@ -3,7 +3,7 @@
 import hashlib
 import threading
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +16,7 @@ from safetensors.numpy import load
 from fedfire.errors import ModelError
 from fedfire.model.backbones.interface import Backbone, unit
 from fedfire.model.backbones.weights import HubWeights, find_weights
-from fedfire.model.onnx.runtime import INPUT, open_session
+from fedfire.model.onnx.runtime import ACCELERATORS, INPUT, check_provider, open_session
 from fedfire.model.prediction import Tokens
 from fedfire.model.preprocessing import Preprocessing
 from fedfire.model.self_check import probe
@@ -47,8 +47,11 @@ class Dinov2(Backbone):
 
     name = DINOV2_SMALL.repository
 
-    def __init__(self, folder: Path | None = None, int8: bool = True) -> None:
-        """Float32 is for checking int8 against, and has the same feature id."""
+    def __init__(self, folder: Path | None = None, device: str = "cpu", int8: bool = True) -> None:
+        """Float32 is what int8 is checked against, so it has the same feature id. Accelerators
+        run it, since they lack the graph's int8 products."""
+        check_provider(device)
+        self.device = device if device in ACCELERATORS else "cpu"
         self.weights = find_weights(DINOV2_SMALL, folder)
         self.preprocessing = Preprocessing()
         p = self.preprocessing
@@ -61,16 +64,17 @@ class Dinov2(Backbone):
             self.side = p.size_px // kernel[-1]
         except (SafetensorError, IndexError, ZeroDivisionError) as error:
             raise self._unusable() from error
-        self._int8 = int8
+        self._int8 = int8 and self.device == "cpu"
         self._sessions: dict[bool, Any] = {}
         self._locks = {half_size: threading.Lock() for half_size in (False, True)}
 
     def tokens(self, image: Image.Image, half_size: bool = False) -> Tokens:
         with self._locks[half_size]:
             if half_size not in self._sessions:
-                self._sessions[half_size] = open_session(
-                    self._cached_graph(half_size) if self._int8 else self._build(False, half_size)
-                )
+                graph = self._cached_graph if self._int8 else partial(self._build, False)
+                self._sessions[half_size] = open_session(graph(half_size), self.device)
+        if self.device != "cpu":  # An accelerator may compile the graph anew for each size.
+            image = image.resize((self._size_px(half_size),) * 2, Image.Resampling.BICUBIC)
         return _run(self._sessions[half_size], image)
 
     @cached_property
@@ -102,12 +106,15 @@ class Dinov2(Backbone):
     def _build(self, int8: bool, half_size: bool = False) -> bytes:
         from fedfire.model.backbones.dinov2_graph import build_graph
 
-        size_px = self.preprocessing.size_px // (2 if half_size else 1)
+        size_px = self._size_px(half_size)
         preprocessing = self.preprocessing.model_copy(update={"size_px": size_px})
         try:
             return build_graph(self.read_weights(), preprocessing, int8)
         except (SafetensorError, LookupError, ValueError) as error:
             raise self._unusable() from error
+
+    def _size_px(self, half_size: bool) -> int:
+        return self.preprocessing.size_px // (2 if half_size else 1)
 
     def _unusable(self) -> ModelError:
         return ModelError(

@@ -29,6 +29,8 @@ class Backbone(ABC):
     feature_id: str
     """It names these features in caches, sums and ledgers, and changes with anything that changes
     them. One that was released must stay computable."""
+    device: str
+    """Where it runs: `cpu`, or an accelerator."""
     width: int
     """The features in a token."""
     side: int

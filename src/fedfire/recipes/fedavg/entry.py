@@ -30,6 +30,9 @@ class FedavgEntry(RecipeEntry[FedavgPlan]):
         " between rounds."
     )
 
+    def can_use(self, device: str) -> bool:
+        return device != "openvino"
+
     def check_settings(self, settings: SettingValues) -> None:
         if settings["epsilon"]:
             raise UsageError(

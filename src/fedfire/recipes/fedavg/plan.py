@@ -67,5 +67,4 @@ class FedavgSettings(Record):
     final_lr: Rate | None = None
     decay_rounds: Count | None = None
     augment: Augment = "flip"
-    device: Literal["auto", "cpu", "cuda"] = "auto"
     threads: int | None = Field(default=None, ge=1, le=1024)

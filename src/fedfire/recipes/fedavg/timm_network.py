@@ -44,6 +44,8 @@ def published(name: str) -> HubWeights:
 
 
 def pick_device(name: str) -> torch.device:
+    if name == "openvino":
+        raise UsageError("PyTorch cannot use OpenVINO. Use --device cpu, or export the model.")
     if name == "cuda" and not torch.cuda.is_available():
         raise UsageError("PyTorch finds no CUDA device here. Use --device cpu.")
     return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")

@@ -7,6 +7,7 @@ from fedfire.evaluation.scoring import Scoring
 from fedfire.model.backbones.registry import open_backbone
 from fedfire.model.backbones.weights import WeightsFile
 from fedfire.model.model_file import BackboneId, Card, Model
+from fedfire.model.onnx.runtime import has_provider
 from fedfire.model.prediction import Floats
 from fedfire.model.predictor import Predictor
 from fedfire.model.self_check import KNOWN_ANSWER
@@ -37,6 +38,9 @@ class SolveEntry(RecipeEntry[SolvePlan]):
     uses_tiles = True
     exports_int8 = True
 
+    def can_use(self, device: str) -> bool:
+        return has_provider(device)
+
     def starting_weights(self, settings: SettingValues, local: LocalOptions) -> WeightsFile:
         return open_backbone(local.backbone).weights
 
@@ -47,7 +51,7 @@ class SolveEntry(RecipeEntry[SolvePlan]):
         max_pictures: int,
         local: LocalOptions,
     ) -> Recipe:
-        backbone = open_backbone(local.backbone)
+        backbone = open_backbone(local.backbone, device=local.device)
         plan = SolvePlan(
             classes=classes,
             backbone=backbone.id,
@@ -57,7 +61,9 @@ class SolveEntry(RecipeEntry[SolvePlan]):
         return Solve(plan, Features(backbone))
 
     def for_plan(self, plan: SolvePlan, local: LocalOptions) -> Recipe:
-        return Solve(plan, Features(open_backbone(local.backbone, plan.backbone.name)))
+        return Solve(
+            plan, Features(open_backbone(local.backbone, plan.backbone.name, local.device))
+        )
 
     def allowed_backbones(self, policy: SettingValues, local: LocalOptions) -> list[BackboneId]:
         return [open_backbone(local.backbone).id]
@@ -66,7 +72,8 @@ class SolveEntry(RecipeEntry[SolvePlan]):
         return self.create({"epsilon": None}, CLASSES, 0, local)
 
     def open_classifier(self, model: Model, local: LocalOptions) -> RidgeClassifier:
-        classifier = RidgeClassifier(model, open_backbone(local.backbone, model.card.backbone.name))
+        backbone = open_backbone(local.backbone, model.card.backbone.name, local.device)
+        classifier = RidgeClassifier(model, backbone)
         classifier.self_check()
         return classifier
 

@@ -41,7 +41,9 @@ class Features:
 
     def __init__(self, backbone: Backbone) -> None:
         self.backbone = backbone
-        self._cache = FeatureCache(backbone.feature_id)
+        # An accelerator rounds otherwise, and a run on the CPU must not depend on one before it.
+        suffix = "" if backbone.device == "cpu" else f"-{backbone.device}"
+        self._cache = FeatureCache(backbone.feature_id + suffix)
 
     def prepare(
         self, training: Sequence[Picture] = (), scored: Sequence[Picture] = ()

@@ -66,9 +66,9 @@ def _named(sha256: str, exported: bool) -> str:
     return sha256[:32] + (SUFFIX if exported else ".safetensors")
 
 
-def open_checked(file: Path, backbone: Path | None) -> Predictor:
+def open_checked(file: Path, backbone: Path | None, device: str = "auto") -> Predictor:
     """For a model that is to take a working one's place."""
-    predictor = open_model(file, backbone)
+    predictor = open_model(file, backbone, device)
     is_stored = file.parent.name == _FOLDER_NAME and re.match(_NAME, file.name)
     if is_stored and name_of_file(file) != file.name:
         raise ModelError(f"{file} is damaged: it has changed since it was stored. Offer it again.")

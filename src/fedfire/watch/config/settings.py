@@ -18,6 +18,7 @@ from pydantic import (
 )
 
 from fedfire.errors import UsageError
+from fedfire.model.onnx.runtime import Device
 from fedfire.model.starter import is_starter
 from fedfire.storage.records import R, Record
 from fedfire.storage.settings_file import (
@@ -172,6 +173,7 @@ class WatchConfig(Record):
     destinations: tuple[DestinationConfig, ...] = ()
     model: Path | None = None
     backbone: Path | None = None
+    device: Device = "auto"
     state: Path | None = None
     quota_mb: int = Field(default=2000, ge=10)
     heartbeat: WebAddress | None = None

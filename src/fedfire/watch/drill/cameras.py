@@ -16,7 +16,9 @@ class CameraDrills:
     """It only reads the state folder, so it can run beside the watch."""
 
     def __init__(self, config: WatchConfig) -> None:
-        reloader = ConfigReloader(config, configured := open_model(config.model, config.backbone))
+        reloader = ConfigReloader(
+            config, configured := open_model(config.model, config.backbone, config.device)
+        )
         reloader.refresh()
         for problem in reloader.problems.values():
             raise UsageError(f"Cannot drill with what is in {config.state}. {problem}.")
