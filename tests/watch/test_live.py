@@ -4,6 +4,7 @@ import base64
 import itertools
 import json
 import os
+import re
 import signal
 import socketserver
 import subprocess
@@ -158,6 +159,7 @@ def test_under_overload_all_slow_down_alike_on_their_newest_frames_and_it_is_sai
         ):
             eventually(lambda: said(None) and len(looks) >= 32)
             assert said(None)[0].label == "overload"
+            assert re.search(r"should be \([a-d] \d+\.\d times", said(None)[0].reason)
     turns = Counter(look.camera for look in looks[-20:])
     assert max(turns.values()) - min(turns[name] for name in "abcd") <= 2
     # Frames queued in order would fall further behind with each look.

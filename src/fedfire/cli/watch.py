@@ -58,6 +58,8 @@ def watch(
     minutes: Annotated[float, _setup("M", "How long to calibrate a live camera (10).")] = 10,
     test_alarm: Annotated[
         bool, _setup("", "Try each destination, and end.", "--test-alarm")] = False,
+    benchmark: Annotated[
+        bool, _setup("", "Say how many such cameras fit here, and end.", "--benchmark")] = False,
     backbone: Backbone = None,
     device: DeviceName = None,
     as_json: Json = False,
@@ -68,8 +70,9 @@ def watch(
     from fedfire.watch.service import WatchService
 
     show_messages(verbose)
-    if calibrate + test_alarm + bool(preview) + bool(annotate) > 1:
-        raise UsageError("Choose one of --annotate, --preview, --calibrate and --test-alarm.")
+    if calibrate + test_alarm + benchmark + bool(preview) + bool(annotate) > 1:
+        raise UsageError(
+            "Choose one of --annotate, --preview, --calibrate, --benchmark and --test-alarm.")
     each = {"name": name, "sensitivity": sensitivity, "rate": rate, "fps": fps,
             "masks": mask or None, "flame_masks": flame_mask or None,
             "smoke_masks": smoke_mask or None}
@@ -80,6 +83,8 @@ def watch(
         well = _test(settings, as_json)
     elif preview:
         well = _preview(settings, preview, as_json)
+    elif benchmark:
+        well = _benchmark(WatchService.open(settings), as_json)
     elif calibrate:
         well = _calibrate(WatchService.open(settings), minutes, as_json)
     else:
@@ -133,6 +138,29 @@ def _preview(settings: "WatchConfig", folder: Path, as_json: bool) -> bool:
             print_error(str(error))
             well = False
     return well
+
+
+def _benchmark(service: "WatchService", as_json: bool) -> bool:
+    from fedfire.parallel import cores
+    from fedfire.progress import count
+    from fedfire.watch.capacity import cameras_carried, cores_for
+
+    service.reloader.refresh()
+    cameras, costs = service.reloader.cameras, {}
+    for camera in cameras:
+        try:
+            costs[camera.name] = cost = cores_for(camera, service.predictor)
+        except DataError as error:
+            print_error(str(error))
+            continue
+        if not as_json:
+            say(f"{camera.name} takes {cost:.3f} of a core.")
+    if costs:
+        carried = cameras_carried(list(costs.values()))
+        result = {"cameras": carried, "cores": cores(), "cores_by_camera": costs}
+        words = f"With {count(cores(), 'core')}, this machine can carry about"
+        say(json.dumps(result) if as_json else f"{words} {count(carried, 'such camera')}.")
+    return len(costs) == len(cameras)
 
 
 def _calibrate(service: "WatchService", minutes: float, as_json: bool) -> bool:

@@ -20,7 +20,11 @@ TILES = tuple(
 
 
 def tiles_for(image: Image.Image) -> tuple[Region, ...]:
-    return TILES if min(image.size) >= MIN_SIDE_PX else ()
+    return tiles_at(image.size)
+
+
+def tiles_at(size: tuple[int, int]) -> tuple[Region, ...]:
+    return TILES if min(size) >= MIN_SIDE_PX else ()
 
 
 def on_frame_scale(logits: Floats, threshold: float, tile_threshold: float) -> Floats:

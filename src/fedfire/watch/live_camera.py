@@ -2,7 +2,8 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 
 from av import VideoFrame
 
@@ -12,6 +13,7 @@ from fedfire.watch.capture.capture_thread import CaptureThread
 from fedfire.watch.config.settings import CameraConfig
 from fedfire.watch.events.pending import PendingEvent
 from fedfire.watch.events.transition import FaultTimer
+from fedfire.watch.large_stream import LargeStream
 from fedfire.watch.pipeline.alarm_rule import FrameDetections
 from fedfire.watch.pipeline.camera_pipeline import CameraPipeline
 from fedfire.watch.pipeline.detection_job import DetectionJob
@@ -36,6 +38,9 @@ class LiveCamera:
             CameraPipeline(camera, predictor),
             CaptureThread(camera, self._add_frame),
         )
+        self.large_stream = None
+        if camera.large_source:
+            self.large_stream = LargeStream(camera, lambda: self.pipeline.detector.thumbnail, now_s)
         self.lag_s = 0.0
         self._on_event, self._now_s = on_event, now_s
         self._lock = threading.Lock()
@@ -88,6 +93,8 @@ class LiveCamera:
             if has_turn:
                 self._take_up_settings()
                 job = self.pipeline.next_job(now_s := self._now_s(), spare_tiles)
+                if self.large_stream:
+                    job = replace(job, large_frame=self.large_stream.frame())
                 self._job_s = now_s
         return job
 
@@ -98,7 +105,9 @@ class LiveCamera:
             detections = job.detect()
             with self._turn():
                 if not self._is_stopped:
-                    self._emit(self.pipeline.update(detections, job.image))
+                    events = self.pipeline.update(detections, job.image)
+                    self._emit(_with_large_snapshot(event, job) for event in events)
+                    self._open_large_stream_if_needed()
                 found = detections
         if found and self._failure and job.time_s - self._failure[0] >= _SOUND_S:
             self._failure = None
@@ -115,6 +124,12 @@ class LiveCamera:
             if not self._is_stopped:
                 self.lag_s = lag_s
                 self._emit(self.pipeline.add_frame(frame, self._now_s()))
+
+    def _open_large_stream_if_needed(self) -> None:
+        pipeline = self.pipeline
+        is_needed = pipeline.detector.has_warm_close_up or pipeline.state.is_suspicious
+        if self.large_stream and (is_needed or pipeline.state.label):
+            self.large_stream.want()
 
     def _take_up_settings(self) -> None:
         if (wanted := self._wanted) is not self._in_force:
@@ -152,3 +167,10 @@ class LiveCamera:
     def _emit(self, events: Iterable[PendingEvent]) -> None:
         for event in events:
             self._on_event(event)
+
+
+def _with_large_snapshot(event: PendingEvent, job: DetectionJob) -> PendingEvent:
+    if event.image and event.transition.is_alarm:
+        with suppress(Exception):  # An alarm must go, even with the small picture.
+            return replace(event, image=job.large_image or event.image)
+    return event

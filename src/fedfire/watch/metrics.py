@@ -39,7 +39,7 @@ class Metrics:
         self._age = seconds("frame_age", "The age of a frame when its score was in")
         self._gap = seconds("look_gap", "The time between two scored frames")
         self._passes = Counter(
-            "fedfire_passes", "Frames and tiles scored", ["camera"], registry=registry
+            "fedfire_passes", "Frames, tiles and close-ups scored", ["camera"], registry=registry
         )
         self._score = gauge("score", "The last score")
         self._alarm = gauge("alarm", "1 while an alarm is open")
@@ -58,7 +58,7 @@ class Metrics:
         self._age.labels(stats.camera).observe(stats.age_s)
         if stats.gap_s is not None:
             self._gap.labels(stats.camera).observe(stats.gap_s)
-        self._passes.labels(stats.camera).inc(stats.detections.passes)
+        self._passes.labels(stats.camera).inc(len(stats.detections.regions))
         self._score.labels(stats.camera).set(stats.detections.score)
 
     def show(

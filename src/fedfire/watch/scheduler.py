@@ -10,6 +10,7 @@ from functools import partial
 from fedfire.model.predictor import Predictor
 from fedfire.model.tiles import TILES
 from fedfire.parallel import cores
+from fedfire.progress import some
 from fedfire.threads import join_within, start_thread
 from fedfire.watch.config.settings import CameraConfig
 from fedfire.watch.events.pending import PendingEvent
@@ -21,9 +22,10 @@ from fedfire.watch.pipeline.detection_job import DetectionJob
 _NAP_S = 0.04
 _LOAD_S = 4
 _BUSY_SHARE = 0.5
-"""Tiles fill the workers' time up to this. The rest is for decoding, and for when things stir."""
+"""Spare tiles fill the workers' time up to this. The rest is for decoding, and for busy spells."""
 _LATE = 2
 """Jobs that come at over this many times their interval mean overload."""
+_NOTICEABLY_LATE = 1.5
 _OVERLOAD_S = 20
 _STOPPING_S = 2
 
@@ -54,6 +56,7 @@ class Scheduler:
         self._work: deque[tuple[float, float]] = deque()
         """When recent jobs ended, and how long each took."""
         self._lateness = 1.0
+        self._lateness_of = dict.fromkeys((camera.name for camera in cameras), 1.0)
         self._overload = FaultTimer("overload", _OVERLOAD_S, _OVERLOAD_S)
         self._crash: BaseException | None = None
         self._threads: list[threading.Thread] = []
@@ -65,6 +68,8 @@ class Scheduler:
         self._began_s = time.monotonic()
         for camera in self.cameras:
             self._start(partial(camera.capture.run, self._stopped))
+            if camera.large_stream:
+                self._start(partial(camera.large_stream.capture.run, self._stopped))
         self._start_workers()
 
     def tick(self) -> None:
@@ -74,11 +79,9 @@ class Scheduler:
         for camera in self.cameras:
             camera.tick()
         self._start_workers()
-        reason = (
-            f"every camera is scored {self._lateness:.0f} times less often than it should be; use"
-            " fewer cameras, a lower rate or smaller streams"
-        )
-        for transition in self._overload.note(self._lateness > _LATE, self.now_s(), reason):
+        is_overloaded = self._lateness > _LATE
+        reason = self._what_is_lost() if is_overloaded else None
+        for transition in self._overload.note(is_overloaded, self.now_s(), reason):
             self._on_event(PendingEvent(None, transition))
 
     def reconfigure(self, cameras: Sequence[CameraConfig], predictor: Predictor) -> None:
@@ -90,6 +93,16 @@ class Scheduler:
         join_within(self._threads, _STOPPING_S)
         for camera in self.cameras:
             camera.stop()
+
+    def _what_is_lost(self) -> str:
+        by_lateness = sorted(self._lateness_of.items(), key=lambda pair: -pair[1])
+        late = [pair for pair in by_lateness if pair[1] >= _NOTICEABLY_LATE] or by_lateness[:1]
+        cameras = some(f"{name} {lateness:.1f} times" for name, lateness in late)
+        return (
+            f"cameras are scored less often than they should be ({cameras}), so their alarms come"
+            " that much later and a brief fire may be missed; use fewer cameras, a lower rate or"
+            " smaller streams"
+        )
 
     def _start(self, task: Callable[[], None]) -> None:
         def guarded() -> None:
@@ -141,9 +154,12 @@ class Scheduler:
         due = sorted((pair for pair in due if pair[0] >= 1), key=lambda pair: -pair[0])
         # How overdue the next in line is: a slow camera is late too, but waits for nobody.
         self._lateness += 0.1 * (min(due[1][0] if len(due) > 1 else 1, 100) - self._lateness)
-        for _, camera in due:
+        for urgency, camera in due:
             before_s = camera.pipeline.detector.last_job_s
             if job := camera.next_job(self._spare_tiles(now_s, len(due) - 1)):
+                name = camera.pipeline.camera.name
+                if before_s is not None:
+                    self._lateness_of[name] += 0.3 * (urgency - self._lateness_of[name])
                 return camera, job, None if before_s is None else now_s - before_s
         return None
 

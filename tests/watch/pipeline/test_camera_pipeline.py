@@ -98,20 +98,19 @@ def test_a_blaze_does_not_hide_a_weaker_second_fire():
     assert (len(start.boxes), update.reason, len(update.boxes)) == (1, "new place", 2)
 
 
-def test_one_spare_tile_a_look_finds_a_small_fire_and_then_follows_it():
+def test_a_watch_with_no_time_to_spare_still_finds_a_small_fire_in_a_tile():
     def pixels_at(t, n):
         return view((FIRE, 0.8125 - 0.025, 0.8125 - 0.025, 0.06), size=(480, 360), seed=n % 60)
 
-    assert play(pixels_at, 18) == []
-    (start,) = play(pixels_at, 18, spare_tiles=1)
+    (start,) = play(pixels_at, 18, spare_tiles=0)
     assert start.boxes[0].x0 < 0.81 < start.boxes[0].x1
 
 
-def test_a_still_view_is_scored_less_often_but_every_few_seconds():
+def test_a_still_view_is_scored_less_often_but_every_twelve_seconds():
     still, busy = colour_predictor(), colour_predictor()
     play(lambda t, n: view(seed=n), 30, still)
     play(lambda t, n: view(((0, 0, 0), n % 70 / 100, 0.5, 0.2), seed=n), 30, busy, fps=1)
-    assert 30 / 5 <= still.classifier.looks <= 30 / 3 < 30 <= busy.classifier.looks
+    assert 3 == still.classifier.looks < 30 <= busy.classifier.looks
 
 
 def test_grey_is_night_even_with_a_tint():

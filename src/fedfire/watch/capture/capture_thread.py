@@ -20,6 +20,7 @@ from fedfire.watch.capture.streams import Frames, frames_from
 from fedfire.watch.config.settings import CameraConfig
 
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.5, 5
+_UNWANTED_S = 0.1
 _REPEAT_S = 600
 """Between two log lines that say the same."""
 
@@ -34,13 +35,16 @@ class CaptureThread:
         camera: CameraConfig,
         on_frame: Callable[[VideoFrame, float], None],
         clock_s: Callable[[], float] = time.monotonic,
+        is_wanted: Callable[[], bool] = lambda: True,
     ) -> None:
-        """`on_frame` also gets the seconds by which the frame is late."""
+        """`on_frame` also gets the seconds by which the frame is late. There is a connection only
+        while `is_wanted`."""
         self.cause: str | None = None
         """Why the last connection failed, until a frame comes."""
         self.refused = False
         """The camera refuses the login."""
         self._camera, self._on_frame, self._clock_s = camera, on_frame, clock_s
+        self._is_wanted = is_wanted
         self._login = lockout.SharedLogin.of(camera.source)
         self._frames = self._refusals = 0
         self._has_worked, self._logged = False, ("", 0.0)
@@ -48,9 +52,15 @@ class CaptureThread:
     def run(self, stopped: threading.Event) -> None:
         pause_s = _FIRST_PAUSE_S
         while not stopped.is_set():
+            if not self._is_wanted():
+                stopped.wait(_UNWANTED_S)
+                continue
             began_s, failure = self._clock_s(), self._connect(stopped)
             if stopped.is_set():
                 return
+            if self._frames and not self._is_wanted():
+                self._login.ended(self)
+                continue
             is_snapshot = self._frames == 1 and self._camera.source.kind == "http"
             if is_snapshot and isinstance(failure, ConnectionClosed):
                 pause_s = _FIRST_PAUSE_S
@@ -77,7 +87,7 @@ class CaptureThread:
         try:
             with closing(frames_from(self._camera)) as frames:
                 received = self._first_of(frames)
-                while received and not stopped.is_set():
+                while received and self._is_wanted() and not stopped.is_set():
                     self.cause, self.refused, self._refusals = None, False, 0
                     self._frames, self._has_worked = self._frames + 1, True
                     self._on_frame(*received)

@@ -35,6 +35,7 @@ MAX_CAMERAS = 256
 _MAX_BYTES = 2**20
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _PATHS = ("model", "backbone", "state", "path", "ca_file")
+_ADDRESSES = ("source", "large_source", "url")
 _PLURALS = {"cameras": "camera", "webhooks": "webhook"} | {kind[:-1]: kind for kind in MASK_KINDS}
 
 
@@ -90,6 +91,8 @@ WebAddress = Annotated[SecretStr, AfterValidator(_web)]
 class CameraConfig(Record):
     name: Name
     source: CameraSource
+    large_source: CameraSource | None = None
+    """The same view with more pixels, for close-ups and snapshots."""
     sensitivity: Sensitivity | None = None
     """Added to the logit of each score. None leaves it to a calibration, or else at 0."""
     night_sensitivity: Sensitivity | None = None
@@ -192,6 +195,8 @@ def read_watch_config(file: Path) -> WatchConfig:
             source = CameraSource.parse(
                 text, file.parent, None if password is None else str(password)
             )
+            if (large := table.pop("large_source", None)) is not None:
+                table["large_source"] = _large_source(str(large), source, password)
         except UsageError as error:
             raise UsageError(f"{where}: {error}") from error
         if password is not None and "@" not in text:
@@ -208,6 +213,15 @@ def read_watch_config(file: Path) -> WatchConfig:
     return checked(
         WatchConfig, {**top, "cameras": cameras, "destinations": destinations}, str(file)
     )
+
+
+def _large_source(text: str, small: CameraSource, password: object) -> CameraSource:
+    large = CameraSource.parse(text, password=None if password is None else str(password))
+    if large.kind not in ("rtsp", "http"):
+        raise UsageError("large_source must begin with rtsp, rtsps, http or https.")
+    if small.is_secure and not large.is_secure:
+        raise UsageError("source is encrypted, so large_source must begin with rtsps or https.")
+    return large
 
 
 def camera_of(
@@ -242,7 +256,7 @@ def _tables(top: dict[str, Any], kind: str, file: Path) -> list[tuple[str, dict[
 def _table(table: Mapping[str, Any], where: str, folder: Path) -> dict[str, Any]:
     """Keys in any case, `${NAME}` from the environment, and paths from the file's own folder."""
     expanded = {
-        key: _expanded(value, where, in_address=setting_name(key) in ("source", "url"))
+        key: _expanded(value, where, in_address=setting_name(key) in _ADDRESSES)
         for key, value in table.items()
         if isinstance(value, str)
     }

@@ -31,7 +31,9 @@ def active_places(motion: RecentMotion, masked: Cells) -> list[ActivePlace]:
     if not motion.is_steady:
         return []
     recent = motion.samples[-RECENT:]
-    activity = motion.changes[-RECENT:].mean(axis=0, dtype=np.float32) * ~masked
+    activity = np.mean([each.changed for each in recent], axis=0, dtype=np.float32) * ~masked
+    if activity.max() < _SHIFTING:
+        return []
     stays = np.all([sample.departed for sample in recent[-_STAYING:]], axis=0)
     (luma, blue, red), (_, was_blue, was_red) = motion.colours, motion.background
     warmth = (red - blue) * (red > 128)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from fedfire.data.boxes import Rectangle
 from fedfire.data.frames import converted, shown_size
+from fedfire.watch.motion.quantile import quantile
 
 CELL_PX = 6
 RECENT = 8
@@ -18,14 +19,18 @@ RECENT = 8
 _MAX_LINES = 720
 _SAMPLE_S = 0.15
 """The least time between samples, which gives five to seven a second."""
+_IDLE_SAMPLE_S, _IDLE_AFTER_S = 0.55, 3
+"""In a view where nothing new has stirred for a while, two samples a second show when it does."""
 _SLOWEST_S = 0.3
-"""Samples that lie further apart cannot show flicker."""
+"""Frames that lie further apart cannot show flicker."""
 _KEPT_S, _KEPT_GREYS = 4.5, 12
 _LONG_S, _MOSTLY_REPEATS = 21, 0.85
 _FEWEST = 6
 _RESTLESS_SPELLS, _RESTLESS_SAMPLES, _GOING_ON_S = 3, 5, 1.1
 _JUMP = 3
 """A change that comes by fits must be this much larger, since each key frame makes a small one."""
+_STIR = 10
+"""A change this large is not noise."""
 _CHANGED, _NOISE_TIMES = 2.0, 2
 """A cell has changed if its pixels did by this many levels more than that multiple of the noise."""
 _MAX_NOISE = 4
@@ -34,8 +39,11 @@ _BACKGROUND_S, _FOREGROUND_S = 5, 40
 """How long the background takes to follow the light, and to take in something that stays."""
 DEPARTED = 7
 """Levels by which a cell differs from the background when something stands in front of that."""
+_PASSING_S = 2
 _EDGE = 8
 _MOST_EDGES = 0.7
+_FEWEST_MOVED = 12
+"""Fewer cells cannot be most of four edges in each of four ninths."""
 
 Cells = NDArray[np.bool_]
 Levels = NDArray[np.float32]
@@ -45,6 +53,8 @@ Plane = NDArray[np.uint8]
 @dataclass(frozen=True)
 class MotionSample:
     time_s: float
+    gap_s: float
+    """From the sample before, to the first frame that could have been the next."""
     change: Plane
     """Since the sample before, in levels beyond the noise."""
     departed: Cells
@@ -70,6 +80,15 @@ class RecentMotion:
     background: Levels
     jumped_twice: Cells
     """In the last `_LONG_S`."""
+    has_stayed: Cells
+    """Something has stood in front of the background for longer than a passer-by does."""
+
+    @cached_property
+    def lasting(self) -> Levels:
+        """The colours without what merely passes."""
+        if not self.shows_flicker:
+            return self.colours
+        return np.where(self.has_stayed, self.colours, self.background)
 
     @cached_property
     def is_steady(self) -> bool:
@@ -80,8 +99,8 @@ class RecentMotion:
     @cached_property
     def shows_flicker(self) -> bool:
         """Only then does it mean anything that a place is still."""
-        times_s = [sample.time_s for sample in self.samples[-RECENT:]]
-        return self.is_steady and bool(np.mean(np.diff(times_s)) <= _SLOWEST_S)
+        gaps_s = [sample.gap_s for sample in self.samples[-RECENT:][1:]]
+        return self.is_steady and sum(gaps_s) <= _SLOWEST_S * len(gaps_s)
 
     @cached_property
     def changes(self) -> Cells:
@@ -125,19 +144,34 @@ class MotionHistory:
         self._planes: list[Plane] = []
         self._colours: Levels = np.zeros((3, 1, 1), np.float32)
         self._background = self._colours
-        self._sampled_s = float("-inf")
+        self._sampled_s = self._stirred_s = float("-inf")
+        self._cell_stirred_s: NDArray[np.float64] = np.zeros((1, 1))
+        self._gap_s: float | None = None
         self._jumped_s = np.full((2, 1, 1), -np.inf)
         """When each cell last jumped, and when before that."""
+        self._clear_s: NDArray[np.float64] = np.zeros((1, 1))
+        """When each cell last showed the background."""
 
     def now(self) -> RecentMotion:
         twice = self._jumped_s[1] > self._sampled_s - _LONG_S
-        return RecentMotion(
-            tuple(self._samples), tuple(self._greys), self._colours, self._background, twice
-        )
+        has_stayed = self._clear_s < self._sampled_s - _PASSING_S
+        samples, greys = tuple(self._samples), tuple(self._greys)
+        return RecentMotion(samples, greys, self._colours, self._background, twice, has_stayed)
+
+    @property
+    def is_idle(self) -> bool:
+        return self._sampled_s - self._stirred_s > _IDLE_AFTER_S
+
+    def stay_alert(self) -> None:
+        """Something is being followed, so every sample is wanted."""
+        self._stirred_s = self._sampled_s
 
     def add(self, frame: VideoFrame, time_s: float) -> bool:
         """Whether it was taken as a sample."""
         if (passed_s := time_s - self._sampled_s) < _SAMPLE_S:
+            return False
+        self._gap_s = gap_s = self._gap_s or passed_s
+        if self.is_idle and passed_s < _IDLE_SAMPLE_S:
             return False
         planes = self._planes_of(frame)
         columns = planes[0].shape[1] // CELL_PX
@@ -145,12 +179,14 @@ class MotionHistory:
         if passed_s > _KEPT_S or colours.shape != self._colours.shape:
             self._samples.clear()
             self._greys.clear()
+            self._stirred_s, self._cell_stirred_s = time_s, np.full(colours.shape[1:], -np.inf)
             self._jumped_s = np.full((2, *colours.shape[1:]), -np.inf)
-            self._background = colours
+            self._background, self._clear_s = colours, np.full(colours.shape[1:], time_s, float)
         else:
-            self._samples.append(self._compare(planes, colours, time_s))
+            self._samples.append(self._compare(planes, colours, time_s, gap_s))
         self._planes, self._colours, self._sampled_s = planes, colours, time_s
         self._greys.append(planes[0])
+        self._gap_s = None
         while len(self._samples) > RECENT and self._samples[0].time_s < time_s - _KEPT_S:
             self._samples.popleft()
         return True
@@ -161,12 +197,14 @@ class MotionHistory:
         cells = np.maximum(np.rint(size * min(1, _MAX_LINES / size.min()) / CELL_PX), 1)
         width, height = (CELL_PX * cells).astype(int).tolist()
         small = converted(frame, "yuv420p", (width, height), self._scaler, interpolation="AREA")
-        luma, chroma = np.split(small.to_ndarray(), [height])
-        planes = (luma, *chroma.reshape(2, height // 2, width // 2))
+        pixels = small.to_ndarray()
+        planes = (pixels[:height], *pixels[height:].reshape(2, height // 2, width // 2))
         turns = round(frame.rotation / 90)
         return [np.array(np.rot90(plane, turns), np.uint8, order="C") for plane in planes]
 
-    def _compare(self, planes: list[Plane], colours: Levels, time_s: float) -> MotionSample:
+    def _compare(
+        self, planes: list[Plane], colours: Levels, time_s: float, gap_s: float
+    ) -> MotionSample:
         """A flame before a pale wall is hardly brighter than that, so colour counts too."""
         luma = colours[0]
         change = sum(
@@ -176,22 +214,27 @@ class MotionHistory:
         assert isinstance(change, np.ndarray)
         # The calmest part of the view shows the noise, unless it is black or burnt out.
         exposed = change[(luma > 24) & (luma < 228)][::7]
-        noise = np.quantile(exposed, 0.2) if exposed.size else 0
+        noise = quantile(exposed, 0.2) if exposed.size else 0
         if is_view_changed := _has_view_changed(
             change > 2 * _CHANGED + min(noise, _MAX_NOISE), luma
         ):
             self._background = colours
         offset = colours - self._background
-        overall = np.median(offset[:, ::3, ::3], axis=(1, 2), keepdims=True)
+        overall = np.array([[[quantile(each[::3, ::3], 0.5)]] for each in offset], np.float32)
         departed = np.abs(offset - overall).sum(axis=0) > DEPARTED
+        self._clear_s[~departed] = time_s
         follow_s = np.where(departed, _FOREGROUND_S, _BACKGROUND_S).astype(np.float32)
         followed = offset * (time_s - self._sampled_s) / follow_s
         self._background = np.add(self._background, followed, dtype=np.float32)
         beyond = np.ceil(change - _CHANGED - _NOISE_TIMES * noise).clip(0, 255).astype(np.uint8)
         jumps, (last_s, before_s) = beyond > _JUMP, self._jumped_s
+        stirs = departed | (beyond > _STIR)
+        if is_view_changed or (self._cell_stirred_s[stirs] < time_s - _LONG_S).any():
+            self._stirred_s = time_s  # A clock's digits have stirred before, and so do not count.
+        self._cell_stirred_s[stirs] = time_s
         np.copyto(before_s, last_s, where=jumps & (last_s < self._sampled_s))
         last_s[jumps] = time_s
-        return MotionSample(time_s, beyond, departed, is_view_changed, is_repeat=not change.any())
+        return MotionSample(time_s, gap_s, beyond, departed, is_view_changed, not change.any())
 
 
 def _cell_means(plane: Plane, columns: int) -> Levels:
@@ -203,6 +246,8 @@ def _cell_means(plane: Plane, columns: int) -> Levels:
 def _has_view_changed(changed: Cells, luma: Levels) -> bool:
     """Most edges have changed in nearly every ninth of the view. A crowd leaves some ninths calm,
     and a flame in the dark, which may be all the edges that there are, fills too few."""
+    if np.count_nonzero(changed) < _FEWEST_MOVED:
+        return False
     edges = np.abs(np.diff(luma, axis=0, append=luma[-1:])) > _EDGE
     edges |= np.abs(np.diff(luma, axis=1, append=luma[:, -1:])) > _EDGE
     rows, columns = (np.arange(side) * 3 // side for side in luma.shape)

@@ -61,8 +61,8 @@ class FrameDetections:
     night: bool = False
     is_complete: bool = True
     """False if the model gave no numbers for the frame, or for a tile of it."""
-    passes: int = 1
-    """The regions that were scored."""
+    regions: tuple[Region, ...] = (WHOLE,)
+    """Those that were scored."""
     has_places: bool = True
     """False if the model gives no heat map."""
 

@@ -5,9 +5,11 @@ It chooses when to look, and whether at the whole frame, at tiles or at close-up
 
 from av import VideoFrame
 
-from fedfire.data.boxes import WHOLE
+from fedfire.data.boxes import WHOLE, Region
+from fedfire.data.frames import shown_size
 from fedfire.data.labels import Label
 from fedfire.model.predictor import Predictor
+from fedfire.model.tiles import tiles_at
 from fedfire.progress import log
 from fedfire.watch.capture.clip_buffer import TimedFrame
 from fedfire.watch.config.masks import CameraMask
@@ -18,13 +20,21 @@ from fedfire.watch.motion.history import Cells, MotionHistory
 from fedfire.watch.pipeline.alarm_rule import HYSTERESIS, AlarmState, FrameDetections
 from fedfire.watch.pipeline.close_ups import CloseUp, CloseUpPlanner
 from fedfire.watch.pipeline.detection_job import DetectionJob
+from fedfire.watch.pipeline.rescans import RescanPlanner
 from fedfire.watch.pipeline.thumbnail import Thumbnail
 
 WHOLE_S = 3
-"""The time between two looks at the whole frame, if it has not changed or close-ups see to what
-has."""
+"""The time between two looks at the whole frame, if close-ups see to what moves in it. It is also
+the time between two tiles."""
+_WAKING_S = 0.5
+_WARMING_UP_S = 2
+"""By then the frames have shown whether they give evidence of movement."""
+_COLD = -2 * HYSTERESIS
+"""Below this margin a detection is far from an alarm."""
 _NEWCOMER_SHARE = 0.02
 """Something this large that appears and stands still gets no close-up, and so does not wait."""
+_NEWCOMER_S = 10
+"""The least time between two such early looks, since cars keep stopping at a junction."""
 
 
 class CameraDetector:
@@ -35,6 +45,8 @@ class CameraDetector:
         self.thumbnail: Thumbnail | None = None
         """The newest that there is."""
         self.last_job_s: float | None = None
+        self.has_warm_close_up = False
+        """The last job had a close-up that was not far from an alarm."""
         self._history, self._planner = MotionHistory(), CloseUpPlanner()
         self._motion = self._history.now()
         self._places: list[ActivePlace] = []
@@ -42,7 +54,9 @@ class CameraDetector:
         self._settled: Cells | None = None
         """When the whole frame was last scored."""
         self._last_scored: Thumbnail | None = None
-        self._whole_s, self._next_tile = float("-inf"), 0
+        self._first_s: float | None = None
+        self._tile_s = self._woken_s = self._newcomer_s = float("-inf")
+        self._tiles: tuple[Region, ...] = ()
 
     def reconfigure(self, camera: CameraConfig, predictor: Predictor) -> None:
         self._camera, self.predictor, self.mask = camera, predictor, CameraMask(camera.masks)
@@ -52,7 +66,7 @@ class CameraDetector:
         }
         self._takes_close_ups = True
         """False once the model has shown that it gives no heat map."""
-        self._has_changed = True
+        self._has_changed, self._rescans = True, RescanPlanner()
 
     def add_frame(self, frame: VideoFrame, time_s: float, thumbnail: Thumbnail | None) -> None:
         """Every frame comes here, and a few each second with a thumbnail. This must be quick."""
@@ -64,8 +78,24 @@ class CameraDetector:
             self._motion = motion = self._history.now()
             masked = self.mask.cells(*motion.colours.shape[1:])
             self._places = active_places(motion, masked) if self._takes_close_ups else []
-            self._has_newcomer = self._sees_movement and self._newly_settled() > _NEWCOMER_SHARE
+            self._has_newcomer = (
+                self._sees_movement
+                and time_s - self._newcomer_s >= _NEWCOMER_S
+                and self._newly_settled() > _NEWCOMER_SHARE
+            )
             self._has_due_place = bool(self._planner.due(self._places, time_s))
+            if self._has_due_place or not self._sees_movement:
+                self._history.stay_alert()
+            if self._has_newcomer or (self._has_changed and not self._sees_movement):
+                self._rescans.wake_all(time_s)
+            elif time_s - self._woken_s >= _WAKING_S:
+                self._rescans.wake(motion, time_s)
+                self._woken_s = time_s
+
+    @property
+    def is_idle(self) -> bool:
+        """Nothing new has stirred for some seconds, and nothing is being followed."""
+        return self._history.is_idle
 
     def urgency(self, time_s: float, alarm: AlarmState) -> float:
         """The time since the last job over the time that there should be. At 1 a job is due."""
@@ -74,7 +104,7 @@ class CameraDetector:
         if self.last_job_s is None:
             return float("inf")
         since_s, usual_s = time_s - self.last_job_s, 1 / self._camera.rate
-        urgencies = [self._whole_urgency(time_s)]
+        urgencies = [self._whole_urgency(time_s), self._tile_urgency(time_s)]
         if alarm.is_suspicious or self._has_due_place:
             urgencies.append(since_s / (min(usual_s, self._camera.persist_s) / 2))
         elif alarm.tracks:
@@ -86,22 +116,28 @@ class CameraDetector:
     ) -> DetectionJob:
         """For the newest frame. Whatever is being tracked is looked at again."""
         assert self.newest
-        frame_s, frame = self.newest
+        (frame_s, frame), camera = self.newest, self._camera
+        if alarm.tracks:
+            self._history.stay_alert()
         if not alarm.label:
             self._older = frozenset(place.id for place in self.memory.places)
         places = self._planner.take(self._places, alarm.tracks, time_s)
         regions = [track.region for track in alarm.tracks if not isinstance(track.region, CloseUp)]
-        is_due = self._whole_urgency(time_s) >= 1 - 1e-6 or not (places or regions)
+        self._tiles = tiles_at(shown_size(frame)) if self.predictor.card.tile_threshold else ()
+        tile_count = int(self._tile_urgency(time_s) >= 1 - 1e-6)
+        is_due = self._whole_urgency(time_s) >= 1 - 1e-6 or not (places or regions or tile_count)
         if is_due or (regions and not self._sees_movement):
             regions.insert(0, WHOLE)
-            self._whole_s, self._last_scored, self._has_changed = time_s, self.thumbnail, False
+            self._last_scored, self._has_changed = self.thumbnail, False
             self._settled = self._motion.settled if self._sees_movement else None
-            self._has_newcomer = False
-        else:
-            spare_tiles = 0
-        spare = range(self._next_tile, self._next_tile + spare_tiles)
-        spare = spare[:1] if self._sees_movement else spare
-        self.last_job_s, self._next_tile = time_s, spare.stop
+            if self._has_newcomer:
+                self._has_newcomer, self._newcomer_s = False, time_s
+            if not (self._sees_movement or self._is_warming_up(time_s)):
+                tile_count = max(tile_count, spare_tiles)
+        if tiles := self._rescans.awake(self._tiles)[:tile_count]:
+            regions, self._tile_s = regions + tiles, time_s
+        self._rescans.note_scanned(regions, self._motion, time_s)
+        self.last_job_s, self._first_s = time_s, time_s if self._first_s is None else self._first_s
         self._has_new_frame = self._has_due_place = False
         return DetectionJob(
             frame,
@@ -113,10 +149,10 @@ class CameraDetector:
             self._motion,
             self.memory.places,
             tuple(regions),
-            spare,
             tuple(places),
             tuple(track.box for track in alarm.tracks if track.is_open),
             self._older,
+            _COLD - max(camera.sensitivity or 0, camera.night_sensitivity or 0),
         )
 
     def note_found(self, found: FrameDetections, shift: float) -> None:
@@ -127,6 +163,11 @@ class CameraDetector:
                 camera.name,
             )
         self._takes_close_ups = found.has_places
+        warm = {each.region for each in found.detections if each.margin + shift >= _COLD}
+        self.has_warm_close_up = any(isinstance(region, CloseUp) for region in warm)
+        if found.is_complete:
+            self._rescans.note_cold(cold := set(found.regions) - warm)
+            self._planner.note_results([r in cold for r in found.regions if isinstance(r, CloseUp)])
         for each in found.detections:
             if isinstance(each.region, CloseUp) and each.margin + shift >= -HYSTERESIS / 2:
                 self._planner.look_again(each.region.place)
@@ -141,12 +182,23 @@ class CameraDetector:
         now, before = self._motion.settled, self._settled
         return float((now if before is None or before.shape != now.shape else now & ~before).mean())
 
-    def _whole_urgency(self, time_s: float) -> float:
+    def _is_warming_up(self, time_s: float) -> bool:
+        has_frames = len(self._motion.samples) >= 3 and not self._motion.is_steady
+        return has_frames and time_s - (self._first_s or 0) < _WARMING_UP_S
+
+    @property
+    def _pace_s(self) -> float:
         usual_s = 1 / self._camera.rate
-        if not self._has_changed:
-            interval_s = max(usual_s, WHOLE_S)
-        elif self._sees_movement and not self._has_newcomer:
-            interval_s = max(usual_s, WHOLE_S * min(usual_s, 1))
-        else:
-            interval_s = usual_s
-        return (time_s - self._whole_s) / interval_s
+        return max(usual_s, WHOLE_S * min(usual_s, 1) if self._has_changed else WHOLE_S)
+
+    def _whole_urgency(self, time_s: float) -> float:
+        is_urgent = self._has_changed and (self._has_newcomer or not self._sees_movement)
+        interval_s = 1 / self._camera.rate if is_urgent else self._pace_s
+        return self._rescans.urgency(WHOLE, time_s, interval_s)
+
+    def _tile_urgency(self, time_s: float) -> float:
+        waiting = self._rescans.awake(self._tiles)
+        return min(
+            self._rescans.urgency(waiting[0], time_s, self._pace_s) if waiting else 0,
+            (time_s - self._tile_s) / self._pace_s,
+        )

@@ -34,7 +34,7 @@ from fedfire.watch.pipeline.health import CameraHealth
 from fedfire.watch.pipeline.sightings import note_sightings
 from fedfire.watch.pipeline.thumbnail import Thumbnail
 
-_THUMBNAIL_S = 0.3
+_THUMBNAIL_S, _IDLE_THUMBNAIL_S = 0.3, 0.9
 _SCORES_KEPT, _FRAMES_KEPT = 60, 4
 
 
@@ -80,7 +80,9 @@ class CameraPipeline:
     ) -> list[PendingEvent]:
         """A frame that cannot be converted raises before anything has changed."""
         thumbnail, health = None, self.health
-        if time_s - self._thumbnail_s >= _THUMBNAIL_S:
+        if time_s - self._thumbnail_s >= (
+            _IDLE_THUMBNAIL_S if self.detector.is_idle else _THUMBNAIL_S
+        ):
             thumbnail = Thumbnail.of(frame, self._scaler)
             self._clip_buffer.add(frame, time_s)
         transitions = health.add_frame(frame, time_s, damaged or is_damaged(frame))

@@ -18,6 +18,9 @@ _AGAIN_S = 1.4
 """The least time between looks at a place that showed nothing."""
 _SAME_OVERLAP, _FOLLOWED_OVERLAP = 0.35, 0.5
 _LEAST_PROMISE = 0.2
+_IN_VAIN, _HIGH_PROMISE, _SPARING_S = 8, 0.55, 0.9
+"""After this many cold close-ups in a row, as in traffic, only places of high promise get one at
+once. The others share one in each such time."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,14 +46,20 @@ class CloseUpPlanner:
 
     def __init__(self) -> None:
         self._looked: list[tuple[float, Box]] = []
+        self._in_vain, self._spared_s = 0, float("-inf")
 
     def due(self, places: Sequence[ActivePlace], time_s: float) -> list[Box]:
         """Of the places, which come with the most promising first."""
         recent = [box for looked_s, box in self._looked if time_s - looked_s < _AGAIN_S]
         chosen: list[Box] = []
+        is_sparing = self._in_vain >= _IN_VAIN
         for place in places:
-            is_new = all(place.box.overlap(box) < _SAME_OVERLAP for box in (*recent, *chosen))
-            if is_new and place.promise >= _LEAST_PROMISE and len(chosen) < NEW_AT_ONCE:
+            if len(chosen) == NEW_AT_ONCE or place.promise < _LEAST_PROMISE:
+                break
+            is_next = not chosen and time_s - self._spared_s >= _SPARING_S
+            if is_sparing and place.promise < _HIGH_PROMISE and not is_next:
+                break
+            if all(place.box.overlap(box) < _SAME_OVERLAP for box in (*recent, *chosen)):
                 chosen.append(place.box)
         return chosen
 
@@ -62,7 +71,12 @@ class CloseUpPlanner:
         self._note(tracked, time_s)
         due = self.due(places, time_s)[: max(1, NEW_AT_ONCE + _TRACKED_AT_ONCE - len(tracked))]
         self._note(due, time_s)
+        if any(place.box in due and place.promise < _HIGH_PROMISE for place in places):
+            self._spared_s = time_s
         return tracked + due
+
+    def note_results(self, are_cold: Sequence[bool]) -> None:
+        self._in_vain = self._in_vain + len(are_cold) if all(are_cold) else 0
 
     def look_again(self, place: Box) -> None:
         """It nearly scored as fire or smoke, so it does not wait for its turn."""

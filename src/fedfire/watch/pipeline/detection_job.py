@@ -18,12 +18,10 @@ from fedfire.watch.config.masks import CameraMask
 from fedfire.watch.memory.places import HEADROOM, Observation, SeenPlace
 from fedfire.watch.motion.history import RecentMotion
 from fedfire.watch.motion.movement import movement_in
-from fedfire.watch.pipeline.alarm_rule import HYSTERESIS, Detection, FrameDetections
+from fedfire.watch.pipeline.alarm_rule import Detection, FrameDetections
 from fedfire.watch.pipeline.close_ups import CloseUp
-from fedfire.watch.pipeline.thresholds import threshold_shift
+from fedfire.watch.pipeline.thresholds import largest_shift, threshold_shift
 
-_COLDEST = -3 - HYSTERESIS
-"""Below this margin no sensitivity could make a detection warm."""
 _MAX_HEAT = 0.7
 _HEADROOM_ALIGHT = 0.3
 """A fire is over only once its place scores as low as it is remembered to."""
@@ -44,15 +42,17 @@ class DetectionJob:
     motion: RecentMotion
     remembered: tuple[SeenPlace, ...]
     regions: tuple[Region, ...]
-    """The whole frame if it is due, and the tiles in which something is being tracked."""
-    spare: range
-    """The numbers of the other tiles that there is time for. The tiles take turns."""
+    """The whole frame and the tiles that are due, and those in which something is tracked."""
     places: tuple[Box, ...]
     """Each gets a close-up."""
     alight: tuple[Box, ...]
     """The places of an open alarm."""
     older: frozenset[str]
     """The remembered places that were there before that alarm."""
+    least_margin: float
+    """Colder detections are of no use."""
+    large_frame: VideoFrame | None = None
+    """Of the same view at about the same time, from the camera's large stream."""
 
     @cached_property
     def image(self) -> Image.Image:
@@ -62,15 +62,19 @@ class DetectionJob:
     def masked(self) -> Image.Image:
         return self.mask.over(self.image)
 
+    @cached_property
+    def large_image(self) -> Image.Image | None:
+        return upright(self.large_frame) if self.large_frame else None
+
     def detect(self, each: RegionMap = map) -> FrameDetections:
-        tiles, size = self.predictor.tiles(self.image), self.masked.size
-        spare = [tiles[number % len(tiles)] for number in self.spare if tiles]
-        close_ups = [CloseUp.around(place, size) for place in self.places]
-        predictions = list(each(self._infer, dict.fromkeys([*self.regions, *spare, *close_ups])))
+        close_ups = [CloseUp.around(place, self.masked.size) for place in self.places]
+        predictions = list(each(self._infer, dict.fromkeys([*self.regions, *close_ups])))
         sound = [prediction for prediction in predictions if prediction.is_finite]
         found = [detection for one in sound for detection in self._detections_in(one)]
         found = [
-            each for each in found if each.margin >= _COLDEST and not self._is_remembered(each)
+            each
+            for each in found
+            if each.margin >= self.least_margin and not self._is_remembered(each)
         ]
         # On one scale with the threshold, so that an alarm's score never seems to lie below it.
         level = logit(self.predictor.card.threshold)
@@ -81,22 +85,31 @@ class DetectionJob:
             tuple(found),
             self.is_night,
             is_complete=len(sound) == len(predictions),
-            passes=len(predictions),
+            regions=tuple(prediction.region for prediction in predictions),
             has_places=all(prediction.heat is not None for prediction in predictions),
         )
 
     def _infer(self, region: Region) -> Prediction:
-        """A close-up speaks only for its own place."""
+        """The large stream only adds to what is seen, since nothing checks that it is well."""
         if not isinstance(region, CloseUp):
             return self.predictor.infer(self.masked, region)
-        prediction = self.predictor.infer_close_up(self.masked, region)
+        images = [self.masked, *map(self.mask.over, filter(None, [self.large_image]))]
+        return max((self._infer_close_up(each, region) for each in images), key=lambda p: p.score)
+
+    def _infer_close_up(self, image: Image.Image, region: CloseUp) -> Prediction:
+        """A close-up speaks only for its own place."""
+        prediction = self.predictor.infer_close_up(image, region)
         if prediction.heat is None:
             return prediction
         return prediction.within(_patches_of(region.place, prediction))
 
     def _detections_in(self, unmasked: Prediction) -> Iterator[Detection]:
         prediction, region = self._without_masked_labels(unmasked), unmasked.region
-        if (margin := self.predictor.margin(prediction)) < 2 * _COLDEST:  # No shift is as large.
+        margin = self.predictor.margin(prediction)
+        if (
+            margin + largest_shift(self.predictor.card, isinstance(region, CloseUp))
+            < self.least_margin
+        ):
             return
         for number, box in enumerate(self._boxes_in(prediction, prediction is unmasked)):
             if prediction.heat is None:  # A box is then a whole region, and says little.

@@ -38,11 +38,19 @@ def threshold_shift(
     `is_alight` counts as new for as long as its alarm is open."""
     if movement in ("still", "blinking"):
         return 0
-    shift = min(max(logit(card.threshold) - VIDEO, 0), MAX_SHIFT) if card.knows_close_ups else 0
+    shift = _video_shift(card)
     if not is_close_up or not motion.is_steady:
         return shift
     untrained = 0 if card.knows_close_ups else UNTRAINED_SHIFT
     return _close_up_shift(shift, motion, box, is_alight) + untrained
+
+
+def largest_shift(card: Card, is_close_up: bool) -> float:
+    return _video_shift(card) + (VIDEO - min(NEW_FLAME, RISING_SMOKE)) * is_close_up
+
+
+def _video_shift(card: Card) -> float:
+    return min(max(logit(card.threshold) - VIDEO, 0), MAX_SHIFT) if card.knows_close_ups else 0
 
 
 def _close_up_shift(shift: float, motion: RecentMotion, box: Box, is_alight: bool) -> float:

@@ -9,6 +9,7 @@ from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
 from fedfire.data.frames import converted
+from fedfire.watch.motion.quantile import quantile
 
 _SIZE = (128, 96)
 _CHANGED_LEVELS = 10
@@ -44,9 +45,9 @@ class Thumbnail:
         """The strength of the stronger edges, leaving out those few that text would make."""
         y = self.luma
         edges = np.abs(4 * y[1:-1, 1:-1] - y[2:, 1:-1] - y[:-2, 1:-1] - y[1:-1, 2:] - y[1:-1, :-2])
-        strong = float(np.quantile(edges[::2], 0.93))
+        strong = quantile(edges[::2], 0.93)
         # Large text makes more than a few, and then only the rest of the view tells.
-        return min(strong, float(np.quantile(edges[_WITHOUT_TEXT][::2], 0.99)))
+        return min(strong, quantile(edges[_WITHOUT_TEXT][::2], 0.99))
 
     def differs_from(self, other: "Thumbnail") -> bool:
         moved = np.abs(self.luma - other.luma) > _CHANGED_LEVELS

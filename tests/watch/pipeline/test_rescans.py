@@ -1,0 +1,70 @@
+"""What rests while a view is calm, and that a fire ends the rest."""
+
+from functools import cache
+
+import pytest
+
+from fedfire.data.boxes import WHOLE
+from fedfire.model.tiles import TILES
+from fedfire.watch.pipeline.camera_pipeline import CameraPipeline
+from tests.support.moving import flickering
+from tests.support.pipelines import play
+from tests.support.views import FIRE, SMOKE, camera, colour_predictor, frame, view
+
+SIZE, FPS = (480, 360), 5
+
+
+@cache
+def _drawn(*blobs):
+    return view(*blobs, size=SIZE)
+
+
+def calm(number, *blobs):
+    """With a clock whose seconds change."""
+    return _drawn(((255 * (number // FPS % 2),) * 3, 0.9, 0.02, 0.015), *blobs)
+
+
+def scans(blobs_at, seconds):
+    """When each region was scored, and whether the view was idle at the end."""
+    pipeline, found = CameraPipeline(camera(frozen_s=999), colour_predictor()), {}
+    for number in range(seconds * FPS):
+        picture = frame(calm(number, *blobs_at(number / FPS)))
+        if scored := pipeline.process(picture, number / FPS)[1]:
+            for region in scored.regions:
+                found.setdefault(region, []).append(round(number / FPS))
+    return found, pipeline.detector.is_idle
+
+
+def test_a_calm_view_with_a_clock_rests_but_not_for_ever():
+    found, is_idle = scans(lambda t: [], 75)
+    assert is_idle
+    assert len(found[WHOLE]) == 7
+    assert [len(found[tile]) for tile in TILES] == [2] * 4
+
+
+def test_only_the_tile_in_which_something_stays_is_scored_again():
+    found, _ = scans(lambda t: [((0, 0, 0), 0.1, 0.8, 0.1)] * (t >= 4), 11)
+    assert [len(found[tile]) > 1 for tile in TILES] == [False, False, True, False]
+    assert 6 <= found[WHOLE][1] <= 8
+
+
+def test_a_region_that_is_near_an_alarm_never_rests():
+    found, _ = scans(lambda t: [((255, 130, 0), 0.25, 0.25, 0.25)], 13)
+    assert found[WHOLE] == [0, 3, 6, 9, 12]
+
+
+@pytest.mark.parametrize(
+    ("blobs_at", "within_s"),
+    [
+        (lambda number: flickering((255, 70, 0), 0.61, 0.61, 0.03, number), 5),
+        (lambda number: [(FIRE, 0.25, 0.25, 0.25)], 4),
+        (lambda number: [((0, 60, SMOKE[2]), 0.7375, 0.7375, 0.08)], 30),
+    ],
+    ids=["a small flame", "a blaze", "faint smoke that stands still"],
+)
+def test_a_fire_in_a_view_that_has_long_been_idle_alarms_in_time(blobs_at, within_s):
+    def pixels_at(time_s, number):
+        return calm(number, *(blobs_at(number) if time_s >= 14 else ()))
+
+    said = play(pixels_at, 14 + within_s, fps=FPS, spare_tiles=4, frozen_s=999)
+    assert [each.kind for each in said][:1] == ["alarm_start"]
