@@ -1,26 +1,26 @@
-"""Twelve RTSP cameras on a real `fedfire watch`, beside a plain PyTorch loop.
+"""Many RTSP cameras on a real `fedfire watch`, beside decoding the same streams alone.
 
-    python -m benchmarks.many_cameras VIDEOS [MINUTES] [PEER_MINUTES]
+    python -m benchmarks.many_cameras VIDEOS FLAME_CLIP [--cameras 32 --busy 8 --size 640x480]
 
-VIDEOS is the folder of the clips. Four cameras show traffic or people, and eight a still scene with
-sensor noise. All are H.264, 640 × 480, 15 frames/s, and their publishers only copy. The figures
-come from the product's own metrics, so a percentile is the upper edge of its bucket. The peer
-decodes the same streams, and scores each camera once a second with transformers' DINOv2-small.
+VIDEOS is the folder of the clips. The busy cameras show traffic or people, and the others a still
+scene with sensor noise. One busy camera shows the first 5 s of FLAME_CLIP again and again, and
+every two minutes the rest of it, in which a flame appears. All are H.264 at 15 frames/s, and their
+publishers only copy.
 """
 
+import argparse
 import json
-import os
 import subprocess
-import sys
 import tempfile
 import threading
 import time
 from contextlib import ExitStack
+from datetime import datetime
 from pathlib import Path
 from urllib.parse import quote
 
+import av
 import httpx
-import numpy as np
 import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -29,22 +29,46 @@ from tests.support.runs import COMMAND
 
 BUSY = ("city_traffic_day", "highway_trees", "kiosk_cctv", "street_night_car_lights")
 STILL = ("car_park", "lab_red_bag")
-ENCODING = ("-r", 15, "-c:v", "libx264", "-preset", "veryfast", "-g", 30, "-bf", 0, "-b:v", "700k")
-WARM_UP_S = 30
+WARM_UP_S, FLOOR_S = 30, 40
+ONSET_S, FLAME_S, QUIET_TURNS = 5, 10, 22
+CYCLE_S = QUIET_TURNS * ONSET_S + FLAME_S
 
 
-def make_clips(videos, folder):
+def make_clips(options, folder):
+    width, height = map(int, options.size.split("x"))
+    rate = round(700_000 * (width * height / (640 * 480)) ** 0.75)
+    encoding = (
+        "-r",
+        15,
+        "-c:v",
+        "libx264",
+        "-preset",
+        "veryfast",
+        "-g",
+        30,
+        "-bf",
+        0,
+        "-b:v",
+        rate,
+    )
+
+    def encode(name, *source, filters=""):
+        scaled = f"scale={width}:{height},setsar=1,format=yuv420p{filters}"
+        services.ffmpeg(*source, "-vf", scaled, *encoding, folder / f"{name}.mp4")
+
     for name in BUSY:
-        source = videos / "neutral" / f"{name}.mp4"
-        services.ffmpeg("-i", source, "-t", 16, "-s", "640x480", *ENCODING, folder / f"{name}.mp4")
+        encode(name, "-i", options.videos / "neutral" / f"{name}.mp4", "-t", 16)
     for name in STILL:
-        services.ffmpeg("-i", videos / "neutral" / f"{name}.mp4", "-frames:v", 1, folder / "1.png")
-        noisy = ("-vf", "scale=640:480,format=yuv420p,noise=alls=5:allf=t", "-t", 12)
-        services.ffmpeg(
-            "-loop", 1, "-i", folder / "1.png", *noisy, *ENCODING, folder / f"{name}.mp4"
-        )
-    cameras = {f"busy-{at}": name for at, name in enumerate(BUSY)}
-    cameras |= {f"still-{at}": STILL[at % len(STILL)] for at in range(8)}
+        source = options.videos / "neutral" / f"{name}.mp4"
+        services.ffmpeg("-i", source, "-frames:v", 1, folder / "1.png")
+        encode(name, "-loop", 1, "-i", folder / "1.png", "-t", 12, filters=",noise=alls=5:allf=t")
+    encode("before", "-i", options.flame_clip, "-t", ONSET_S)
+    encode("after", "-ss", ONSET_S, "-i", options.flame_clip, "-t", FLAME_S)
+    (folder / "parts").write_text("file before.mp4\n" * QUIET_TURNS + "file after.mp4\n")
+    services.ffmpeg("-f", "concat", "-i", folder / "parts", "-c", "copy", folder / "flame.mp4")
+    cameras = {f"busy-{at}": BUSY[at % len(BUSY)] for at in range(options.busy - 1)}
+    cameras |= {f"still-{at}": STILL[at % 2] for at in range(options.cameras - options.busy)}
+    cameras["busy-flame"] = "flame"
     return {camera: folder / f"{name}.mp4" for camera, name in cameras.items()}
 
 
@@ -66,7 +90,7 @@ def percentile(values, name, share, cameras=""):
     return next(e for e in edges if total(values, f"{name}_bucket", cameras, e) >= wanted)
 
 
-def ours(urls, folder, minutes):
+def ours(urls, folder, minutes, published_s):
     port, config = services.free_port(), folder / "watch.toml"
     cameras = (f"[[camera]]\nname = '{name}'\nsource = '{url}'\n" for name, url in urls.items())
     config.write_text(f"metrics = {port}\n{''.join(cameras)}")
@@ -82,18 +106,26 @@ def ours(urls, folder, minutes):
         machine_cores = (_busy_s() - others_s) / (60 * minutes)
     finally:
         watch.terminate()
+    ended_s = time.time()
     events = [json.loads(line) for line in watch.communicate()[0].splitlines()]
-    gap, age, seconds = "fedfire_look_gap_seconds", "fedfire_frame_age_seconds", 60 * minutes
+    age, seconds = "fedfire_frame_age_seconds", 60 * minutes
     for kind in ("busy", "still"):
-        mean_s = total(rise, f"{gap}_sum", kind) / total(rise, f"{gap}_count", kind)
-        print(f"{kind}: a look every {mean_s:.2f} s, none over {percentile(rise, gap, 1, kind)} s")
-    cores, looks = total(rise, "process_cpu_seconds_total") / seconds, total(rise, f"{age}_count")
-    tiles = total(rise, "fedfire_passes_total") - looks
+        passes = total(rise, "fedfire_passes_total", kind) / seconds
+        print(
+            f"{passes / sum(name.startswith(kind) for name in urls):.2f} passes/s a {kind} camera"
+        )
+    cores = total(rise, "process_cpu_seconds_total") / seconds
     print(f"Frame age: 95% within {percentile(rise, age, 0.95)} s")
-    print(f"{looks / seconds:.1f} frames and {tiles / seconds:.1f} tiles a second")
     print(f"{cores:.2f} cores, of {machine_cores:.2f} in use on the machine")
     print(f"Resident MB at each tenth of the run: {resident_mb}")
-    print(f"Events: {[(e['camera'], e['event'], e['label']) for e in events]}", flush=True)
+    first_s = published_s + QUIET_TURNS * ONSET_S
+    starts = [event for event in events if event["event"].endswith("_start")]
+    flames = [e for e in starts if (e["camera"], e["event"]) == ("busy-flame", "alarm_start")]
+    delays_s = [(datetime.fromisoformat(e["utc"]).timestamp() - first_s) % CYCLE_S for e in flames]
+    shown = int((ended_s - first_s - FLAME_S) // CYCLE_S) + 1
+    print(f"Of {shown} flames, alarms after {[round(each, 1) for each in delays_s]} s")
+    others = [(e["camera"], e["label"], e["reason"]) for e in starts if e not in flames]
+    print(f"Other alarms and faults: {others}", flush=True)
     return cores
 
 
@@ -102,52 +134,52 @@ def _busy_s():
     return times.user + times.nice + times.system + times.softirq
 
 
-def peer(urls, minutes):
-    import av
-    import torch
-    from transformers import AutoModel
+def decoding_alone(urls):
+    started, stopped = set(), threading.Event()
 
-    network, newest, stopped = AutoModel.from_pretrained("facebook/dinov2-small").eval(), {}, []
-
-    def read(name, url):
+    def read(url):
         with av.open(url, options={"rtsp_transport": "tcp"}) as container:
-            for frame in container.decode(video=0):
-                newest[name] = frame
-                if stopped:
+            for _ in container.decode(video=0):
+                started.add(url)
+                if stopped.is_set():
                     return
 
-    threads = [threading.Thread(target=read, args=each) for each in urls.items()]
+    threads = [threading.Thread(target=read, args=[url]) for url in urls.values()]
     for thread in threads:
         thread.start()
-    services.eventually(lambda: len(newest) == len(urls))
-    began_s, cpu_s, turns = time.monotonic(), time.process_time(), 0
-    while (took_s := time.monotonic() - began_s) < 60 * minutes:
-        for name in urls:
-            pixels = newest[name].to_ndarray(width=224, height=224, format="rgb24") / np.float32(
-                255
-            )
-            with torch.inference_mode():
-                network(pixel_values=torch.from_numpy(pixels).permute(2, 0, 1)[None])
-        turns += 1
-        time.sleep(max(0, began_s + turns - time.monotonic()))
-    cpu_s = time.process_time() - cpu_s
-    stopped.append(True)
+    services.eventually(lambda: len(started) == len(urls))
+    time.sleep(3)  # Until what was read ahead has been decoded.
+    began_s = time.process_time()
+    time.sleep(FLOOR_S)
+    cores = (time.process_time() - began_s) / FLOOR_S
+    stopped.set()
     for thread in threads:
         thread.join()
-    print(f"The plain loop: a look every {took_s / turns:.2f} s, on {cpu_s / took_s:.2f} cores")
-    return cpu_s / took_s
+    return cores
 
 
-if __name__ == "__main__":
-    minutes, peer_minutes = (
-        float(word) for word in [*sys.argv[2:], *["20", "1"][len(sys.argv) - 2 :]]
-    )
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("videos", type=Path)
+    parser.add_argument("flame_clip", type=Path)
+    for name, default in (("cameras", 32), ("busy", 8), ("size", "640x480"), ("minutes", 20.0)):
+        parser.add_argument(f"--{name}", type=type(default), default=default)
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name, ExitStack() as stack:
         server, urls = stack.enter_context(services.rtsp_server(Path(name))), {}
-        for camera, clip in make_clips(Path(sys.argv[1]), Path(name)).items():
+        for camera, clip in make_clips(options, Path(name)).items():
+            if camera == "busy-flame":
+                time.sleep(10)  # Once the others have started, this one starts without delay.
+                published_s = time.time()
             stack.enter_context(services.publisher(server, camera, clip))
             login = f"viewer:{quote(services.RTSP_PASSWORD, safe='')}"
             urls[camera] = f"rtsp://{login}@127.0.0.1:{server.port}/{camera}"
-        used = ours(urls, Path(name), minutes)
-        ratio = used / peer(urls, peer_minutes)
-        print(f"On {os.cpu_count()} cores, fedfire takes {ratio:.2f} of its CPU.")
+        used = ours(urls, Path(name), options.minutes, published_s)
+        floor = decoding_alone(urls)
+        print(
+            f"Decoding alone takes {floor:.2f} cores, and the watch {used / floor:.2f} times that."
+        )
+
+
+if __name__ == "__main__":
+    main()
