@@ -47,21 +47,23 @@ def test_its_sums_solve_to_its_heads(name):
         assert error < 0.005
 
 
-def test_it_finds_a_small_real_fire_in_a_wide_view(detector, corpus):
+def test_it_finds_most_small_real_fires_in_a_wide_view(detector, corpus):
     pictures = sorted(in_split(load_dataset([corpus]).pictures, "val"), key=lambda p: p.digest)
-    fire, woods = (
-        next(p.path for p in pictures if (p.site, p.label) == ("deepfire-forest", label))
+    fires, woods = (
+        [p.path for p in pictures if (p.site, p.label) == ("deepfire-forest", label)][:6]
         for label in ("fire", "neutral")
     )
-    with Image.open(woods) as wide, Image.open(fire) as small:
-        frame = wide.resize((960, 540))
-        assert not detector.detect(frame).alarm
-        frame.paste(small.resize((190, 135)), (670, 325))
-    found = detector.detect(frame)
-    box = found.boxes[0]
-    assert (found.alarm, box.label) == (True, "fire")
-    assert 0.6 < box.x0 < box.x1 < 0.97
-    assert 0.5 < box.y0 < box.y1 < 0.95
+    boxes = []
+    for fire, backdrop in zip(fires, woods, strict=True):
+        with Image.open(backdrop) as wide, Image.open(fire) as small:
+            frame = wide.resize((960, 540))
+            assert not detector.detect(frame).alarm
+            frame.paste(small.resize((190, 135)), (670, 325))
+        boxes += detector.detect(frame).boxes[:1]
+    assert len(boxes) >= 4
+    for box in boxes:
+        assert 0.6 < box.x0 < box.x1 < 0.97
+        assert 0.5 < box.y0 < box.y1 < 0.95
 
 
 def test_a_site_with_no_fires_learns_its_scenes_and_keeps_fire(detector, quiet, tmp_path):

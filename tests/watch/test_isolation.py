@@ -83,7 +83,7 @@ def test_the_last_frames_of_cameras_that_went_down_wait_behind_a_live_one():
     for each in (down, live):
         each.pipeline.add_frame(frame(view(seed=0)), 0)
         each.run(each.next_job(0))
-        each.pipeline.add_frame(frame(view(seed=1)), 1)
+        each.pipeline.add_frame(frame(view(seed=1) // 2), 1)
         now_s[0] += 10
     assert down.urgency(20) > live.urgency(20) > 1
     down.capture.cause = "it closed the connection"

@@ -119,11 +119,11 @@ def test_the_clip_has_before_and_after_and_the_snapshot_is_marked(tmp_path):
     WatchService(config, colour_predictor()).watch_files(events.append, None)
     start, end = events
     assert (end.incident, end.reason) == (start.id, "end of file")
-    burning = [
-        upright(f).getpixel((40, 30))[0] > 200 for _, f in frames_of(config.state / start.clip)
-    ]
+    times_s, frames = zip(*frames_of(config.state / start.clip), strict=True)
+    burning = [upright(frame).getpixel((40, 30))[0] > 200 for frame in frames]
     assert burning == sorted(burning)
-    assert min(burning.count(False), burning.count(True)) >= 10
+    assert times_s[burning.index(True)] - times_s[0] >= 3.5
+    assert burning.count(True) >= 10
     marked = np.asarray(Image.open(config.state / start.snapshot), int)
     assert (np.abs(marked - (255, 0, 200)).sum(axis=2) < 90).sum() > 100
     assert {"event", "id", "utc", "camera", "time_s", "label"} <= json.loads(start.to_json()).keys()
