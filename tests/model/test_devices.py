@@ -54,9 +54,14 @@ def test_an_accelerator_trains_a_model_for_any_device(monkeypatch, scenes, backb
     assert on_cpu.score != on_cuda.score == pytest.approx(on_cpu.score, abs=0.1)
 
 
-def test_the_self_check_guards_an_accelerator(monkeypatch, real_backbone):
+@pytest.mark.parametrize("size_px", [112, 224])
+def test_the_self_check_guards_an_accelerator_at_each_size(monkeypatch, real_backbone, size_px):
     use_provider(monkeypatch, "CPUExecutionProvider")
     sound = dinov2._run
-    monkeypatch.setattr(dinov2, "_run", lambda *given: np.roll(sound(*given), 1, axis=-1))
+
+    def run(session, image):
+        return np.roll(sound(session, image), int(image.width == size_px), axis=-1)
+
+    monkeypatch.setattr(dinov2, "_run", run)
     with pytest.raises(ModelError, match="computes wrong features"):
         fedfire.Detector(device="cuda")

@@ -59,6 +59,7 @@ def test_a_lost_request_and_a_broken_upload_are_made_good(gateway):
     with gateway.answering(forgetful, client):
         assert exchange(gateway, content) == ([content[::-1]], {})
     assert asked == [content] * 3
+    assert not gateway.link._superlink._state._object_push_sessions
 
 
 def test_a_site_past_the_deadline_is_left_and_its_late_reply_harms_nothing(gateway):
@@ -96,6 +97,28 @@ def test_the_run_outlasts_any_silence(gateway):
         token.active_until -= timedelta(days=1)
     with gateway.answering(backwards):
         assert exchange(gateway, b"after") == ([b"retfa"], {})
+
+
+@pytest.mark.parametrize("flaw", [None, "nested", "another root", "no tree"])
+def test_a_reply_is_one_flat_tree_under_its_own_id(gateway, flaw):
+    superlink, node_id = gateway.link._superlink, gateway.link._connections["b"].node_id
+    request = superlink.send(node_id, b"question", 60)
+    asked = {name: getattr(request.metadata, name) for name in ("run_id", "created_at", "ttl")}
+    reply = flower.OutgoingMessage(
+        b"answer", src_node_id=node_id, dst_node_id=1, reply_to_message_id=request.id, **asked
+    )
+    if flaw == "nested":
+        reply.tree.children[0].children.add(object_id="a" * 64)
+    if flaw == "another root":
+        reply.tree.object_id = "a" * 64
+    push = fleet_pb2.PushMessagesRequest(
+        node={"node_id": node_id},
+        messages_list=[reply.header],
+        message_object_trees=[reply.tree] * (flaw != "no tree"),
+    )
+    answer = superlink.answer(flower.PUSH, push.SerializeToString(), node_id)
+    superlink.discard(request)
+    assert (answer is None, len(superlink._store)) == (bool(flaw), 0)
 
 
 def test_a_site_can_neither_call_nor_write_as_another_party(gateway):

@@ -8,13 +8,17 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
+from av.video.reformatter import VideoReformatter
 from PIL import Image
 
 from fedfire.data.boxes import Box
 from fedfire.errors import UsageError
+from fedfire.watch.capture.lockout import SharedLogin
 from fedfire.watch.config.settings import read_watch_config
 from fedfire.watch.config.source import CameraSource
+from fedfire.watch.large_stream import _is_same_view
 from fedfire.watch.pipeline.camera_pipeline import CameraPipeline
+from fedfire.watch.pipeline.thumbnail import Thumbnail
 from fedfire.watch.scheduler import Scheduler
 from tests.support.services import WebServer, eventually
 from tests.support.views import FIRE, camera, colour_predictor, frame, view
@@ -79,14 +83,36 @@ def test_a_close_up_takes_the_higher_score_of_the_two_streams():
 
 
 def test_it_shares_the_password_and_is_never_less_protected(tmp_path):
-    def read(large):
-        lines = f"source = 'rtsps://me@cam/2'\nLarge-Source = '{large}'\npassword = 'p@ss'"
+    def read(large, small="'rtsps://me@cam/2'\npassword = 'p@ss'"):
+        lines = f"source = {small}\nLarge-Source = '{large}'"
         (tmp_path / "watch.toml").write_text(f"[[camera]]\n{lines}")
         return read_watch_config(tmp_path / "watch.toml").cameras[0]
 
     config = read("rtsps://me@cam/1")
     assert config.large_source.target == "rtsps://me:p%40ss@cam/1"
     assert "p%40ss" not in repr(config)
+    for large, login in (("cam", "me:pw@"), ("me@cam", "me:pw@"), ("elsewhere", "")):
+        target = read(f"rtsp://{large}/1", "'rtsp://me:pw@cam/2'").large_source.target
+        assert target == f"rtsp://{login}{large.removeprefix('me@')}/1"
     for large, why in (("rtsp://me@cam/1", "is encrypted"), ("clip.mp4", "must begin with rtsp,")):
         with pytest.raises(UsageError, match=f"camera 1: .*{why}"):
             read(large)
+
+
+def test_two_dark_views_are_told_apart():
+    dark, elsewhere = view(BLOB) // 10, view(size=(210, 170))[::-1] // 10
+    one, same, other = (
+        Thumbnail.of(frame(pixels), VideoReformatter())
+        for pixels in (dark, dark.repeat(2, 0).repeat(2, 1), elsewhere)
+    )
+    assert (_is_same_view(one, same), _is_same_view(one, other)) == (True, False)
+
+
+def test_one_refusal_pauses_a_recorders_large_streams_and_none_of_its_small_ones():
+    small, large, next_large = (
+        SharedLogin.of(CameraSource.parse(f"rtsp://me:pw@recorder/{at}"), is_optional=at > 0)
+        for at in range(3)
+    )
+    next_large.accepted("a channel that works")
+    large.refused(0)
+    assert (small.may_try(1), next_large.may_try(59), next_large.may_try(60)) == (True, False, True)

@@ -109,11 +109,11 @@ class Gateway:
             return _refusal(HTTPStatus.REQUEST_TIMEOUT)
         if route == flower.PULL and not await _await_request(connection, self._hold_s):
             return Response(media_type=flower.MEDIA_TYPE)
-        if (answer := self._superlink.answer(route, body, connection.node_id)) is None:
-            return _refusal(HTTPStatus.BAD_REQUEST)
         if uploads:
             connection.allowance_bytes -= len(body)
-            connection.pushes += 1
+        if (answer := self._superlink.answer(route, body, connection.node_id)) is None:
+            return _refusal(HTTPStatus.BAD_REQUEST)
+        connection.pushes += uploads
         if route == flower.PULL and answer:
             connection.has_request, connection.wake = False, None
         return Response(answer, media_type=flower.MEDIA_TYPE)

@@ -15,7 +15,6 @@ from flwr.common.serde import message_from_proto
 from flwr.proto import fleet_pb2, heartbeat_pb2, message_pb2
 from flwr.server.superlink.linkstate.in_memory_linkstate import InMemoryLinkState
 from flwr.supercore.constant import NOOP_FEDERATION_ID, TaskType
-from flwr.supercore.object_store import NoObjectInStoreError
 from flwr.supercore.object_store.in_memory_object_store import InMemoryObjectStore
 from flwr.superlink.federation import NoOpFederationManager
 from flwr.superlink.servicer.fleet import fleet_handlers
@@ -48,6 +47,12 @@ class _EndlessRunState(InMemoryLinkState):
     def _cleanup_expired_task_tokens_locked(self) -> None:
         """Flower would end the run after a minute with no heartbeat from its server app."""
 
+    def end_orphaned_sessions(self) -> None:
+        """Flower keeps the session of an upload that was refused or never finished."""
+        for session_id, session in list(self._object_push_sessions.items()):
+            if not any(root in self.object_store for root in session.root_object_ids):
+                self._cleanup_push_session(session_id, cleanup_messages=False)
+
 
 class SuperLink:
     """The gateway's thread and the link's share one."""
@@ -70,8 +75,7 @@ class SuperLink:
         request_type, handler = _HANDLERS[route]
         try:
             request = request_type.FromString(body)
-            senders = (each.metadata.src_node_id for each in getattr(request, "messages_list", ()))
-            if {request.node.node_id, *senders} != {node_id}:
+            if request.node.node_id != node_id or (route == flower.PUSH and not _is_reply(request)):
                 return None
             with self._lock:
                 return bytes(handler(request, self._state).SerializeToString())
@@ -100,9 +104,13 @@ class SuperLink:
         with self._lock:
             try:
                 for reply in self._state.get_message_res({stored.id}, self._run_id):
-                    tree = self._store.get_object_tree(reply.metadata.message_id)
+                    root = reply.metadata.message_id
+                    # Not get_object_tree, which would follow a child that is another tree's root.
+                    chunks = self._store.store[root].child_object_ids
+                    children = [message_pb2.ObjectTree(object_id=chunk) for chunk in chunks]
+                    tree = message_pb2.ObjectTree(object_id=root, children=children)
                     return StoredMessage(reply.metadata, tree)
-            except (KeyError, NoObjectInStoreError, RecursionError) as error:
+            except KeyError as error:
                 raise Undeliverable("it has expired, or its parts are not as announced") from error
         return None
 
@@ -119,3 +127,12 @@ class SuperLink:
             self._state.delete_messages({request.id})
             for message_id in filter(None, (request.id, reply_id)):
                 self._store.delete(message_id)
+            self._state.end_orphaned_sessions()
+
+
+def _is_reply(push: Any) -> bool:
+    """One message of the caller's own, whose tree is the message itself and its chunks."""
+    (message,), (tree,) = push.messages_list, push.message_object_trees
+    own = (push.node.node_id, tree.object_id)
+    is_flat = not any(child.children for child in tree.children)
+    return is_flat and (message.metadata.src_node_id, message.metadata.message_id) == own

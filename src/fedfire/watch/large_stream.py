@@ -10,6 +10,7 @@ from fedfire.data.frames import is_damaged
 from fedfire.progress import log
 from fedfire.watch.capture.capture_thread import CaptureThread
 from fedfire.watch.config.settings import CameraConfig
+from fedfire.watch.pipeline.camera_movement import EdgeSpectrum
 from fedfire.watch.pipeline.thumbnail import Thumbnail
 
 HELD_OPEN_S = 20
@@ -28,9 +29,10 @@ class LargeStream:
         small_view: Callable[[], Thumbnail | None],
         now_s: Callable[[], float],
     ) -> None:
-        large = camera.model_copy(update={"source": camera.large_source})
+        name = f"The large_source of {camera.name}"
+        large = camera.model_copy(update={"source": camera.large_source, "name": name})
         self.capture = CaptureThread(large, self._add_frame, is_wanted=self._is_wanted)
-        self._name, self._small_view, self._now_s = camera.name, small_view, now_s
+        self._name, self._small_view, self._now_s = name, small_view, now_s
         self._scaler = VideoReformatter()
         self._newest: tuple[float, VideoFrame] | None = None
         self._wanted_s = self._compared_s = float("-inf")
@@ -46,7 +48,7 @@ class LargeStream:
 
     def _is_wanted(self) -> bool:
         now_s = self._now_s()
-        is_untried = self._is_same_view is None and now_s < HELD_OPEN_S
+        is_untried = self._is_same_view is None and now_s < HELD_OPEN_S and bool(self._small_view())
         if not (is_wanted := is_untried or now_s - self._wanted_s < HELD_OPEN_S):
             self._newest = None
         return is_wanted
@@ -56,12 +58,18 @@ class LargeStream:
         if small is None or is_damaged(frame):
             return
         if now_s - self._compared_s >= _COMPARED_S:
-            difference = np.abs(Thumbnail.of(frame, self._scaler).luma - small.luma).mean()
-            if difference > _SAME_VIEW and self._is_same_view is None:
+            is_same = _is_same_view(Thumbnail.of(frame, self._scaler), small)
+            if not is_same and self._is_same_view is None:
                 log.warning(
-                    "The large_source of %s shows another view than its source. It is not used"
+                    "%s shows another view than its source, or too little to tell. It is not used"
                     " while it does.",
                     self._name,
                 )
-            self._is_same_view, self._compared_s = bool(difference <= _SAME_VIEW), now_s
+            self._is_same_view, self._compared_s = is_same, now_s
         self._newest = (now_s - lag_s, frame) if self._is_same_view else None
+
+
+def _is_same_view(one: Thumbnail, other: Thumbnail) -> bool:
+    """Any two dark views have much the same levels, so their edges must match too."""
+    has_same_levels = np.abs(one.luma - other.luma).mean() <= _SAME_VIEW
+    return bool(has_same_levels and EdgeSpectrum.of(one).match(EdgeSpectrum.of(other)))

@@ -68,3 +68,13 @@ def test_a_fire_in_a_view_that_has_long_been_idle_alarms_in_time(blobs_at, withi
 
     said = play(pixels_at, 14 + within_s, fps=FPS, spare_tiles=4, frozen_s=999)
     assert [each.kind for each in said][:1] == ["alarm_start"]
+
+
+def test_a_new_model_ends_every_rest_and_the_camera_keeps_its_place_in_the_queue():
+    pipeline = CameraPipeline(camera(), colour_predictor())
+    for number in range(5 * FPS):
+        pipeline.process(frame(calm(number)), number / FPS)
+    pipeline.add_frame(frame(calm(0)), 5)
+    assert pipeline.urgency(5) < 1
+    pipeline.reconfigure(camera(), colour_predictor())
+    assert 1 <= pipeline.urgency(5) < pipeline.urgency(8) < pipeline.urgency(20)

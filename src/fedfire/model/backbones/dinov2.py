@@ -19,7 +19,7 @@ from fedfire.model.backbones.weights import HubWeights, find_weights
 from fedfire.model.onnx.runtime import ACCELERATORS, INPUT, check_provider, open_session
 from fedfire.model.prediction import Tokens
 from fedfire.model.preprocessing import Preprocessing
-from fedfire.model.self_check import probe
+from fedfire.model.self_check import check_answer, probe
 from fedfire.storage.atomic import PRIVATE
 from fedfire.storage.cache import cache_folder
 from fedfire.storage.records import Record
@@ -76,6 +76,13 @@ class Dinov2(Backbone):
         if self.device != "cpu":  # An accelerator may compile the graph anew for each size.
             image = image.resize((self._size_px(half_size),) * 2, Image.Resampling.BICUBIC)
         return _run(self._sessions[half_size], image)
+
+    def answer(self) -> NDArray[np.float64]:
+        """No answer is stored for the half size, so there the CPU checks an accelerator."""
+        if self.device != "cpu":
+            known = _run(open_session(self._build(False, half_size=True)), probe())
+            check_answer(unit(self.tokens(probe(), half_size=True)[0, -1]), unit(known[0, -1]))
+        return super().answer()
 
     @cached_property
     def known_answer(self) -> NDArray[np.float32]:

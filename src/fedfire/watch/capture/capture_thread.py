@@ -35,17 +35,17 @@ class CaptureThread:
         camera: CameraConfig,
         on_frame: Callable[[VideoFrame, float], None],
         clock_s: Callable[[], float] = time.monotonic,
-        is_wanted: Callable[[], bool] = lambda: True,
+        is_wanted: Callable[[], bool] | None = None,
     ) -> None:
-        """`on_frame` also gets the seconds by which the frame is late. There is a connection only
-        while `is_wanted`."""
+        """`on_frame` also gets the seconds by which the frame is late. With `is_wanted`, the
+        stream is an optional one, and is connected only while that holds."""
         self.cause: str | None = None
         """Why the last connection failed, until a frame comes."""
         self.refused = False
         """The camera refuses the login."""
         self._camera, self._on_frame, self._clock_s = camera, on_frame, clock_s
-        self._is_wanted = is_wanted
-        self._login = lockout.SharedLogin.of(camera.source)
+        self._is_wanted = is_wanted or (lambda: True)
+        self._login = lockout.SharedLogin.of(camera.source, is_optional=bool(is_wanted))
         self._frames = self._refusals = 0
         self._has_worked, self._logged = False, ("", 0.0)
 

@@ -13,7 +13,7 @@ PAUSES_S = (60, 300, 1800)
 _SHARED_PAUSES_S = (0, 30, 300, 1800)
 """The same for all the channels of a recorder together. One may be refused on its own account."""
 _TURN_S = 5
-_SHARED: "WeakValueDictionary[str, SharedLogin]" = WeakValueDictionary()
+_SHARED: "WeakValueDictionary[tuple[str, bool], SharedLogin]" = WeakValueDictionary()
 
 
 def pause_s(refusals: int, pauses_s: tuple[int, ...] = PAUSES_S) -> int:
@@ -23,15 +23,20 @@ def pause_s(refusals: int, pauses_s: tuple[int, ...] = PAUSES_S) -> int:
 class SharedLogin:
     """One user name and password at one host and port, which several cameras may use."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_optional: bool = False) -> None:
+        """Streams that the watch can do without have a login of their own, which risks nothing:
+        they always try one by one, and all pause at the first refusal."""
+        self._is_optional = is_optional
         self._turn = threading.Lock()
         self._accepted: set[object] = set()
         self._refusals, self._due_s = 0, float("-inf")
 
     @classmethod
-    def of(cls, source: CameraSource) -> "SharedLogin":
+    def of(cls, source: CameraSource, is_optional: bool = False) -> "SharedLogin":
         address = urlsplit(source.target) if source.kind in ("rtsp", "http") else None
-        return _SHARED.setdefault(address.netloc, cls()) if address and address.username else cls()
+        if not (address and address.username):
+            return cls(is_optional)
+        return _SHARED.setdefault((address.netloc, is_optional), cls(is_optional))
 
     @contextmanager
     def turn(self) -> Iterator[None]:
@@ -50,7 +55,8 @@ class SharedLogin:
         return now_s >= self._due_s
 
     def accepted(self, camera: object) -> None:
-        self._accepted.add(camera)
+        if not self._is_optional:
+            self._accepted.add(camera)
         self._refusals, self._due_s = 0, float("-inf")
 
     def ended(self, camera: object) -> None:
@@ -59,4 +65,5 @@ class SharedLogin:
     def refused(self, now_s: float) -> None:
         if not self._accepted:
             self._refusals += 1
-            self._due_s = now_s + pause_s(self._refusals, _SHARED_PAUSES_S)
+            pauses_s = PAUSES_S if self._is_optional else _SHARED_PAUSES_S
+            self._due_s = now_s + pause_s(self._refusals, pauses_s)

@@ -221,7 +221,7 @@ def _large_source(text: str, small: CameraSource, password: object) -> CameraSou
         raise UsageError("large_source must begin with rtsp, rtsps, http or https.")
     if small.is_secure and not large.is_secure:
         raise UsageError("source is encrypted, so large_source must begin with rtsps or https.")
-    return large
+    return large.with_login_of(small)
 
 
 def camera_of(

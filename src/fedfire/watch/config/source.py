@@ -2,10 +2,10 @@
 
 import re
 import sys
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, Self
-from urllib.parse import quote, unquote
+from urllib.parse import quote, unquote, urlsplit
 
 from fedfire.errors import UsageError
 
@@ -68,6 +68,15 @@ class CameraSource:
         target = f"{scheme}://{login}{place}{found['rest'] or ''}"
         kind: Literal["rtsp", "http"] = "rtsp" if _NETWORK[scheme] == "rtsp" else "http"
         return cls(kind, target, f"{scheme}://{place}", found["host"], bool(written))
+
+    def with_login_of(self, other: "CameraSource") -> Self:
+        """Only if both are at one host, and this has no password or other user of its own."""
+        own, theirs = urlsplit(self.target), urlsplit(other.target)
+        is_open = not own.password and own.username in (None, theirs.username)
+        if not (is_open and theirs.username and own.hostname == theirs.hostname):
+            return self
+        netloc = f"{theirs.netloc.rpartition('@')[0]}@{own.netloc.rpartition('@')[2]}"
+        return replace(self, target=self.target.replace(f"//{own.netloc}", f"//{netloc}", 1))
 
     @property
     def is_live(self) -> bool:

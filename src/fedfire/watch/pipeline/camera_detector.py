@@ -39,18 +39,21 @@ _NEWCOMER_S = 10
 
 class CameraDetector:
     def __init__(self, camera: CameraConfig, predictor: Predictor) -> None:
+        self._rescans = RescanPlanner()
+        self.newest: TimedFrame | None = None
+        self.last_job_s: float | None = None
         self.reconfigure(camera, predictor)
         self.memory, self._older = SceneMemory(), frozenset[str]()
-        self.newest: TimedFrame | None = None
         self.thumbnail: Thumbnail | None = None
         """The newest that there is."""
-        self.last_job_s: float | None = None
         self.has_warm_close_up = False
         """The last job had a close-up that was not far from an alarm."""
         self._history, self._planner = MotionHistory(), CloseUpPlanner()
         self._motion = self._history.now()
         self._places: list[ActivePlace] = []
-        self._has_due_place = self._has_new_frame = self._has_newcomer = False
+        self._place_due_s: float | None = None
+        """Since when a close-up has been due."""
+        self._has_new_frame = self._has_newcomer = False
         self._settled: Cells | None = None
         """When the whole frame was last scored."""
         self._last_scored: Thumbnail | None = None
@@ -66,7 +69,8 @@ class CameraDetector:
         }
         self._takes_close_ups = True
         """False once the model has shown that it gives no heat map."""
-        self._has_changed, self._rescans = True, RescanPlanner()
+        self._has_changed = True
+        self._rescans.wake_all(self.newest[0] if self.newest else 0)
 
     def add_frame(self, frame: VideoFrame, time_s: float, thumbnail: Thumbnail | None) -> None:
         """Every frame comes here, and a few each second with a thumbnail. This must be quick."""
@@ -83,8 +87,9 @@ class CameraDetector:
                 and time_s - self._newcomer_s >= _NEWCOMER_S
                 and self._newly_settled() > _NEWCOMER_SHARE
             )
-            self._has_due_place = bool(self._planner.due(self._places, time_s))
-            if self._has_due_place or not self._sees_movement:
+            is_due = self._planner.due(self._places, time_s)
+            self._place_due_s = (self._place_due_s or time_s) if is_due else None
+            if is_due or not self._sees_movement:
                 self._history.stay_alert()
             if self._has_newcomer or (self._has_changed and not self._sees_movement):
                 self._rescans.wake_all(time_s)
@@ -105,10 +110,11 @@ class CameraDetector:
             return float("inf")
         since_s, usual_s = time_s - self.last_job_s, 1 / self._camera.rate
         urgencies = [self._whole_urgency(time_s), self._tile_urgency(time_s)]
-        if alarm.is_suspicious or self._has_due_place:
-            urgencies.append(since_s / (min(usual_s, self._camera.persist_s) / 2))
-        elif alarm.tracks:
-            urgencies.append(since_s / usual_s)
+        quick_s = min(usual_s, self._camera.persist_s) / 2
+        if alarm.is_suspicious or alarm.tracks:
+            urgencies.append(since_s / (quick_s if alarm.is_suspicious else usual_s))
+        if self._place_due_s is not None:
+            urgencies.append(min(since_s, time_s - self._place_due_s + quick_s) / quick_s)
         return max(urgencies) + 1e-6
 
     def next_job(
@@ -138,7 +144,7 @@ class CameraDetector:
             regions, self._tile_s = regions + tiles, time_s
         self._rescans.note_scanned(regions, self._motion, time_s)
         self.last_job_s, self._first_s = time_s, time_s if self._first_s is None else self._first_s
-        self._has_new_frame = self._has_due_place = False
+        self._has_new_frame, self._place_due_s = False, None
         return DetectionJob(
             frame,
             frame_s,

@@ -21,6 +21,8 @@ _LEAST_PROMISE = 0.2
 _IN_VAIN, _HIGH_PROMISE, _SPARING_S = 8, 0.55, 0.9
 """After this many cold close-ups in a row, as in traffic, only places of high promise get one at
 once. The others share one in each such time."""
+_AGEING_PER_S, _WAITING_OVERLAP = 0.15, 0.1
+"""A place gains promise while it waits, so that none is passed over for ever."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,21 +48,20 @@ class CloseUpPlanner:
 
     def __init__(self) -> None:
         self._looked: list[tuple[float, Box]] = []
+        self._waiting: list[tuple[float, Box]] = []
         self._in_vain, self._spared_s = 0, float("-inf")
 
     def due(self, places: Sequence[ActivePlace], time_s: float) -> list[Box]:
-        """Of the places, which come with the most promising first."""
-        recent = [box for looked_s, box in self._looked if time_s - looked_s < _AGAIN_S]
+        has_turn = time_s - self._spared_s >= _SPARING_S
+        low_allowed = NEW_AT_ONCE if self._in_vain < _IN_VAIN else int(has_turn)
         chosen: list[Box] = []
-        is_sparing = self._in_vain >= _IN_VAIN
-        for place in places:
-            if len(chosen) == NEW_AT_ONCE or place.promise < _LEAST_PROMISE:
-                break
-            is_next = not chosen and time_s - self._spared_s >= _SPARING_S
-            if is_sparing and place.promise < _HIGH_PROMISE and not is_next:
-                break
-            if all(place.box.overlap(box) < _SAME_OVERLAP for box in (*recent, *chosen)):
+        for _, place in self._queue(places, time_s):
+            is_low = place.promise < _HIGH_PROMISE
+            if (low_allowed or not is_low) and _is_apart(place.box, chosen):
                 chosen.append(place.box)
+                low_allowed -= is_low
+            if len(chosen) == NEW_AT_ONCE:
+                break
         return chosen
 
     def take(
@@ -71,6 +72,7 @@ class CloseUpPlanner:
         self._note(tracked, time_s)
         due = self.due(places, time_s)[: max(1, NEW_AT_ONCE + _TRACKED_AT_ONCE - len(tracked))]
         self._note(due, time_s)
+        self._waiting = [(since_s, place.box) for since_s, place in self._queue(places, time_s)]
         if any(place.box in due and place.promise < _HIGH_PROMISE for place in places):
             self._spared_s = time_s
         return tracked + due
@@ -82,9 +84,25 @@ class CloseUpPlanner:
         """It nearly scored as fire or smoke, so it does not wait for its turn."""
         self._looked = [each for each in self._looked if each[1].corners != place.corners]
 
+    def _queue(
+        self, places: Sequence[ActivePlace], time_s: float
+    ) -> list[tuple[float, ActivePlace]]:
+        """Those that could have a close-up, best first, each with the time when its wait began."""
+        recent = [box for looked_s, box in self._looked if time_s - looked_s < _AGAIN_S]
+        queue = []
+        for place in places:
+            if place.promise >= _LEAST_PROMISE and _is_apart(place.box, recent):
+                near = (s for s, box in self._waiting if place.box.overlap(box) > _WAITING_OVERLAP)
+                queue.append((min(near, default=time_s), place))
+        return sorted(queue, key=lambda each: _AGEING_PER_S * each[0] - each[1].promise)
+
     def _note(self, boxes: Sequence[Box], time_s: float) -> None:
         self._looked = [each for each in self._looked if time_s - each[0] < _AGAIN_S]
         self._looked += [(time_s, box) for box in boxes]
+
+
+def _is_apart(box: Box, others: Sequence[Box]) -> bool:
+    return all(box.overlap(other) < _SAME_OVERLAP for other in others)
 
 
 def _place_of(track: Track, places: Sequence[ActivePlace]) -> Box | None:
