@@ -2,6 +2,7 @@
 
 import csv
 import re
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
 import numpy as np
@@ -13,6 +14,7 @@ from fedfire.data.layouts.manifest import ALWAYS_TRAIN
 from fedfire.data.video import upright
 from fedfire.model.backbones.interface import unit
 from fedfire.model.tiles import tiles_for
+from fedfire.parallel import cores
 from fedfire.watch.replay import frames_of
 from scripts.starter.close_ups import (
     active_crops,
@@ -97,9 +99,9 @@ def made_pictures(corpus, folder, predictor, labelled):
     makers = {each.stem: _pictures_of(each, predictor, flames, lamps) for each in sources}
     makers["dazzling"] = _dazzling_flames(flames)
     makers["look-alikes"] = _look_alikes(labelled, predictor)
-    for name, maker in makers.items():
-        if not (folder / name / "images.csv").exists():
-            _write(folder / name, maker)
+    missing = [name for name in reversed(makers) if not (folder / name / "images.csv").exists()]
+    with ThreadPoolExecutor(cores()) as pool:
+        list(pool.map(lambda name: _write(folder / name, makers[name]), missing))
     return load_dataset([folder / name / "images.csv" for name in makers]).pictures
 
 
