@@ -114,15 +114,13 @@ def test_a_model_that_was_trained_on_no_close_ups_is_asked_for_more():
     assert play(small_flame, 9, untrained, fps=5)
 
 
-@pytest.mark.parametrize("promises", [(0.5, 0.48, 0.45), (*[0.9] * 7, 0.25)])
-def test_no_place_waits_for_ever_among_others_that_show_nothing(promises):
+def test_no_place_waits_for_ever_among_more_promising_ones():
     places = [
         ActivePlace(Box("smoke", at / 10, 0, at / 10 + 0.05, 0.1), promise)
-        for at, promise in enumerate(promises)
+        for at, promise in enumerate((*[0.9] * 7, 0.25))
     ]
     planner, looked_s = CloseUpPlanner(), [0]
     for time_s in (number / 2 for number in range(120)):
         taken = planner.take(places, (), time_s)
-        planner.note_results([True] * len(taken))
         looked_s += [time_s] * (places[-1].box in taken)
     assert max(np.diff([*looked_s, 60])) <= 7

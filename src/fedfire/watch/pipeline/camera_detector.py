@@ -25,7 +25,7 @@ from fedfire.watch.pipeline.thumbnail import Thumbnail
 
 WHOLE_S = 3
 """The time between two looks at the whole frame, if close-ups see to what moves in it. It is also
-the time between two tiles."""
+the time between two tiles, when there is none to spare for more."""
 _WAKING_S = 0.5
 _WARMING_UP_S = 2
 """By then the frames have shown whether they give evidence of movement."""
@@ -138,7 +138,7 @@ class CameraDetector:
             self._settled = self._motion.settled if self._sees_movement else None
             if self._has_newcomer:
                 self._has_newcomer, self._newcomer_s = False, time_s
-            if not (self._sees_movement or self._is_warming_up(time_s)):
+            if not self._is_warming_up(time_s):
                 tile_count = max(tile_count, spare_tiles)
         if tiles := self._rescans.awake(self._tiles)[:tile_count]:
             regions, self._tile_s = regions + tiles, time_s
@@ -172,8 +172,7 @@ class CameraDetector:
         warm = {each.region for each in found.detections if each.margin + shift >= _COLD}
         self.has_warm_close_up = any(isinstance(region, CloseUp) for region in warm)
         if found.is_complete:
-            self._rescans.note_cold(cold := set(found.regions) - warm)
-            self._planner.note_results([r in cold for r in found.regions if isinstance(r, CloseUp)])
+            self._rescans.note_cold(set(found.regions) - warm)
         for each in found.detections:
             if isinstance(each.region, CloseUp) and each.margin + shift >= -HYSTERESIS / 2:
                 self._planner.look_again(each.region.place)

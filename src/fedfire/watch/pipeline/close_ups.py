@@ -18,9 +18,6 @@ _AGAIN_S = 1.4
 """The least time between looks at a place that showed nothing."""
 _SAME_OVERLAP, _FOLLOWED_OVERLAP = 0.35, 0.5
 _LEAST_PROMISE = 0.2
-_IN_VAIN, _HIGH_PROMISE, _SPARING_S = 8, 0.55, 0.9
-"""After this many cold close-ups in a row, as in traffic, only places of high promise get one at
-once. The others share one in each such time."""
 _AGEING_PER_S, _WAITING_OVERLAP = 0.15, 0.1
 """A place gains promise while it waits, so that none is passed over for ever."""
 
@@ -49,19 +46,12 @@ class CloseUpPlanner:
     def __init__(self) -> None:
         self._looked: list[tuple[float, Box]] = []
         self._waiting: list[tuple[float, Box]] = []
-        self._in_vain, self._spared_s = 0, float("-inf")
 
     def due(self, places: Sequence[ActivePlace], time_s: float) -> list[Box]:
-        has_turn = time_s - self._spared_s >= _SPARING_S
-        low_allowed = NEW_AT_ONCE if self._in_vain < _IN_VAIN else int(has_turn)
         chosen: list[Box] = []
         for _, place in self._queue(places, time_s):
-            is_low = place.promise < _HIGH_PROMISE
-            if (low_allowed or not is_low) and _is_apart(place.box, chosen):
+            if len(chosen) < NEW_AT_ONCE and _is_apart(place.box, chosen):
                 chosen.append(place.box)
-                low_allowed -= is_low
-            if len(chosen) == NEW_AT_ONCE:
-                break
         return chosen
 
     def take(
@@ -73,12 +63,7 @@ class CloseUpPlanner:
         due = self.due(places, time_s)[: max(1, NEW_AT_ONCE + _TRACKED_AT_ONCE - len(tracked))]
         self._note(due, time_s)
         self._waiting = [(since_s, place.box) for since_s, place in self._queue(places, time_s)]
-        if any(place.box in due and place.promise < _HIGH_PROMISE for place in places):
-            self._spared_s = time_s
         return tracked + due
-
-    def note_results(self, are_cold: Sequence[bool]) -> None:
-        self._in_vain = self._in_vain + len(are_cold) if all(are_cold) else 0
 
     def look_again(self, place: Box) -> None:
         """It nearly scored as fire or smoke, so it does not wait for its turn."""
