@@ -23,6 +23,7 @@ def fill_cache(manifest):
     from fedfire.evaluation.mosaics import mosaic_groups
     from fedfire.model.backbones.dinov2 import Dinov2
     from fedfire.model.self_check import probe
+    from fedfire.recipes.entry import LocalOptions
     from fedfire.recipes.solve import features
     from fedfire.recipes.solve.samples import TokenSample, take_sample
 
@@ -42,7 +43,7 @@ def fill_cache(manifest):
         patch.object(Dinov2, "tokens", shuffled),
         patch.multiple(features, take_sample=made_up_sample, open_picture=lambda _: image),
     ):
-        cache = features.Features(backbone)
+        cache = features.Features(backbone, LocalOptions().holding(pictures).class_sizes)
         cache.prepare(in_split(pictures, "train"), [p for p in pictures if p.split != "train"])
         cache.prepare_mosaics(mosaic_groups(pictures))
 

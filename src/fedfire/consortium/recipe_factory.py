@@ -24,16 +24,21 @@ class RecipeFactory:
         self._backbones = {
             e.name: e.allowed_backbones(dict(settings), local[e.name]) for e in entries
         }
-        self._preparers = [recipe for e in entries if (recipe := e.for_preparing(local[e.name]))]
-        for recipe in self._preparers:
+        for recipe in self._preparers():
             recipe.self_check()
         self._last: Recipe | None = None
 
     def prepare(self, pictures: Sequence[Picture]) -> list[Skipped]:
         """Do all that can be done before a plan comes, and return the unreadable pictures."""
-        if not self._preparers:
+        self._local = {name: local.holding(pictures) for name, local in self._local.items()}
+        self._last = None
+        if not (preparers := self._preparers()):
             return unreadable(pictures)
-        return [skipped for recipe in self._preparers for skipped in recipe.prepare(pictures)]
+        return [skipped for recipe in preparers for skipped in recipe.prepare(pictures)]
+
+    def _preparers(self) -> list[Recipe]:
+        recipes = (RECIPES[name].for_preparing(local) for name, local in self._local.items())
+        return [recipe for recipe in recipes if recipe]
 
     def recipe_for(self, plan: Plan) -> Recipe:
         if plan.backbone not in self._backbones.get(plan.recipe, ()):

@@ -1,12 +1,14 @@
 """What a recipe does outside a run: being built, opening its models, and checking a policy."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from fedfire.data.labels import Label
+from fedfire.data.pictures import Picture, distinct, in_split
 from fedfire.evaluation.scoring import Scoring
 from fedfire.model.backbones.weights import WeightsFile
 from fedfire.model.model_file import BackboneId, Card, Model
@@ -35,6 +37,12 @@ class LocalOptions:
     """How the user gives `network_weights`, for a message."""
     device: str = "auto"
     threads: int = 1
+    class_sizes: Mapping[Label, int] = field(default_factory=dict)
+    """The training pictures that this machine holds."""
+
+    def holding(self, pictures: Sequence[Picture]) -> Self:
+        training = distinct(in_split(pictures, "train"))
+        return replace(self, class_sizes=Counter(picture.label for picture in training))
 
 
 class RecipeEntry(ABC, Generic[PlanT]):

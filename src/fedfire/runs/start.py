@@ -1,10 +1,12 @@
 """Starting or resuming a run, on one machine or on many: its recipe and its checkpoint."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 from fedfire.data.labels import Label
+from fedfire.data.pictures import Picture
 from fedfire.errors import ModelError
 from fedfire.federation.checkpoint import Checkpoint, History
 from fedfire.recipes.interface import Recipe
@@ -27,9 +29,12 @@ class Run:
         max_pictures: int,
         sites_per_round: int,
         base: BaseSums | None,
+        pictures: Sequence[Picture] = (),
     ) -> Self:
-        """No site may train on more than `max_pictures`. Nothing is written yet."""
-        recipe = settings.recipe_entry.create(dict(settings), classes, max_pictures, settings.local)
+        """No site may train on more than `max_pictures`, and `pictures` are those on this machine.
+        Nothing is written yet."""
+        local = settings.local.holding(pictures)
+        recipe = settings.recipe_entry.create(dict(settings), classes, max_pictures, local)
         history = History(plan=recipe.plan, sites_per_round=sites_per_round)
         if base is None:
             return cls(settings, recipe, Checkpoint(history, recipe.initial_state()))
@@ -37,9 +42,15 @@ class Run:
         return cls(settings, recipe, base.continued(history))
 
     @classmethod
-    def resume(cls, settings: Settings, checkpoint: Checkpoint, folder: Path) -> Self:
+    def resume(
+        cls,
+        settings: Settings,
+        checkpoint: Checkpoint,
+        folder: Path,
+        pictures: Sequence[Picture] = (),
+    ) -> Self:
         plan = checkpoint.history.plan
-        recipe = settings.recipe_entry.for_plan(plan, settings.local)
+        recipe = settings.recipe_entry.for_plan(plan, settings.local.holding(pictures))
         _check_backbone(recipe, plan, folder)
         return cls(settings, recipe, checkpoint)
 

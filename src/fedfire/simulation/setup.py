@@ -74,7 +74,7 @@ class SimulationSetup:
                 f"A site may hold {2**PICTURE_BITS:,} pictures, and one has {largest:,}. Split it."
             )
         max_pictures = max(len(in_split(held, "train")) for held in sites.values())
-        run = Run.start(settings, classes, max_pictures, per_round, base)
+        run = Run.start(settings, classes, max_pictures, per_round, base, pictures)
         terms.scheme_entry.contributor.check_size(Encoding(run.recipe.slots(), per_round))
         return cls(run, base, pictures, sites, fresh, terms)
 

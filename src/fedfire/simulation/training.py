@@ -175,7 +175,7 @@ def _resume(
             f"The pictures or labels are not those that the run in {folder.path} began with. Put"
             " them back as they were, or start a new run."
         )
-    run = Run.resume(settings, Checkpoint.load(folder.checkpoint), folder.path)
+    run = Run.resume(settings, Checkpoint.load(folder.checkpoint), folder.path, pictures)
     sites = deal_to_sites(pictures, settings)
     if len(readable := _prepared(run.recipe, pictures, sites)) < len(pictures):
         sites = deal_to_sites(readable, settings)

@@ -20,7 +20,7 @@ IMAGE.paste((255, 255, 255), (0, 40, 160, 120))
 class Brightness:
     """A backbone whose token for a patch is that patch's brightness."""
 
-    side = 16
+    side, width = 16, 1
 
     class preprocessing:
         size_px = 224

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from fedfire.data.labels import CLASSES, Label
 from fedfire.evaluation.scoring import Scoring
+from fedfire.model.backbones.interface import Backbone
 from fedfire.model.backbones.registry import open_backbone
 from fedfire.model.backbones.weights import WeightsFile
 from fedfire.model.model_file import BackboneId, Card, Model
@@ -58,12 +59,10 @@ class SolveEntry(RecipeEntry[SolvePlan]):
             feature_id=backbone.feature_id,
             epsilon=settings["epsilon"],
         )
-        return Solve(plan, Features(backbone))
+        return _solve(plan, backbone, local)
 
     def for_plan(self, plan: SolvePlan, local: LocalOptions) -> Recipe:
-        return Solve(
-            plan, Features(open_backbone(local.backbone, plan.backbone.name, local.device))
-        )
+        return _solve(plan, open_backbone(local.backbone, plan.backbone.name, local.device), local)
 
     def allowed_backbones(self, policy: SettingValues, local: LocalOptions) -> list[BackboneId]:
         return [open_backbone(local.backbone).id]
@@ -96,3 +95,8 @@ class SolveEntry(RecipeEntry[SolvePlan]):
         from fedfire.recipes.solve.export_v1 import check_without_checksum
 
         return check_without_checksum(export, card)
+
+
+def _solve(plan: SolvePlan, backbone: Backbone, local: LocalOptions) -> Solve:
+    """Under noise the views must not depend on a count, or one picture could change all rows."""
+    return Solve(plan, Features(backbone, local.class_sizes if plan.epsilon is None else None))

@@ -1,13 +1,14 @@
 """The backbone's work on pictures, done once and kept by content and feature id."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fedfire.data.decoding import open_picture
+from fedfire.data.labels import Label
 from fedfire.data.pictures import Picture, Skipped
 from fedfire.errors import PictureError
 from fedfire.model.backbones.interface import LAYERS, Backbone
@@ -17,6 +18,9 @@ from fedfire.parallel import parallel_map
 from fedfire.progress import count, progress_log, track
 from fedfire.recipes.solve.feature_cache import FeatureCache
 from fedfire.recipes.solve.samples import TokenSample, take_sample
+
+PLENTIFUL = 1000
+"""A class with this many training pictures varies enough without three views of each."""
 
 
 class _Unquoted(str):
@@ -39,8 +43,9 @@ class _FeatureJob:
 class Features:
     """Each method computes what the cache lacks. Threads may share one."""
 
-    def __init__(self, backbone: Backbone) -> None:
+    def __init__(self, backbone: Backbone, class_sizes: Mapping[Label, int] | None = None) -> None:
         self.backbone = backbone
+        self._plentiful = {label for label, n in (class_sizes or {}).items() if n >= PLENTIFUL}
         # An accelerator rounds otherwise, and a run on the CPU must not depend on one before it.
         suffix = "" if backbone.device == "cpu" else f"-{backbone.device}"
         self._cache = FeatureCache(backbone.feature_id + suffix)
@@ -77,10 +82,13 @@ class Features:
 
     def _sample_job(self, picture: Picture) -> _FeatureJob:
         def compute() -> bytes:
-            return take_sample(picture, open_picture(picture), self.backbone).to_bytes()
+            return take_sample(picture, open_picture(picture), self.backbone, one_view).to_bytes()
 
+        is_false_alarm = picture.label == "neutral" and picture.boxes
+        one_view = picture.label in self._plentiful and not is_false_alarm
+        kind = "one view" if one_view else "sample"
         boxes = sorted((box.label, *map(float, box.corners)) for box in set(picture.boxes))
-        return _FeatureJob(_key("sample", picture.digest, picture.label, boxes), compute)
+        return _FeatureJob(_key(kind, picture.digest, picture.label, boxes), compute)
 
     def _frame_job(self, picture: Picture) -> _FeatureJob:
         def compute() -> bytes:

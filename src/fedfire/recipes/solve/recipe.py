@@ -96,6 +96,7 @@ class Solve(Recipe):
         return skipped
 
     def contribute(self, work: LocalWork) -> Arrays:
+        self._features.prepare(work.pictures)  # The plan may need views that were not foreseen.
         sums = {}
         for kind in KINDS:
             pictures = [p for p in work.pictures if (p.label == "neutral") == (kind == "neutral")]

@@ -56,10 +56,15 @@ class TokenSample:
         return {"picture": np.rint(picture * _VIEW_SCALE), "patch": np.rint(patch * _PATCH_SCALE)}
 
 
-def take_sample(picture: Picture, image: Image.Image, backbone: Backbone) -> TokenSample:
+def take_sample(
+    picture: Picture, image: Image.Image, backbone: Backbone, one_view: bool = False
+) -> TokenSample:
+    """With `one_view`, the hash picks a view whose rows stand in for all. Each is as likely, so the
+    sums are on average those of all the views, and the two may be added under one feature id."""
     rng = np.random.default_rng(list(picture.digest))
-    views, patches, labels = [], [], []
-    for view in views_of(picture, image, backbone.preprocessing.size_px):
+    numbers = [int.from_bytes(picture.digest) % VIEWS] if one_view else range(VIEWS)
+    views, patches, labels = [], [np.empty((0, LAYERS, backbone.width), np.int8)], []
+    for view in views_of(picture, image, backbone.preprocessing.size_px, numbers):
         tokens = backbone.tokens(view.image)
         views.append(tokens[0])
         fire, smoke, own = view.cover(backbone.side).T
@@ -78,7 +83,10 @@ def take_sample(picture: Picture, image: Image.Image, backbone: Backbone) -> Tok
         patches.append(tokens[1:][np.append(inside, outside)])
         # Flames often lie within a smoke box, so fire has the first claim.
         labels += [int(fire[at] < smoke[at] / 2) for at in inside] + [NEUTRAL] * len(outside)
-    return TokenSample(np.array(views), np.vstack(patches), np.array(labels, np.int8))
+    times = VIEWS // len(views)
+    return TokenSample(
+        np.array(views * times), np.vstack(patches * times), np.array(labels * times, np.int8)
+    )
 
 
 def _inside(cover: Floats, likeness: Floats, side: int, rng: np.random.Generator) -> Indices:

@@ -4,6 +4,7 @@ Each is made from that picture alone, with chance seeded by its hash. Stored sum
 views, so a change here needs a new feature id.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,7 +34,9 @@ class AugmentedView:
         return np.column_stack(shares).astype(np.float64) / 255
 
 
-def views_of(picture: Picture, image: Image.Image, size_px: int) -> list[AugmentedView]:
+def views_of(
+    picture: Picture, image: Image.Image, size_px: int, numbers: Collection[int] = range(VIEWS)
+) -> list[AugmentedView]:
     marks = np.zeros((size_px, size_px, 3), np.uint8)
     marks[..., 2] = 255
     for box in picture.boxes:
@@ -41,13 +44,13 @@ def views_of(picture: Picture, image: Image.Image, size_px: int) -> list[Augment
         if (box.label == "neutral") == (picture.label == "neutral"):
             marks[y0 : y1 + 1, x0 : x1 + 1, int(box.label == "smoke")] = 255
     plain = AugmentedView(image, Image.fromarray(marks))
-    small = AugmentedView(image.resize((size_px, size_px), _BICUBIC), plain.marks)
-    first, second = (np.random.default_rng([view, *picture.digest]) for view in (1, 2))
-    return [
-        plain,
-        _shrunken(_flipped(small, first), first),
-        _degraded(_flipped(small, second), second),
-    ]
+    views = [plain] if 0 in numbers else []
+    if changes := {n: change for n, change in ((1, _shrunken), (2, _degraded)) if n in numbers}:
+        small = AugmentedView(image.resize((size_px, size_px), _BICUBIC), plain.marks)
+        for number, change in changes.items():
+            rng = np.random.default_rng([number, *picture.digest])
+            views.append(change(_flipped(small, rng), rng))
+    return views
 
 
 def _flipped(view: AugmentedView, rng: np.random.Generator) -> AugmentedView:
