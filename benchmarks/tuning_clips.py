@@ -2,7 +2,8 @@
 
 They share no scene and no flame with the laid-in camera trials, which only report. A fire appears
 after 3 s. It is a real flame cut out by its colour, or a drawn plume. Sizes are in pixels, because
-these scenes are smaller than the trials'.
+these scenes are smaller than the trials'. In `neutral-72px`, a still picture of a flame pulses,
+as a beacon or a sign does.
 """
 
 import csv
@@ -54,7 +55,7 @@ def paste_flame(image, flame, box):
 
 
 def write(file, scene, box, flames):
-    plume = DrawnFire(box, len(file.name))
+    plume = DrawnFire(box, len(file.name)) if box.label == "smoke" else None
     with av.open(str(file), "w") as container:
         stream = container.add_stream("libx264", RATE, {"preset": "veryfast", "threads": "1"})
         stream.width, stream.height = scene[0].size
@@ -62,6 +63,9 @@ def write(file, scene, box, flames):
             image, since = scene[at % len(scene)].copy(), at - ONSET_S * RATE
             if since >= 0 and box.label == "fire":
                 paste_flame(image, flames[since % len(flames)], box)
+            elif since >= 0 and box.label == "neutral":
+                paste_flame(lit := image.copy(), flames[0], box)
+                image = Image.blend(image, lit, min(1, 0.4 + np.sin(4 * since / RATE) ** 2))
             elif since >= 0:
                 plume.paste(image, since / RATE)
             container.mux(stream.encode(av.VideoFrame.from_image(image)))
@@ -75,15 +79,16 @@ def main(corpus, out):
     for number, name in enumerate(SCENES):
         scene = footage(corpus / f"cameras/quiet/{name}.mp4", LENGTH_S)
         for turn, (label, high_px) in enumerate(
-            [("fire", 72), ("fire", 36), ("fire", 18), ("smoke", 120)]
+            [("fire", 72), ("fire", 36), ("fire", 18), ("smoke", 120), ("neutral", 72)]
         ):
             trial, (width, height) = f"{label}-{high_px}px", scene[0].size
             file, chance = out / f"{trial}-{name}.mp4", random.Random(f"{trial}{name}")
-            wide, high = ASPECT[label] * high_px / width, high_px / height
+            wide, high = ASPECT.get(label, ASPECT["fire"]) * high_px / width, high_px / height
             x, y = chance.uniform(0, 1 - wide), chance.uniform(0.2, 1 - high)
             box = Box(label, x, y, x + wide, y + high)
             write(file, scene, box, flames[(number + turn) % len(flames)])
-            manifests.setdefault(trial, []).append((file.name, label, ONSET_S, *box.corners))
+            onset_s = "" if label == "neutral" else ONSET_S
+            manifests.setdefault(trial, []).append((file.name, label, onset_s, *box.corners))
     for trial, rows in manifests.items():
         with (out / f"{trial}.csv").open("w", newline="") as file:
             csv.writer(file).writerows(
