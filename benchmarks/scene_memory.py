@@ -4,7 +4,9 @@ WORK is the folder that scripts.make_starter has filled. Each camera gets a mode
 seen it.
 """
 
+import csv
 import sys
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -94,6 +96,19 @@ def noisy(image):
     return lambda time_s: frames[round(time_s * FPS) % 7]
 
 
+def videos(folder, learns):
+    """Each still in turn as 20 s of video, which nobody marks. Gives the alarms and near misses."""
+    pipeline, alarms, near_misses = pipeline_for(folder.name), 0, 0
+    memory = pipeline.detector.memory
+    for at, file in enumerate(sorted(folder.glob("*.jpg"))):
+        alarms += bool(show(pipeline, noisy(opened(file)), at * APART_S, 20, FPS))
+        pipeline.state = AlarmState()
+        memory.tick((at + 1) * APART_S - 1)
+        near_misses += sum(bool(each.frame) for each in memory.news())
+        memory.restore(memory.places if learns else (), drops_waiting=False)
+    return alarms, near_misses
+
+
 def slow_smoke():
     """A plume with no movement of its own grows a little every ten seconds, and then stays."""
     name, said = "pets_campus_path", []
@@ -147,5 +162,14 @@ if __name__ == "__main__":
         print(
             f"With {title}: {sum(alarms for alarms, _ in results)} stills alarm, and"
             f" {sum(fires)} of {len(fires)} drawn fires are caught.",
+            flush=True,
+        )
+    with (CORPUS / "cameras/hard_stills.csv").open() as file:
+        hard = sorted({(CORPUS / "cameras" / row["path"]).parent for row in csv.DictReader(file)})
+    for learns in (False, True):
+        alarms, near_misses = np.sum(list(parallel_map(partial(videos, learns=learns), hard)), 0)
+        print(
+            f"As video at {len(hard)} hard cameras, {'with' if learns else 'without'} learning:"
+            f" {alarms} alarms and {near_misses} near misses.",
             flush=True,
         )
