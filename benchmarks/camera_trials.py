@@ -22,7 +22,7 @@ from scripts.starter.pictures import fold_of_clip
 
 SWITCHES = {
     "close-ups": (camera_detector, "active_places", lambda *_: []),
-    "video": (thresholds, "MAX_SHIFT", 0),
+    "lowering": (thresholds, "MAX_SHIFT", 0),
     "tiles": (camera_detector, "tiles_at", lambda *_: ()),
     "flicker": (thresholds, "flickers", lambda *_: True),
     "drift": (thresholds, "drift_in", lambda *_: None),

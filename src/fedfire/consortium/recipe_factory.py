@@ -20,7 +20,9 @@ class RecipeFactory:
 
     def __init__(self, settings: SiteSettings) -> None:
         entries = [entry for entry in RECIPES.values() if entry.name in settings.recipes]
-        self._local = local = {entry.name: _local_for(entry, settings.local) for entry in entries}
+        own = replace(settings.local, is_one_site=True)
+        self._local = local = {entry.name: _local_for(entry, own) for entry in entries}
+        self._needs_noise = settings.epsilon_budget is not None
         self._backbones = {
             e.name: e.allowed_backbones(dict(settings), local[e.name]) for e in entries
         }
@@ -30,8 +32,9 @@ class RecipeFactory:
 
     def prepare(self, pictures: Sequence[Picture]) -> list[Skipped]:
         """Do all that can be done before a plan comes, and return the unreadable pictures."""
-        self._local = {name: local.holding(pictures) for name, local in self._local.items()}
-        self._last = None
+        if not self._needs_noise:  # No plan with noise goes by what the site holds.
+            self._local = {name: local.holding(pictures) for name, local in self._local.items()}
+            self._last = None
         if not (preparers := self._preparers()):
             return unreadable(pictures)
         return [skipped for recipe in preparers for skipped in recipe.prepare(pictures)]

@@ -39,6 +39,8 @@ class LocalOptions:
     threads: int = 1
     class_sizes: Mapping[Label, int] = field(default_factory=dict)
     """The training pictures that this machine holds."""
+    is_one_site: bool = False
+    """Then what it sends is seen by others. A simulation's sums stay on the machine."""
 
     def holding(self, pictures: Sequence[Picture]) -> Self:
         training = distinct(in_split(pictures, "train"))

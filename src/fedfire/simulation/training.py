@@ -178,5 +178,6 @@ def _resume(
     run = Run.resume(settings, Checkpoint.load(folder.checkpoint), folder.path, pictures)
     sites = deal_to_sites(pictures, settings)
     if len(readable := _prepared(run.recipe, pictures, sites)) < len(pictures):
+        run = Run.resume(settings, run.checkpoint, folder.path, readable)
         sites = deal_to_sites(readable, settings)
     return _simulate(run, folder, sites, wrap)

@@ -11,6 +11,7 @@ from fedfire.data.boxes import Box
 from fedfire.data.dataset import load_dataset
 from fedfire.data.labels import CLASSES
 from fedfire.data.pictures import in_split
+from fedfire.errors import PictureError
 from fedfire.model.backbones.dinov2 import Dinov2
 from fedfire.model.model_file import Model
 from fedfire.recipes.entry import LocalOptions
@@ -18,6 +19,7 @@ from fedfire.recipes.interface import Aggregate, LocalWork
 from fedfire.recipes.solve import features, samples
 from fedfire.recipes.solve.entry import SolveEntry
 from fedfire.recipes.solve.features import PLENTIFUL, Features
+from fedfire.recipes.solve.recipe import Solve
 
 
 @pytest.fixture(scope="module")
@@ -98,9 +100,53 @@ def test_a_run_makes_one_view_and_the_same_model_at_any_sites(
     assert all((first[name] == second[name]).all() for name in first)
 
 
-def test_a_site_prepares_the_one_view_that_it_then_sends(backbone, training, views):
-    factory = RecipeFactory(SiteSettings(address="127.0.0.1:1", backbone=backbone))
-    factory.prepare(training)
-    plan = SolveEntry().for_preparing(LocalOptions(backbone)).plan
-    factory.recipe_for(plan).contribute(LocalWork(1, "a", training, {}))
-    assert views == {picture.digest: 1 for picture in training}
+def site_holding(backbone, pictures, **policy):
+    factory = RecipeFactory(SiteSettings(address="127.0.0.1:1", backbone=backbone, **policy))
+    factory.prepare(pictures)
+    local = LocalOptions(backbone)
+    epsilon = policy.get("epsilon_budget")
+    return factory.recipe_for(SolveEntry().create({"epsilon": epsilon}, CLASSES, 0, local).plan)
+
+
+@pytest.mark.parametrize(("policy", "each"), [({}, 1), ({"epsilon_budget": 8}, 3)])
+def test_a_site_prepares_just_the_views_that_it_then_sends(backbone, training, views, policy, each):
+    recipe = site_holding(backbone, training, **policy)
+    assert views == {picture.digest: each for picture in training}
+    recipe.contribute(LocalWork(1, "a", training, {}))
+    assert views == {picture.digest: each for picture in training}
+
+
+def test_a_few_new_pictures_do_not_show_that_their_site_has_many(backbone, training, monkeypatch):
+    monkeypatch.setattr(features, "PLENTIFUL", 10)
+    new = LocalWork(1, "a", training[:9], {})
+    large, small = (
+        site_holding(backbone, held).contribute(new) for held in (training, new.pictures)
+    )
+    assert all((large[name] == small[name]).all() for name in small)
+
+
+def test_an_unreadable_picture_counts_alike_in_a_resumed_run(
+    backbone, scenes, training, tmp_path, monkeypatch
+):
+    fires = [picture for picture in training if picture.label == "fire"]
+    monkeypatch.setattr(features, "PLENTIFUL", len(fires))
+    monkeypatch.setenv("FEDFIRE_CACHE", str(tmp_path / "cache"))
+    open_picture = features.open_picture
+
+    def all_but_one(picture):
+        if picture.digest == fires[0].digest:
+            raise PictureError("it is cut short")
+        return open_picture(picture)
+
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(features, "open_picture", all_but_one)
+    whole = fedfire.train(scenes, out=tmp_path / "whole", backbone=backbone)
+    with monkeypatch.context() as patch:
+        patch.setattr(Solve, "contribute", interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            fedfire.train(scenes, out=tmp_path / "cut", backbone=backbone)
+    resumed = fedfire.train(out=tmp_path / "cut", resume=True)
+    first, second = (Model.load(run.model).tensors for run in (whole, resumed))
+    assert all((first[name] == second[name]).all() for name in first)

@@ -99,4 +99,5 @@ class SolveEntry(RecipeEntry[SolvePlan]):
 
 def _solve(plan: SolvePlan, backbone: Backbone, local: LocalOptions) -> Solve:
     """Under noise the views must not depend on a count, or one picture could change all rows."""
-    return Solve(plan, Features(backbone, local.class_sizes if plan.epsilon is None else None))
+    features = Features(backbone, local.class_sizes if plan.epsilon is None else None)
+    return Solve(plan, features, local.is_one_site)

@@ -1,8 +1,11 @@
 """The backbone's work on pictures, done once and kept by content and feature id."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,6 +52,12 @@ class Features:
         # An accelerator rounds otherwise, and a run on the CPU must not depend on one before it.
         suffix = "" if backbone.device == "cpu" else f"-{backbone.device}"
         self._cache = FeatureCache(backbone.feature_id + suffix)
+
+    def for_only(self, pictures: Sequence[Picture]) -> Self:
+        """With those classes alone as plentiful that are so among these pictures too."""
+        sizes, narrowed = Counter(picture.label for picture in pictures), copy(self)
+        narrowed._plentiful = {label for label in self._plentiful if sizes[label] >= PLENTIFUL}
+        return narrowed
 
     def prepare(
         self, training: Sequence[Picture] = (), scored: Sequence[Picture] = ()

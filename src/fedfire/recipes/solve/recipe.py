@@ -59,7 +59,7 @@ _PICTURES_AT_ONCE = 128
 class Solve(Recipe):
     plan: SolvePlan
 
-    def __init__(self, plan: SolvePlan, features: Features) -> None:
+    def __init__(self, plan: SolvePlan, features: Features, is_one_site: bool = False) -> None:
         self.plan = plan
         self.card = Card(
             recipe="solve",
@@ -68,7 +68,7 @@ class Solve(Recipe):
             backbone=features.backbone.id,
             feature_id=features.backbone.feature_id,
         )
-        self._features = features
+        self._features, self._is_one_site = features, is_one_site
         self._widths = row_widths(features.backbone.width)
 
     def slots(self) -> list[ArraySpec]:
@@ -96,11 +96,13 @@ class Solve(Recipe):
         return skipped
 
     def contribute(self, work: LocalWork) -> Arrays:
-        self._features.prepare(work.pictures)  # The plan may need views that were not foreseen.
+        # With few rows, the rank of the sum would tell how many pictures gave only one view.
+        features = self._features.for_only(work.pictures) if self._is_one_site else self._features
+        features.prepare(work.pictures)  # These views may not have been foreseen.
         sums = {}
         for kind in KINDS:
             pictures = [p for p in work.pictures if (p.label == "neutral") == (kind == "neutral")]
-            for head, products in self._products(pictures).items():
+            for head, products in self._products(pictures, features).items():
                 width = self._widths[head]
                 sums[f"{kind}/{head}/gram"] = upper(products[:width, :width])
                 sums[f"{kind}/{head}/cross"] = products[:width, width:]
@@ -108,7 +110,9 @@ class Solve(Recipe):
             return {n: work.noise.add(sums[n], size) for n, size in self.sensitivities().items()}
         return sums
 
-    def _products(self, pictures: Sequence[Picture]) -> dict[str, NDArray[np.int64]]:
+    def _products(
+        self, pictures: Sequence[Picture], features: Features
+    ) -> dict[str, NDArray[np.int64]]:
         """[X Y]'[X Y] for each head."""
         totals = {
             head: np.zeros((width + len(HEADS[head].outputs),) * 2)
@@ -117,7 +121,7 @@ class Solve(Recipe):
         starts = range(0, len(pictures), _PICTURES_AT_ONCE)
         for at in track(starts, "Adding up", len(starts)):
             batch = pictures[at : at + _PICTURES_AT_ONCE]
-            each = [self._features.sample(picture).rows(picture.label) for picture in batch]
+            each = [features.sample(picture).rows(picture.label) for picture in batch]
             for head, total in totals.items():
                 rows = np.vstack([by_head[head] for by_head in each])
                 # Each partial sum is a whole number below 2^53, so floating point adds it exactly.
