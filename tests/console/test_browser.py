@@ -161,9 +161,15 @@ def mark_it(page, state):
         expect(page.locator("[aria-pressed=true]")).to_have_text(pressed)
     assert {picture.label for picture in load_dataset([state]).pictures} == {"fire"}
     look(page, "alarms")
-    eventually(lambda: list(state.glob("media/*.mp4")))
     page.keyboard.press("Enter")
     expect(page.locator(".timeline polyline").first).to_be_visible()
+
+    def shows_its_clip():  # The newest event's clip is written some seconds after that event.
+        page.wait_for_timeout(500)
+        page.reload()
+        return page.locator("video").count()
+
+    eventually(shows_its_clip)
     expect(page.locator("video")).to_have_js_property("readyState", 4)
     look(page, "alarm")
 
