@@ -43,6 +43,26 @@ def exiting_past_abandoned_threads() -> Iterator[None]:
         raise
 
 
+class ExpiringSemaphore:
+    """A holder that hangs stops counting after `expiry_s`, and so holds up nobody for longer."""
+
+    def __init__(self, holders: int, expiry_s: float) -> None:
+        self._holders, self._expiry_s = holders, expiry_s
+        self._expires_s: dict[int, float] = {}
+        self._changed = threading.Condition()
+
+    def __enter__(self) -> None:
+        with self._changed:
+            while sum(s > time.monotonic() for s in self._expires_s.values()) >= self._holders:
+                self._changed.wait(self._expiry_s)
+            self._expires_s[threading.get_ident()] = time.monotonic() + self._expiry_s
+
+    def __exit__(self, *_: object) -> None:
+        with self._changed:
+            del self._expires_s[threading.get_ident()]
+            self._changed.notify()
+
+
 class JobQueue:
     """Runs jobs in order on one thread. A job must not raise."""
 

@@ -49,6 +49,7 @@ def converted(
     frame.colorspace = _MATRICES.get(frame.colorspace, _UNSPECIFIED)
     frame.color_trc = frame.color_primaries = _UNSPECIFIED
     wanted = (*(size or shown_size(frame)), pixel_format)
+    how["threads"] = 1  # Each scaler would otherwise keep a thread for every core.
     result = scaler.reformat(frame, *wanted, **how) if scaler else frame.reformat(*wanted, **how)
     if result is not frame:
         result.opaque = None

@@ -27,7 +27,7 @@ class VideoDecoder:
         """`aspect` is the container's sample aspect, which outranks the codec's first."""
         self.undecoded = 0
         """Packets since the last frame."""
-        self._options = {"max_pixels": str(max_pixels)}
+        self._options = {"max_pixels": str(max_pixels), "threads": "1"}
         self._max_pixels = max_pixels
         self._stated_aspects = (aspect, float(codec.sample_aspect_ratio or 0))
         # With lengths in place of start codes, any packet could pass for a parameter set.

@@ -2,13 +2,15 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 
 from av import VideoFrame
 
 from fedfire.model.predictor import Predictor
+from fedfire.parallel import cores
 from fedfire.progress import log
+from fedfire.threads import ExpiringSemaphore
 from fedfire.watch.capture.capture_thread import CaptureThread
 from fedfire.watch.config.settings import CameraConfig
 from fedfire.watch.events.pending import PendingEvent
@@ -24,6 +26,11 @@ _BRIEF_S = 0.05
 _SLOW_S = 0.5
 _SOUND_S = 5
 """A camera that failed is well again once it has been scored this long after."""
+_LAGGING_S, _CATCHING_UP_S = 0.3, 0.16
+"""A camera whose frames lag by this much only decodes for so long after each that it uses."""
+_LONG_WAIT_S, _LONG_JOB_S = 0.05, 2
+_ANALYSING = ExpiringSemaphore(max(1, cores() // 4), _SLOW_S)
+"""Many threads in small NumPy calls spend as long in passing Python's lock as in their work."""
 
 
 class LiveCamera:
@@ -41,7 +48,9 @@ class LiveCamera:
         self.large_stream = None
         if camera.large_source:
             self.large_stream = LargeStream(camera, lambda: self.pipeline.detector.thumbnail, now_s)
-        self.lag_s = 0.0
+        self.lag_s, self._added_s = 0.0, float("-inf")
+        self.waited_s = 0.0
+        """How long the last frame that was analysed had to wait for its turn."""
         self._on_event, self._now_s = on_event, now_s
         self._lock = threading.Lock()
         self._locked_s: float | None = None
@@ -59,6 +68,15 @@ class LiveCamera:
     @property
     def holds_a_worker(self) -> bool:
         return self._since(self._job_s) > HUNG_S
+
+    @property
+    def is_being_scored(self) -> bool:
+        """By a job that seems to be getting on."""
+        return self._job_s is not None and self._since(self._job_s) < _LONG_JOB_S
+
+    @property
+    def is_behind(self) -> bool:
+        return (self.lag_s > _LAGGING_S or self.waited_s > _LONG_WAIT_S) and not self.capture.cause
 
     def urgency(self, time_s: float) -> float:
         """The last frame of a broken connection can begin no alarm, so it waits for all others."""
@@ -87,12 +105,12 @@ class LiveCamera:
             PendingEvent(self.pipeline.camera.name, transition) for transition in transitions
         )
 
-    def next_job(self, spare_tiles: int) -> DetectionJob | None:
+    def next_job(self, spare_tiles: int, lateness: float = 1) -> DetectionJob | None:
         job = None
         with self._turn(_BRIEF_S) as has_turn:
             if has_turn:
                 self._take_up_settings()
-                job = self.pipeline.next_job(now_s := self._now_s(), spare_tiles)
+                job = self.pipeline.next_job(now_s := self._now_s(), spare_tiles, lateness)
                 if self.large_stream:
                     job = replace(job, large_frame=self.large_stream.frame())
                 self._job_s = now_s
@@ -120,10 +138,17 @@ class LiveCamera:
             self._emit(self.pipeline.stop(self._now_s(), "watch stopped"))
 
     def _add_frame(self, frame: VideoFrame, lag_s: float) -> None:
-        with self._turn():
+        self.lag_s, came_s = lag_s, self._now_s()
+        if lag_s > _LAGGING_S and came_s - self._added_s < _CATCHING_UP_S:
+            return
+        is_due = self.pipeline.is_analysis_due(came_s)
+        with _ANALYSING if is_due else nullcontext(), self._turn():
             if not self._is_stopped:
-                self.lag_s = lag_s
-                self._emit(self.pipeline.add_frame(frame, self._now_s()))
+                now_s = self._now_s()
+                if is_due:
+                    self.waited_s = now_s - came_s
+                self._emit(self.pipeline.add_frame(frame, now_s, waited_s=now_s - came_s))
+        self._added_s = self._now_s()
 
     def _open_large_stream_if_needed(self) -> None:
         pipeline = self.pipeline

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from statistics import median
 
 from fedfire.model.predictor import Predictor
 from fedfire.model.tiles import TILES
@@ -23,8 +24,11 @@ _NAP_S = 0.04
 _LOAD_S = 4
 _BUSY_SHARE = 0.5
 """Spare tiles fill the workers' time up to this. The rest is for decoding, and for busy spells."""
+_BEHIND_SHARE = 0.1
 _LATE = 2
 """Jobs that come at over this many times their interval mean overload."""
+_SAMPLE_GAP_S = 0.2
+"""So do frames that wait this long to be analysed, since that halves the samples of movement."""
 _NOTICEABLY_LATE = 1.5
 _OVERLOAD_S = 20
 _STOPPING_S = 2
@@ -79,7 +83,8 @@ class Scheduler:
         for camera in self.cameras:
             camera.tick()
         self._start_workers()
-        is_overloaded = self._lateness > _LATE
+        waits_s = [camera.waited_s for camera in self.cameras if not camera.capture.cause]
+        is_overloaded = self._lateness > _LATE or median(waits_s or [0]) > _SAMPLE_GAP_S
         reason = self._what_is_lost() if is_overloaded else None
         for transition in self._overload.note(is_overloaded, self.now_s(), reason):
             self._on_event(PendingEvent(None, transition))
@@ -95,7 +100,9 @@ class Scheduler:
             camera.stop()
 
     def _what_is_lost(self) -> str:
-        by_lateness = sorted(self._lateness_of.items(), key=lambda pair: -pair[1])
+        waits_s = {camera.pipeline.camera.name: camera.waited_s for camera in self.cameras}
+        slowed = {n: max(v, 1 + waits_s[n] / _SAMPLE_GAP_S) for n, v in self._lateness_of.items()}
+        by_lateness = sorted(slowed.items(), key=lambda pair: -pair[1])
         late = [pair for pair in by_lateness if pair[1] >= _NOTICEABLY_LATE] or by_lateness[:1]
         cameras = some(f"{name} {lateness:.1f} times" for name, lateness in late)
         return (
@@ -149,6 +156,8 @@ class Scheduler:
 
     def _choose(self) -> tuple[LiveCamera, DetectionJob, float | None] | None:
         """Going by urgency stretches every camera's interval by one factor under overload."""
+        if self._must_leave_a_core():
+            return None
         now_s = self.now_s()
         due = [(camera.urgency(now_s), camera) for camera in self.cameras]
         due = sorted((pair for pair in due if pair[0] >= 1), key=lambda pair: -pair[0])
@@ -156,12 +165,19 @@ class Scheduler:
         self._lateness += 0.1 * (min(due[1][0] if len(due) > 1 else 1, 100) - self._lateness)
         for urgency, camera in due:
             before_s = camera.pipeline.detector.last_job_s
-            if job := camera.next_job(self._spare_tiles(now_s, len(due) - 1)):
+            spare_tiles = self._spare_tiles(now_s, len(due) - 1)
+            if job := camera.next_job(spare_tiles, min(self._lateness, urgency - 1e-6)):
                 name = camera.pipeline.camera.name
                 if before_s is not None:
                     self._lateness_of[name] += 0.3 * (urgency - self._lateness_of[name])
                 return camera, job, None if before_s is None else now_s - before_s
         return None
+
+    def _must_leave_a_core(self) -> bool:
+        """Decoding comes first, since a late frame is of less use however soon it is scored."""
+        behind = sum(camera.is_behind for camera in self.cameras)
+        scoring = sum(camera.is_being_scored for camera in self.cameras)
+        return behind > _BEHIND_SHARE * len(self.cameras) and scoring >= max(1, cores() - 1)
 
     def _spare_tiles(self, now_s: float, waiting: int) -> int:
         while self._work and self._work[0][0] < now_s - _LOAD_S:

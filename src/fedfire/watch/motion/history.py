@@ -166,12 +166,15 @@ class MotionHistory:
         """Something is being followed, so every sample is wanted."""
         self._stirred_s = self._sampled_s
 
-    def add(self, frame: VideoFrame, time_s: float) -> bool:
-        """Whether it was taken as a sample."""
+    def is_due(self, time_s: float) -> bool:
+        return time_s - self._sampled_s >= (_IDLE_SAMPLE_S if self.is_idle else _SAMPLE_S)
+
+    def add(self, frame: VideoFrame, time_s: float, waited_s: float = 0) -> bool:
+        """Whether it was taken as a sample. Its wait for the CPU is no gap of the camera's."""
         if (passed_s := time_s - self._sampled_s) < _SAMPLE_S:
             return False
-        self._gap_s = gap_s = self._gap_s or passed_s
-        if self.is_idle and passed_s < _IDLE_SAMPLE_S:
+        self._gap_s = gap_s = self._gap_s or passed_s - waited_s
+        if not self.is_due(time_s):
             return False
         planes = self._planes_of(frame)
         columns = planes[0].shape[1] // CELL_PX

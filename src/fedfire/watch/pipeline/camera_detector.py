@@ -72,13 +72,15 @@ class CameraDetector:
         self._has_changed = True
         self._rescans.wake_all(self.newest[0] if self.newest else 0)
 
-    def add_frame(self, frame: VideoFrame, time_s: float, thumbnail: Thumbnail | None) -> None:
+    def add_frame(
+        self, frame: VideoFrame, time_s: float, thumbnail: Thumbnail | None, waited_s: float = 0
+    ) -> None:
         """Every frame comes here, and a few each second with a thumbnail. This must be quick."""
         self.newest, self._has_new_frame = (time_s, frame), True
         if thumbnail:
             before, self.thumbnail = self._last_scored, thumbnail
             self._has_changed |= before is None or thumbnail.differs_from(before)
-        if self._history.add(frame, time_s):
+        if self._history.add(frame, time_s, waited_s):
             self._motion = motion = self._history.now()
             masked = self.mask.cells(*motion.colours.shape[1:])
             self._places = active_places(motion, masked) if self._takes_close_ups else []
@@ -102,6 +104,9 @@ class CameraDetector:
         """Nothing new has stirred for some seconds, and nothing is being followed."""
         return self._history.is_idle
 
+    def is_sample_due(self, time_s: float) -> bool:
+        return self._history.is_due(time_s)
+
     def urgency(self, time_s: float, alarm: AlarmState) -> float:
         """The time since the last job over the time that there should be. At 1 a job is due."""
         if not self._has_new_frame:
@@ -118,9 +123,18 @@ class CameraDetector:
         return max(urgencies) + 1e-6
 
     def next_job(
-        self, time_s: float, alarm: AlarmState, is_night: bool, spare_tiles: int
+        self,
+        time_s: float,
+        alarm: AlarmState,
+        is_night: bool,
+        spare_tiles: int,
+        lateness: float = 1,
     ) -> DetectionJob:
-        """For the newest frame. Whatever is being tracked is looked at again."""
+        """For the newest frame. Whatever is being tracked is looked at again.
+
+        When all jobs come `lateness` times too seldom, the whole frame and the tiles wait as much
+        longer. They would otherwise be due in every job, and take the close-ups' time.
+        """
         assert self.newest
         (frame_s, frame), camera = self.newest, self._camera
         if alarm.tracks:
@@ -130,8 +144,10 @@ class CameraDetector:
         places = self._planner.take(self._places, alarm.tracks, time_s)
         regions = [track.region for track in alarm.tracks if not isinstance(track.region, CloseUp)]
         self._tiles = tiles_at(shown_size(frame)) if self.predictor.card.tile_threshold else ()
-        tile_count = int(self._tile_urgency(time_s) >= 1 - 1e-6)
-        is_due = self._whole_urgency(time_s) >= 1 - 1e-6 or not (places or regions or tile_count)
+        tile_count = int(self._tile_urgency(time_s) >= lateness - 1e-6)
+        is_due = self._whole_urgency(time_s) >= lateness - 1e-6 or not (
+            places or regions or tile_count
+        )
         if is_due or (regions and not self._sees_movement):
             regions.insert(0, WHOLE)
             self._last_scored, self._has_changed = self.thumbnail, False

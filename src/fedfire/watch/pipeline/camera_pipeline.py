@@ -75,18 +75,23 @@ class CameraPipeline:
         detections = job.detect(parallel_map)
         return events + self.update(detections, job.image), detections
 
+    def is_analysis_due(self, time_s: float) -> bool:
+        """Whether `add_frame` would now do its slower work. It may be asked out of turn."""
+        return self._is_thumbnail_due(time_s) or self.detector.is_sample_due(time_s)
+
     def add_frame(
-        self, frame: VideoFrame, time_s: float, damaged: bool = False
+        self, frame: VideoFrame, time_s: float, damaged: bool = False, waited_s: float = 0
     ) -> list[PendingEvent]:
-        """A frame that cannot be converted raises before anything has changed."""
+        """A frame that cannot be converted raises before anything has changed.
+
+        `waited_s` is the part of `time_s` that passed after the frame had come.
+        """
         thumbnail, health = None, self.health
-        if time_s - self._thumbnail_s >= (
-            _IDLE_THUMBNAIL_S if self.detector.is_idle else _THUMBNAIL_S
-        ):
+        if self._is_thumbnail_due(time_s):
             thumbnail = Thumbnail.of(frame, self._scaler)
             self._clip_buffer.add(frame, time_s)
         transitions = health.add_frame(frame, time_s, damaged or is_damaged(frame))
-        self.detector.add_frame(frame, time_s, thumbnail)
+        self.detector.add_frame(frame, time_s, thumbnail, waited_s)
         if thumbnail:
             self._thumbnail_s, is_alight = time_s, self.state.is_alight
             transitions += health.add_thumbnail(thumbnail, time_s, self.camera.moves, is_alight)
@@ -97,8 +102,9 @@ class CameraPipeline:
         """At 1 a job is due, and at 2 it is a whole interval late."""
         return 0 if self.health.has_no_new_frames else self.detector.urgency(time_s, self.state)
 
-    def next_job(self, time_s: float, spare_tiles: int) -> DetectionJob:
-        return self.detector.next_job(time_s, self.state, self.health.is_night, spare_tiles)
+    def next_job(self, time_s: float, spare_tiles: int, lateness: float = 1) -> DetectionJob:
+        is_night = self.health.is_night
+        return self.detector.next_job(time_s, self.state, is_night, spare_tiles, lateness)
 
     def update(self, frame: FrameDetections, image: Image.Image) -> list[PendingEvent]:
         """Take in a job's detections, with the picture that they are of."""
@@ -139,6 +145,10 @@ class CameraPipeline:
         self.state, transitions = alarm_rule.end(self.state, time_s, reason)
         self._end_reason = EndReasonTracker()
         return [PendingEvent(self.camera.name, transition) for transition in transitions]
+
+    def _is_thumbnail_due(self, time_s: float) -> bool:
+        interval_s = _IDLE_THUMBNAIL_S if self.detector.is_idle else _THUMBNAIL_S
+        return time_s - self._thumbnail_s >= interval_s
 
     def _note_sightings(
         self, frame: FrameDetections, image: Image.Image, transitions: Sequence[Transition]

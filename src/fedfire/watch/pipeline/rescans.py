@@ -55,7 +55,7 @@ class RescanPlanner:
     def urgency(self, region: Region, time_s: float, interval_s: float) -> float:
         """A rest does not count as being late."""
         if (scan := self._scans.get(region)) is None:
-            return 1
+            return np.inf
         since_s = max(scan.time_s, scan.rested_s - interval_s)
         return 0 if scan.is_resting else (time_s - since_s) / interval_s
 
