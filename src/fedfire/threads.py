@@ -4,6 +4,7 @@ import os
 import queue
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
@@ -44,23 +45,37 @@ def exiting_past_abandoned_threads() -> Iterator[None]:
 
 
 class ExpiringSemaphore:
-    """A holder that hangs stops counting after `expiry_s`, and so holds up nobody for longer."""
+    """Threads enter in the order of their coming. A holder that hangs soon stops counting."""
 
     def __init__(self, holders: int, expiry_s: float) -> None:
         self._holders, self._expiry_s = holders, expiry_s
         self._expires_s: dict[int, float] = {}
-        self._changed = threading.Condition()
+        self._queue: deque[threading.Event] = deque()
+        self._lock = threading.Lock()
 
     def __enter__(self) -> None:
-        with self._changed:
-            while sum(s > time.monotonic() for s in self._expires_s.values()) >= self._holders:
-                self._changed.wait(self._expiry_s)
-            self._expires_s[threading.get_ident()] = time.monotonic() + self._expiry_s
+        self._queue.append(woken := threading.Event())
+        while not self._try_to_enter(woken):
+            woken.wait(self._expiry_s / 5)
+            woken.clear()
 
     def __exit__(self, *_: object) -> None:
-        with self._changed:
+        with self._lock:
             del self._expires_s[threading.get_ident()]
-            self._changed.notify()
+            if self._queue:
+                self._queue[0].set()
+
+    def _try_to_enter(self, woken: threading.Event) -> bool:
+        with self._lock:
+            now_s = time.monotonic()
+            room = self._holders - sum(each > now_s for each in self._expires_s.values())
+            if room < 1 or self._queue[0] is not woken:
+                return False
+            self._queue.popleft()
+            self._expires_s[threading.get_ident()] = now_s + self._expiry_s
+            if room > 1 and self._queue:
+                self._queue[0].set()
+            return True
 
 
 class JobQueue:

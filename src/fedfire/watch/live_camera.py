@@ -26,9 +26,8 @@ _BRIEF_S = 0.05
 _SLOW_S = 0.5
 _SOUND_S = 5
 """A camera that failed is well again once it has been scored this long after."""
-_LAGGING_S, _CATCHING_UP_S = 0.3, 0.16
-"""A camera whose frames lag by this much only decodes for so long after each that it uses."""
-_LONG_WAIT_S, _LONG_JOB_S = 0.05, 2
+_STALE_S = 2
+"""A wait or a job from longer ago than this says nothing of the load now."""
 _ANALYSING = ExpiringSemaphore(max(1, cores() // 4), _SLOW_S)
 """Many threads in small NumPy calls spend as long in passing Python's lock as in their work."""
 
@@ -48,9 +47,7 @@ class LiveCamera:
         self.large_stream = None
         if camera.large_source:
             self.large_stream = LargeStream(camera, lambda: self.pipeline.detector.thumbnail, now_s)
-        self.lag_s, self._added_s = 0.0, float("-inf")
-        self.waited_s = 0.0
-        """How long the last frame that was analysed had to wait for its turn."""
+        self.lag_s = self._waited_s = self._analysed_s = 0.0
         self._on_event, self._now_s = on_event, now_s
         self._lock = threading.Lock()
         self._locked_s: float | None = None
@@ -72,11 +69,12 @@ class LiveCamera:
     @property
     def is_being_scored(self) -> bool:
         """By a job that seems to be getting on."""
-        return self._job_s is not None and self._since(self._job_s) < _LONG_JOB_S
+        return self._job_s is not None and self._since(self._job_s) < _STALE_S
 
     @property
-    def is_behind(self) -> bool:
-        return (self.lag_s > _LAGGING_S or self.waited_s > _LONG_WAIT_S) and not self.capture.cause
+    def waited_s(self) -> float:
+        """How long the last frame that was analysed had to wait for its turn."""
+        return self._waited_s if self._since(self._analysed_s) < _STALE_S + self._waited_s else 0
 
     def urgency(self, time_s: float) -> float:
         """The last frame of a broken connection can begin no alarm, so it waits for all others."""
@@ -138,17 +136,14 @@ class LiveCamera:
             self._emit(self.pipeline.stop(self._now_s(), "watch stopped"))
 
     def _add_frame(self, frame: VideoFrame, lag_s: float) -> None:
-        self.lag_s, came_s = lag_s, self._now_s()
-        if lag_s > _LAGGING_S and came_s - self._added_s < _CATCHING_UP_S:
-            return
-        is_due = self.pipeline.is_analysis_due(came_s)
+        """A frame's time is taken after its wait, so those that queued behind it pass quickly."""
+        is_due = self.pipeline.is_analysis_due(came_s := self._now_s())
         with _ANALYSING if is_due else nullcontext(), self._turn():
             if not self._is_stopped:
-                now_s = self._now_s()
+                self.lag_s, now_s = lag_s, self._now_s()
                 if is_due:
-                    self.waited_s = now_s - came_s
+                    self._waited_s, self._analysed_s = now_s - came_s, now_s
                 self._emit(self.pipeline.add_frame(frame, now_s, waited_s=now_s - came_s))
-        self._added_s = self._now_s()
 
     def _open_large_stream_if_needed(self) -> None:
         pipeline = self.pipeline

@@ -24,11 +24,12 @@ _NAP_S = 0.04
 _LOAD_S = 4
 _BUSY_SHARE = 0.5
 """Spare tiles fill the workers' time up to this. The rest is for decoding, and for busy spells."""
-_BEHIND_SHARE = 0.1
+_LONG_WAIT_S, _WAITING_SHARE = 0.05, 0.1
+"""When this share of the cameras wait so long to be analysed, the cores are full."""
 _LATE = 2
 """Jobs that come at over this many times their interval mean overload."""
 _SAMPLE_GAP_S = 0.2
-"""So do frames that wait this long to be analysed, since that halves the samples of movement."""
+"""So do frames that wait this long to be analysed, since that halves a busy camera's samples."""
 _NOTICEABLY_LATE = 1.5
 _OVERLOAD_S = 20
 _STOPPING_S = 2
@@ -174,10 +175,10 @@ class Scheduler:
         return None
 
     def _must_leave_a_core(self) -> bool:
-        """Decoding comes first, since a late frame is of less use however soon it is scored."""
-        behind = sum(camera.is_behind for camera in self.cameras)
+        """Decoding and the analysis of movement come first, since they tell what to score."""
+        waiting = sum(camera.waited_s > _LONG_WAIT_S for camera in self.cameras)
         scoring = sum(camera.is_being_scored for camera in self.cameras)
-        return behind > _BEHIND_SHARE * len(self.cameras) and scoring >= max(1, cores() - 1)
+        return waiting > _WAITING_SHARE * len(self.cameras) and scoring >= max(1, cores() - 1)
 
     def _spare_tiles(self, now_s: float, waiting: int) -> int:
         while self._work and self._work[0][0] < now_s - _LOAD_S:

@@ -144,7 +144,7 @@ class MotionHistory:
         self._planes: list[Plane] = []
         self._colours: Levels = np.zeros((3, 1, 1), np.float32)
         self._background = self._colours
-        self._sampled_s = self._stirred_s = float("-inf")
+        self._sampled_s = self._stirred_s = self._came_s = float("-inf")
         self._cell_stirred_s: NDArray[np.float64] = np.zeros((1, 1))
         self._gap_s: float | None = None
         self._jumped_s = np.full((2, 1, 1), -np.inf)
@@ -171,9 +171,10 @@ class MotionHistory:
 
     def add(self, frame: VideoFrame, time_s: float, waited_s: float = 0) -> bool:
         """Whether it was taken as a sample. Its wait for the CPU is no gap of the camera's."""
+        before_s, self._came_s = self._came_s, time_s - waited_s
         if (passed_s := time_s - self._sampled_s) < _SAMPLE_S:
             return False
-        self._gap_s = gap_s = self._gap_s or passed_s - waited_s
+        self._gap_s = gap_s = self._gap_s or self._came_s - min(self._sampled_s, before_s)
         if not self.is_due(time_s):
             return False
         planes = self._planes_of(frame)
