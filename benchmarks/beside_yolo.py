@@ -63,7 +63,7 @@ def plain_loop(detects, clip):
 
 
 def main(corpus, work, *manifests):
-    starter = open_model("starter")
+    starter = open_model(Path("starter"))
     ways = {
         "decoding alone": partial(plain_loop, lambda _: False),
         "the rival": partial(plain_loop, rival_detector(corpus, work)),
