@@ -31,6 +31,7 @@ RATE, NEEDED, WINDOW = 5, 8, 10
 
 
 def rival_detector(corpus, work):
+    work.mkdir(parents=True, exist_ok=True)
     pictures = load_dataset([corpus / "images.csv"]).pictures
     study = Study(work, SCALES["cpu"], pictures, [], range(1), "cpu", None, None)
     rival = trained_yolo(study, 0)
