@@ -19,6 +19,7 @@ import pytest
 from fedfire.watch.capture.errors import StreamError
 from fedfire.watch.capture.streams import frames_from
 from fedfire.watch.events.store import EventStore
+from fedfire.watch.pipeline.close_ups import CloseUp
 from tests.support import services
 from tests.support.live import watching
 from tests.support.moving import flickering
@@ -142,7 +143,10 @@ def test_mjpeg_and_snapshot_cameras_behind_a_password():
             assert {said(path)[0].kind for path in paths} == {"alarm_start"}
 
 
-def test_under_overload_all_slow_down_alike_on_their_newest_frames_and_it_is_said(monkeypatch):
+@contextmanager
+def overloaded(monkeypatch, gives_places):
+    """Four busy cameras share one slow worker. Gives the looks once the fault is reported."""
+
     class Slow(ByColour):
         def infer(self, image):
             time.sleep(0.25)
@@ -150,20 +154,40 @@ def test_under_overload_all_slow_down_alike_on_their_newest_frames_and_it_is_sai
 
     monkeypatch.setattr("fedfire.watch.scheduler._OVERLOAD_S", 0)
     monkeypatch.setattr("fedfire.watch.scheduler.cores", lambda: 1)
-    predictor = type(colour_predictor())(colour_predictor().card, Slow())
+    predictor = type(colour_predictor())(colour_predictor().card, Slow(gives_places))
     with WebServer(http_camera) as server:
         source = f"http://viewer:{PASSWORD}@{server.place}/busy"
-        with watching([camera(source, name, rate=5) for name in "abcd"], predictor) as (
-            said,
-            looks,
-        ):
-            eventually(lambda: said(None) and len(looks) >= 32)
+        cameras = [camera(source, name, rate=5) for name in "abcd"]
+        with watching(cameras, predictor) as (said, looks):
+            eventually(lambda: said(None) and len(looks) >= 12)
             assert said(None)[0].label == "overload"
             assert re.search(r"should be \([a-d] \d+\.\d times", said(None)[0].reason)
+            yield looks
+
+
+def test_under_overload_all_slow_down_alike_on_their_newest_frames_and_it_is_said(monkeypatch):
+    # With no heat map there are no close-ups, so every camera asks for the same number of turns.
+    with overloaded(monkeypatch, gives_places=False) as looks:
+        eventually(lambda: len(looks) >= 32)
     turns = Counter(look.camera for look in looks[-20:])
     assert max(turns.values()) - min(turns[name] for name in "abcd") <= 2
     # Frames queued in order would fall further behind with each look.
     assert looks[-1].detections.time_s - looks[-20].detections.time_s > 19 * 0.25 / 2
+
+
+def test_under_overload_every_camera_still_gets_close_ups_and_whole_frames(monkeypatch):
+    def fewest(looks):
+        scored = Counter(
+            (look.camera, isinstance(region, CloseUp))
+            for look in looks
+            for region in look.detections.regions
+        )
+        return min(scored[pair] for pair in itertools.product("abcd", (False, True)))
+
+    with overloaded(monkeypatch, gives_places=True) as looks:
+        first = len(looks)
+        eventually(lambda: fewest(looks[first:]) >= 2 or len(looks) >= first + 60)
+    assert fewest(looks[first:]) >= 2
 
 
 @pytest.mark.skipif(os.name != "posix", reason="it sends signals")
