@@ -160,9 +160,10 @@ def overloaded(monkeypatch, gives_places):
         cameras = [camera(source, name, rate=5) for name in "abcd"]
         with watching(cameras, predictor) as (said, looks):
             eventually(lambda: said(None) and len(looks) >= 12)
+            yield looks
+            # Asking also raises the error of any thread that has died meanwhile.
             assert said(None)[0].label == "overload"
             assert re.search(r"should be \([a-d] \d+\.\d times", said(None)[0].reason)
-            yield looks
 
 
 def test_under_overload_all_slow_down_alike_on_their_newest_frames_and_it_is_said(monkeypatch):
