@@ -15,6 +15,7 @@ from fedfire.storage.database import Database
 from fedfire.storage.records import Record
 from fedfire.watch.events.event import AlarmDetail, Event
 
+# The first migration, which is released. To change a table, append a step in `open_database`.
 _TABLES = """
 CREATE TABLE events (
     number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, incident TEXT NOT NULL,

@@ -1,4 +1,4 @@
-"""The places where something flickers or hazes without going anywhere, as flame and smoke do."""
+"""Finds the places that deserve a close-up: where something flickers or hazes in one spot."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""How one place in the view moves: not at all, as a beacon does, or as flame and smoke do."""
+"""Judges whether one place is still, blinks as a beacon does, or changes as a fire does."""
 
 from typing import Literal
 
