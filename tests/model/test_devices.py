@@ -11,6 +11,7 @@ from fedfire.model.backbones import dinov2
 from fedfire.model.backbones.dinov2 import Dinov2
 from fedfire.model.model_file import Model
 from fedfire.model.onnx import runtime
+from fedfire.model.self_check import probe
 from fedfire.storage.cache import cache_path
 
 
@@ -33,6 +34,18 @@ def test_a_provider_that_does_not_start_is_not_quietly_replaced(monkeypatch, bac
     monkeypatch.setattr(runtime, "has_provider", lambda device: True)
     with pytest.raises(UsageError, match="Cannot run the model on cuda"):
         Dinov2(backbone, "cuda").self_check()
+
+
+def test_cuda_loads_the_libraries_from_pip_once_and_quietly(monkeypatch, backbone, capsys):
+    use_provider(monkeypatch, "CPUExecutionProvider")
+    loads = []
+    monkeypatch.setattr(runtime._onnxruntime(), "preload_dlls", lambda: loads.append(print("No")))
+    runtime._load_cuda_libraries.cache_clear()
+    Dinov2(backbone, "cpu").tokens(probe())
+    assert not loads
+    Dinov2(backbone, "cuda").self_check()
+    runtime._load_cuda_libraries.cache_clear()
+    assert (len(loads), capsys.readouterr().out) == (1, "")
 
 
 def test_a_site_whose_device_is_for_another_recipe_solves_on_the_cpu(monkeypatch, backbone, caplog):

@@ -1,7 +1,10 @@
 """The one place that opens an ONNX Runtime session, on the CPU or on an accelerator."""
 
+import io
 import os
+from contextlib import redirect_stdout
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BeforeValidator
@@ -21,7 +24,7 @@ class _Accelerator:
 
 
 ACCELERATORS = {
-    "cuda": _Accelerator("CUDAExecutionProvider", "onnxruntime-gpu"),
+    "cuda": _Accelerator("CUDAExecutionProvider", '"onnxruntime-gpu[cuda,cudnn]"'),
     "openvino": _Accelerator(
         "OpenVINOExecutionProvider", "onnxruntime-openvino", {"device_type": "AUTO"}
     ),
@@ -57,6 +60,8 @@ def open_session(graph: bytes, device: str = "cpu") -> Any:
     if not (accelerator := ACCELERATORS.get(device)):
         return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
     check_provider(device)
+    if device == "cuda":
+        _load_cuda_libraries()
     unusable = UsageError(
         f"Cannot run the model on {device}. Check its driver, or use --device cpu."
     )
@@ -69,6 +74,13 @@ def open_session(graph: bytes, device: str = "cpu") -> Any:
     if accelerator.provider not in session.get_providers():  # It has quietly taken the CPU.
         raise unusable
     return session
+
+
+@cache
+def _load_cuda_libraries() -> None:
+    """ONNX Runtime looks for the CUDA and cuDNN that pip installs only when it is asked to."""
+    with redirect_stdout(io.StringIO()):  # It would print what it lacks, amid a command's JSON.
+        _onnxruntime().preload_dlls()
 
 
 def _onnxruntime() -> Any:
