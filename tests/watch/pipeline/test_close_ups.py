@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fedfire.data.boxes import Box
+from fedfire.data.boxes import WHOLE, Box
 from fedfire.watch.motion.active_places import ActivePlace
+from fedfire.watch.pipeline.alarm_rule import Detection
 from fedfire.watch.pipeline.close_ups import CloseUp, CloseUpPlanner
 from tests.support.moving import flickering
 from tests.support.pipelines import kinds, play
@@ -67,11 +68,48 @@ def test_a_mask_for_one_class_lets_the_other_alarm_even_beside_it(setting, hidde
     assert play(lambda t, n: view((hidden, 0.625, 0.5, 0.25), seed=n), 4, **{setting: LEFT_HALF})
 
 
+def place_at(x, promise):
+    return ActivePlace(Box("fire", x, 0, x + 0.02, 0.1), promise)
+
+
+def looks(places_at, seconds, warm_at=lambda time_s: []):
+    """Each close-up's time and place, with a job every half second."""
+    planner, found = CloseUpPlanner(), []
+    planner.note_places(places_at(-0.5), -0.5)
+    for time_s in (number / 2 for number in range(round(2 * seconds))):
+        planner.note_places(places_at(time_s), time_s)
+        found += [(time_s, box) for box in planner.take((), time_s)]
+        planner.note_warm(warm_at(time_s), time_s)
+    return found
+
+
+def traffic(time_s):
+    """Three bright cars, which never are where one was a moment ago."""
+    return [place_at((0.06 * time_s + lane / 5) % 0.6, 0.9) for lane in range(3)]
+
+
 def test_the_places_take_turns():
-    places = [ActivePlace(Box("fire", x / 10, 0, x / 10 + 0.05, 0.1), 1 - x / 10) for x in range(6)]
-    planner = CloseUpPlanner()
-    looked = [box for time_s in (0, 0.5, 1) for box in planner.take(places, (), time_s)]
-    assert looked == [place.box for place in places]
+    places = [place_at(at / 10, 1 - at / 20) for at in range(6)]
+    assert [box for _, box in looks(lambda t: places, 1.5)] == [place.box for place in places]
+
+
+def test_what_only_passes_gets_a_short_burst_and_then_one_close_up_a_second():
+    assert [time_s for time_s, _ in looks(traffic, 5)] == [0, 0, 0.5, 1, 2, 3, 4]
+
+
+def test_a_flame_that_stays_in_place_does_not_wait_for_the_traffics_ration():
+    flame = place_at(0.9, 0.7)
+    found = looks(lambda t: traffic(t) + [flame] * (t >= 4), 8)
+    assert [time_s for time_s, box in found if box == flame.box] == [4.5, 6, 7.5]
+
+
+@pytest.mark.parametrize("is_close_up", [False, True])
+def test_an_unlikely_place_is_not_rationed_while_something_there_is_warm(is_close_up):
+    faint = place_at(0.9, 0.3)
+    region = CloseUp.around(faint.box, SIZE) if is_close_up else WHOLE
+    found = looks(lambda t: [*traffic(t), faint], 12, lambda t: [Detection(faint.box, -2, region)])
+    gaps_s = np.diff([time_s for time_s, box in found if box == faint.box])
+    assert set(gaps_s[1:]) == {0.5 if is_close_up else 1.5}
 
 
 @pytest.mark.parametrize("place", [Box("fire", 0, 0, 0.01, 0.01), Box("smoke", 0.5, 0, 1, 1)])
@@ -119,8 +157,5 @@ def test_no_place_waits_for_ever_among_more_promising_ones():
         ActivePlace(Box("smoke", at / 10, 0, at / 10 + 0.05, 0.1), promise)
         for at, promise in enumerate((*[0.9] * 7, 0.25))
     ]
-    planner, looked_s = CloseUpPlanner(), [0]
-    for time_s in (number / 2 for number in range(120)):
-        taken = planner.take(places, (), time_s)
-        looked_s += [time_s] * (places[-1].box in taken)
-    assert max(np.diff([*looked_s, 60])) <= 7
+    looked_s = [time_s for time_s, box in looks(lambda t: places, 60) if box == places[-1].box]
+    assert max(np.diff([0, *looked_s, 60])) <= 7

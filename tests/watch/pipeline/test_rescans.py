@@ -2,6 +2,7 @@
 
 from functools import cache
 
+import numpy as np
 import pytest
 
 from fedfire.data.boxes import WHOLE
@@ -46,6 +47,34 @@ def test_only_the_tile_in_which_something_stays_is_scored_again():
     found, _ = scans(lambda t: [((0, 0, 0), 0.1, 0.8, 0.1)] * (t >= 4), 11)
     assert [len(found[tile]) > 1 for tile in TILES] == [False, False, True, False]
     assert 6 <= found[WHOLE][1] <= 8
+
+
+def shifting(time_s):
+    """Something dark stays for a while in the middle, where all the tiles overlap."""
+    return [((0, 0, 0), 0.41 + 0.06 * (time_s // 3 % 3), 0.45, 0.06)]
+
+
+def tile_times(blobs_at, seconds):
+    found, _ = scans(blobs_at, seconds)
+    return sorted(time_s for tile in TILES for time_s in found[tile][1:])
+
+
+def test_tiles_that_keep_changing_take_turns_while_nothing_hints_at_a_fire():
+    times_s = tile_times(shifting, 30)
+    assert len(times_s) >= 7
+    assert min(np.diff(times_s)) == 3
+
+
+def test_a_rise_in_the_whole_frames_score_has_every_changed_tile_scored_at_once():
+    faint = ((200, 150, 0), 0.1, 0.1, 0.15)
+    times_s = tile_times(lambda t: shifting(t) + [faint] * (t >= 10), 16)
+    assert max(map(times_s.count, times_s)) >= 3
+
+
+def test_of_tiles_that_have_waited_equally_long_the_most_changed_goes_first():
+    blobs = [((0, 0, 0), 0.1, 0.1, 0.04), ((0, 0, 0), 0.8, 0.8, 0.1)]
+    found, _ = scans(lambda t: blobs * (t >= 4), 14)
+    assert found[TILES[3]][1] < found[TILES[0]][1]
 
 
 def test_a_region_that_is_near_an_alarm_never_rests():

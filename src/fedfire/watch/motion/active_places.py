@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedfire.data.boxes import Box
-from fedfire.data.components import components
+from fedfire.data.components import Indices, component_numbers
 from fedfire.data.labels import Label
 from fedfire.watch.motion.history import RECENT, Cells, Levels, RecentMotion
 
@@ -31,46 +31,52 @@ def active_places(motion: RecentMotion, masked: Cells) -> list[ActivePlace]:
     if not motion.is_steady:
         return []
     recent = motion.samples[-RECENT:]
-    activity = np.mean([each.changed for each in recent], axis=0, dtype=np.float32) * ~masked
-    if activity.max() < _SHIFTING:
+    changes = np.array([sample.change for sample in recent])
+    activity = (changes > 0).sum(axis=0, dtype=np.uint8) / np.float32(len(recent))
+    if not (active := (activity >= _SHIFTING) & ~masked).any():
         return []
-    stays = np.all([sample.departed for sample in recent[-_STAYING:]], axis=0)
-    (luma, blue, red), (_, was_blue, was_red) = motion.colours, motion.background
+    # Few cells are active, so all that follows is worked out for those alone.
+    ys, xs = np.nonzero(active)
+    activity = activity[ys, xs]
+    stays = np.all([sample.departed[ys, xs] for sample in recent[-_STAYING:]], axis=0)
+    luma, blue, red = motion.colours[:, ys, xs]
+    _, was_blue, was_red = motion.background[:, ys, xs]
     warmth = (red - blue) * (red > 128)
     warmer = np.clip((warmth - np.maximum(was_red - was_blue, 0)) / _WARM, 0, 1) * stays
     glows = ((warmth > _WARM / 2) & (luma > _LIT)) | (luma > _GLARING)
-    strength = np.mean([np.minimum(each.change, _STRONG) for each in recent], axis=0) / _STRONG
-    flickers = glows & np.where(
-        warmer > 0.4, activity >= _SHIFTING, (activity >= _FLICKERING) & (strength >= _FAINT)
-    )
-    hazes = stays & (activity >= _SHIFTING)
+    strength = np.minimum(changes[:, ys, xs], _STRONG).mean(axis=0) / _STRONG
+    flickers = glows & ((warmer > 0.4) | ((activity >= _FLICKERING) & (strength >= _FAINT)))
     as_flame = (
         0.2 * activity + 0.3 * strength + 0.2 * np.clip(warmth / (2 * _WARM), 0, 1) + 0.3 * warmer
     )
     greyness = np.clip(1.2 - np.hypot(red - 128, blue - 128) / 25, 0.3, 1)
     as_smoke = (0.35 + 0.3 * activity) * greyness
-    places = [*_places(flickers, as_flame, "fire"), *_places(hazes, as_smoke, "smoke")]
-    return sorted(places, key=lambda place: -place.promise)
+
+    def places(chosen: Cells, promise: Levels, label: Label) -> list[ActivePlace]:
+        return _places(active.shape, ys[chosen], xs[chosen], promise[chosen], label)
+
+    found = [*places(flickers, as_flame, "fire"), *places(stays, as_smoke, "smoke")]
+    return sorted(found, key=lambda place: -place.promise)
 
 
-def _places(cells: Cells, promise: Levels, label: Label) -> list[ActivePlace]:
+def _places(
+    shape: tuple[int, ...], ys: Indices, xs: Indices, promise: Levels, label: Label
+) -> list[ActivePlace]:
     """The middle of a flame is steady, so cells that are one apart belong together."""
-    grown = cells.copy()
-    grown[1:] |= cells[:-1]
+    if len(ys) < (fewest := _FEWEST_CELLS[label]):
+        return []
+    (rows, columns), grown = shape, np.zeros(shape, bool)
+    grown[ys, xs] = True
+    grown[1:] |= grown[:-1].copy()
     grown[:, 1:] |= grown[:, :-1].copy()
-    found, (rows, columns) = [], cells.shape
-    for ys, xs in components(grown):
-        own = cells[ys, xs]
-        if (size := int(own.sum())) >= _FEWEST_CELLS[label]:
-            ys, xs = ys[own], xs[own]
-            edges = (
-                xs.min() / columns,
-                ys.min() / rows,
-                (xs.max() + 1) / columns,
-                (ys.max() + 1) / rows,
-            )
-            sure = size / (size + _FEWEST_CELLS[label] / 2)
-            found.append(
-                ActivePlace(Box(label, *map(float, edges)), sure * float(promise[ys, xs].mean()))
-            )
-    return sorted(found, key=lambda place: -place.promise)[:_MAX_PLACES]
+    owners = component_numbers(grown, ys, xs)
+    order = owners.argsort(kind="stable")
+    starts = np.flatnonzero(np.diff(owners[order], prepend=-1))
+    sizes, cells = np.diff(starts, append=len(order)), np.array([xs[order], ys[order]]).T
+    corners = np.hstack(
+        [np.minimum.reduceat(cells, starts), np.maximum.reduceat(cells, starts) + 1]
+    )
+    corners = corners / (columns, rows, columns, rows)
+    promises = np.add.reduceat(promise[order], starts) / (sizes + fewest / 2)
+    best = [at for at in (-promises).argsort(kind="stable") if sizes[at] >= fewest][:_MAX_PLACES]
+    return [ActivePlace(Box(label, *corners[at].tolist()), float(promises[at])) for at in best]

@@ -190,6 +190,8 @@ class MotionHistory:
             self._samples.append(self._compare(planes, colours, time_s, gap_s))
         self._planes, self._colours, self._sampled_s = planes, colours, time_s
         self._greys.append(planes[0])
+        while self.is_idle and len(self._greys) > _FEWEST:  # They are most of a camera's memory.
+            self._greys.popleft()
         self._gap_s = None
         while len(self._samples) > RECENT and self._samples[0].time_s < time_s - _KEPT_S:
             self._samples.popleft()

@@ -16,7 +16,7 @@ _RESTLESS_SHARE = 0.02
 _MAX_CELLS = 60
 _PATTERNS = 2
 _BLINKING = 0.08
-_GLOWING, _FLICKERING, _FLICKER_LEVELS = 0.4, 0.6, 3
+_GLOWING, _BUSY, _FLICKER_LEVELS = 0.4, 0.6, 3
 _DIMMING = 0.35
 _BRIGHTER, _WARMER = 30, 12
 
@@ -46,7 +46,7 @@ def flickers(motion: RecentMotion, box: Box) -> bool:
     luma, blue, red = (motion.colours - motion.background)[:, rows, columns]
     glow = np.abs(luma + 2 * (red - blue))
     lit = glow >= _GLOWING * glow.max()
-    is_busy = motion.changes[-RECENT:, rows, columns][:, lit].mean() >= _FLICKERING
+    is_busy = motion.changes[-RECENT:, rows, columns][:, lit].mean() >= _BUSY
     return bool(is_busy) and _reshaping(_pixels(motion, lit, rows, columns))[1] >= _FLICKER_LEVELS
 
 

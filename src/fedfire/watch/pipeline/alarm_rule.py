@@ -65,6 +65,8 @@ class FrameDetections:
     """Those that were scored."""
     has_places: bool = True
     """False if the model gives no heat map."""
+    whole_margin: float | None = None
+    """Of the whole frame, however cold, if that was scored."""
 
 
 @dataclass(frozen=True)
@@ -98,6 +100,8 @@ class Track:
     is_open: bool = False
     still_since_s: float | None = None
     """While it stands still, and so must wait."""
+    first_region: Region = WHOLE
+    """The crop in which it began."""
 
 
 @dataclass(frozen=True)
@@ -168,7 +172,10 @@ def boxes_of(state: AlarmState) -> tuple[Box, ...]:
 def _begin(detection: Detection, time_s: float) -> Track:
     box, flames = replace(detection.box, label="smoke"), detection.box.label == "fire"
     since_s = time_s if detection.is_doubted else None
-    return Track(box, detection.region, time_s, time_s, flames=flames, still_since_s=since_s)
+    region = detection.region
+    return Track(
+        box, region, time_s, time_s, flames=flames, still_since_s=since_s, first_region=region
+    )
 
 
 def _advance(

@@ -15,17 +15,18 @@ from fedfire.watch.capture.clip_buffer import TimedFrame
 from fedfire.watch.config.masks import CameraMask
 from fedfire.watch.config.settings import CameraConfig
 from fedfire.watch.memory.scene import SceneMemory
-from fedfire.watch.motion.active_places import ActivePlace, active_places
+from fedfire.watch.motion.active_places import active_places
 from fedfire.watch.motion.history import Cells, MotionHistory
 from fedfire.watch.pipeline.alarm_rule import HYSTERESIS, AlarmState, FrameDetections
 from fedfire.watch.pipeline.close_ups import CloseUp, CloseUpPlanner
 from fedfire.watch.pipeline.detection_job import DetectionJob
 from fedfire.watch.pipeline.rescans import RescanPlanner
 from fedfire.watch.pipeline.thumbnail import Thumbnail
+from fedfire.watch.pipeline.tile_planner import TilePlanner
 
 WHOLE_S = 3
 """The time between two looks at the whole frame, if close-ups see to what moves in it. It is also
-the time between two tiles, when there is none to spare for more."""
+the time between two tiles that take turns."""
 _WAKING_S = 0.5
 _WARMING_UP_S = 2
 """By then the frames have shown whether they give evidence of movement."""
@@ -50,7 +51,6 @@ class CameraDetector:
         """The last job had a close-up that was not far from an alarm."""
         self._history, self._planner = MotionHistory(), CloseUpPlanner()
         self._motion = self._history.now()
-        self._places: list[ActivePlace] = []
         self._place_due_s: float | None = None
         """Since when a close-up has been due."""
         self._has_new_frame = self._has_newcomer = False
@@ -58,8 +58,8 @@ class CameraDetector:
         """When the whole frame was last scored."""
         self._last_scored: Thumbnail | None = None
         self._first_s: float | None = None
-        self._tile_s = self._woken_s = self._newcomer_s = float("-inf")
-        self._tiles: tuple[Region, ...] = ()
+        self._woken_s = self._newcomer_s = float("-inf")
+        self._tiles = TilePlanner(self._rescans)
 
     def reconfigure(self, camera: CameraConfig, predictor: Predictor) -> None:
         self._camera, self.predictor, self.mask = camera, predictor, CameraMask(camera.masks)
@@ -83,13 +83,14 @@ class CameraDetector:
         if self._history.add(frame, time_s, waited_s):
             self._motion = motion = self._history.now()
             masked = self.mask.cells(*motion.colours.shape[1:])
-            self._places = active_places(motion, masked) if self._takes_close_ups else []
+            places = active_places(motion, masked) if self._takes_close_ups else []
+            self._planner.note_places(places, time_s)
             self._has_newcomer = (
                 self._sees_movement
                 and time_s - self._newcomer_s >= _NEWCOMER_S
                 and self._newly_settled() > _NEWCOMER_SHARE
             )
-            is_due = self._planner.due(self._places, time_s)
+            is_due = self._planner.due(time_s)
             self._place_due_s = (self._place_due_s or time_s) if is_due else None
             if is_due or not self._sees_movement:
                 self._history.stay_alert()
@@ -114,10 +115,11 @@ class CameraDetector:
         if self.last_job_s is None:
             return float("inf")
         since_s, usual_s = time_s - self.last_job_s, 1 / self._camera.rate
-        urgencies = [self._whole_urgency(time_s), self._tile_urgency(time_s)]
+        urgencies = [self._whole_urgency(time_s), self._tiles.urgency(time_s, self._pace_s)]
         quick_s = min(usual_s, self._camera.persist_s) / 2
         if alarm.is_suspicious or alarm.tracks:
             urgencies.append(since_s / (quick_s if alarm.is_suspicious else usual_s))
+            urgencies.append(1 + (since_s - self._until_alarm_s(alarm)) / quick_s)
         if self._place_due_s is not None:
             urgencies.append(min(since_s, time_s - self._place_due_s + quick_s) / quick_s)
         return max(urgencies) + 1e-6
@@ -141,10 +143,11 @@ class CameraDetector:
             self._history.stay_alert()
         if not alarm.label:
             self._older = frozenset(place.id for place in self.memory.places)
-        places = self._planner.take(self._places, alarm.tracks, time_s)
-        regions = [track.region for track in alarm.tracks if not isinstance(track.region, CloseUp)]
-        self._tiles = tiles_at(shown_size(frame)) if self.predictor.card.tile_threshold else ()
-        tile_count = int(self._tile_urgency(time_s) >= lateness - 1e-6)
+        places = self._planner.take(alarm.tracks, time_s)
+        regions = _tracked_regions(alarm)
+        has_tiles = self.predictor.card.tile_threshold
+        self._tiles.tiles = tiles_at(shown_size(frame)) if has_tiles else ()
+        tile_count = int(self._tiles.urgency(time_s, self._pace_s) >= lateness - 1e-6)
         is_due = self._whole_urgency(time_s) >= lateness - 1e-6 or not (
             places or regions or tile_count
         )
@@ -154,10 +157,9 @@ class CameraDetector:
             self._settled = self._motion.settled if self._sees_movement else None
             if self._has_newcomer:
                 self._has_newcomer, self._newcomer_s = False, time_s
-            if not self._is_warming_up(time_s):
+            if self._wants_spare_tiles(time_s):
                 tile_count = max(tile_count, spare_tiles)
-        if tiles := self._rescans.awake(self._tiles)[:tile_count]:
-            regions, self._tile_s = regions + tiles, time_s
+        regions += self._tiles.take(tile_count, self._motion, time_s)
         self._rescans.note_scanned(regions, self._motion, time_s)
         self.last_job_s, self._first_s = time_s, time_s if self._first_s is None else self._first_s
         self._has_new_frame, self._place_due_s = False, None
@@ -185,18 +187,32 @@ class CameraDetector:
                 camera.name,
             )
         self._takes_close_ups = found.has_places
-        warm = {each.region for each in found.detections if each.margin + shift >= _COLD}
+        detections = [each for each in found.detections if each.margin + shift >= _COLD]
+        self._planner.note_warm(detections, found.time_s)
+        warm = {each.region for each in detections}
         self.has_warm_close_up = any(isinstance(region, CloseUp) for region in warm)
         if found.is_complete:
             self._rescans.note_cold(set(found.regions) - warm)
-        for each in found.detections:
-            if isinstance(each.region, CloseUp) and each.margin + shift >= -HYSTERESIS / 2:
-                self._planner.look_again(each.region.place)
+        self._tiles.note_found(found, bool(detections), self._sees_movement)
 
     @property
     def _sees_movement(self) -> bool:
         """Close-ups will find whatever flickers or hazes, so the rest needs fewer looks."""
         return self._takes_close_ups and self._motion.shows_flicker
+
+    def _until_alarm_s(self, alarm: AlarmState) -> float:
+        """From the last job, if what was hot then stays so."""
+        evidence_s = [
+            track.evidence_s
+            for track in alarm.tracks
+            if track.was_hot and not track.is_open and track.still_since_s is None
+        ]
+        return self._camera.persist_s - max(evidence_s, default=float("-inf"))
+
+    def _wants_spare_tiles(self, time_s: float) -> bool:
+        if self._sees_movement:
+            return self._tiles.is_warm(time_s)
+        return not self._is_warming_up(time_s)
 
     def _newly_settled(self) -> float:
         """As a share of the view."""
@@ -217,9 +233,10 @@ class CameraDetector:
         interval_s = 1 / self._camera.rate if is_urgent else self._pace_s
         return self._rescans.urgency(WHOLE, time_s, interval_s)
 
-    def _tile_urgency(self, time_s: float) -> float:
-        waiting = self._rescans.awake(self._tiles)
-        return min(
-            self._rescans.urgency(waiting[0], time_s, self._pace_s) if waiting else 0,
-            (time_s - self._tile_s) / self._pace_s,
-        )
+
+def _tracked_regions(alarm: AlarmState) -> list[Region]:
+    """Apart from close-ups. One good close-up does not show that the next will see as much, so
+    until a track alarms, the wider view in which it began is kept too."""
+    regions = [track.region for track in alarm.tracks]
+    regions += [track.first_region for track in alarm.tracks if not track.is_open]
+    return [region for region in dict.fromkeys(regions) if not isinstance(region, CloseUp)]

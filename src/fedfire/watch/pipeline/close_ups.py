@@ -1,11 +1,13 @@
 """Which active places get a close-up next, and how each is cropped."""
 
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fedfire.data.boxes import Box, Region
 from fedfire.watch.motion.active_places import ActivePlace
-from fedfire.watch.pipeline.alarm_rule import Track, same_place
+from fedfire.watch.pipeline.alarm_rule import Detection, Track, same_place
+from fedfire.watch.pipeline.token_bucket import TokenBucket
 
 NEW_AT_ONCE = 2
 """Close-ups in one job, beside those of what is already being tracked."""
@@ -20,6 +22,11 @@ _SAME_OVERLAP, _FOLLOWED_OVERLAP = 0.35, 0.5
 _LEAST_PROMISE = 0.2
 _AGEING_PER_S, _WAITING_OVERLAP = 0.15, 0.1
 """A place gains promise while it waits, so that none is passed over for ever."""
+_MOMENT_S, _STAYING_OVERLAP, _PASSING_WEIGHT = 0.5, 0.6, 0.5
+_LIKELY, _WARM_S = 0.6, 3
+"""A place is likely from this promise on, or for this long after a warm detection in it."""
+_UNLIKELY_S, _UNLIKELY_AT_ONCE = 1, 3
+"""The other places share one close-up in this time, and can save up this many."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,49 +48,88 @@ class CloseUp(Region):
 
 
 class CloseUpPlanner:
-    """The places take turns, so that busy traffic cannot keep a flame from being looked at."""
+    """The places take turns, so that busy traffic cannot keep a flame from being looked at.
+
+    Most of what stirs is only passing, so the close-ups of unlikely places are rationed.
+    """
 
     def __init__(self) -> None:
+        self._places: list[ActivePlace] = []
+        self._earlier: deque[tuple[float, Sequence[ActivePlace]]] = deque()
         self._looked: list[tuple[float, Box]] = []
         self._waiting: list[tuple[float, Box]] = []
+        self._warm: list[tuple[float, Box]] = []
+        self._ration = TokenBucket(_UNLIKELY_S, _UNLIKELY_AT_ONCE)
 
-    def due(self, places: Sequence[ActivePlace], time_s: float) -> list[Box]:
-        chosen: list[Box] = []
-        for _, place in self._queue(places, time_s):
-            if len(chosen) < NEW_AT_ONCE and _is_apart(place.box, chosen):
-                chosen.append(place.box)
+    def note_places(self, places: Sequence[ActivePlace], time_s: float) -> None:
+        """Those of the newest sample. One that was elsewhere a moment ago has less promise."""
+        earlier = self._earlier
+        earlier.append((time_s, places))
+        while len(earlier) > 1 and earlier[1][0] <= time_s - _MOMENT_S:
+            earlier.popleft()
+        before = earlier[0][1] if earlier[0][0] <= time_s - _MOMENT_S else ()
+        self._places = [
+            ActivePlace(place.box, place.promise * _weight_for_staying(place.box, before))
+            for place in places
+            if place.promise >= _LEAST_PROMISE
+        ]
+
+    def note_warm(self, detections: Sequence[Detection], time_s: float) -> None:
+        """They are not far from an alarm, so their places are likely ones, and need not wait."""
+        self._warm = _within(self._warm, _WARM_S, time_s)
+        self._warm += [(time_s, each.box) for each in detections]
+        again = [each.region.place for each in detections if isinstance(each.region, CloseUp)]
+        self._looked = [each for each in self._looked if each[1] not in again]
+
+    def due(self, time_s: float) -> list[ActivePlace]:
+        chosen: list[ActivePlace] = []
+        ration = self._ration.tokens(time_s)
+        for _, place in self._queue(time_s):
+            if len(chosen) < NEW_AT_ONCE and _is_apart(place.box, [each.box for each in chosen]):
+                is_likely = self._is_likely(place, time_s)
+                if is_likely or ration:
+                    chosen.append(place)
+                    ration -= not is_likely
         return chosen
 
-    def take(
-        self, places: Sequence[ActivePlace], tracks: Sequence[Track], time_s: float
-    ) -> list[Box]:
+    def take(self, tracks: Sequence[Track], time_s: float) -> list[Box]:
         """The places of the tracks that were found in close-ups, and then those that are due."""
-        tracked = list(dict.fromkeys(filter(None, (_place_of(each, places) for each in tracks))))
+        active = self._earlier[-1][1] if self._earlier else ()
+        tracked = list(dict.fromkeys(filter(None, (_place_of(each, active) for each in tracks))))
         self._note(tracked, time_s)
-        due = self.due(places, time_s)[: max(1, NEW_AT_ONCE + _TRACKED_AT_ONCE - len(tracked))]
-        self._note(due, time_s)
-        self._waiting = [(since_s, place.box) for since_s, place in self._queue(places, time_s)]
-        return tracked + due
+        due = self.due(time_s)[: max(1, NEW_AT_ONCE + _TRACKED_AT_ONCE - len(tracked))]
+        self._ration.take(sum(not self._is_likely(place, time_s) for place in due), time_s)
+        self._note(boxes := [place.box for place in due], time_s)
+        self._waiting = [(since_s, place.box) for since_s, place in self._queue(time_s)]
+        return tracked + boxes
 
-    def look_again(self, place: Box) -> None:
-        """It nearly scored as fire or smoke, so it does not wait for its turn."""
-        self._looked = [each for each in self._looked if each[1].corners != place.corners]
+    def _is_likely(self, place: ActivePlace, time_s: float) -> bool:
+        warm = _within(self._warm, _WARM_S, time_s)
+        return place.promise >= _LIKELY or any(place.box.common_area(box) for _, box in warm)
 
-    def _queue(
-        self, places: Sequence[ActivePlace], time_s: float
-    ) -> list[tuple[float, ActivePlace]]:
+    def _queue(self, time_s: float) -> list[tuple[float, ActivePlace]]:
         """Those that could have a close-up, best first, each with the time when its wait began."""
-        recent = [box for looked_s, box in self._looked if time_s - looked_s < _AGAIN_S]
+        recent = [box for _, box in _within(self._looked, _AGAIN_S, time_s)]
         queue = []
-        for place in places:
-            if place.promise >= _LEAST_PROMISE and _is_apart(place.box, recent):
+        for place in self._places:
+            if _is_apart(place.box, recent):
                 near = (s for s, box in self._waiting if place.box.overlap(box) > _WAITING_OVERLAP)
                 queue.append((min(near, default=time_s), place))
         return sorted(queue, key=lambda each: _AGEING_PER_S * each[0] - each[1].promise)
 
     def _note(self, boxes: Sequence[Box], time_s: float) -> None:
-        self._looked = [each for each in self._looked if time_s - each[0] < _AGAIN_S]
-        self._looked += [(time_s, box) for box in boxes]
+        self._looked = _within(self._looked, _AGAIN_S, time_s) + [(time_s, box) for box in boxes]
+
+
+def _within(
+    timed: Sequence[tuple[float, Box]], span_s: float, time_s: float
+) -> list[tuple[float, Box]]:
+    return [each for each in timed if time_s - each[0] < span_s]
+
+
+def _weight_for_staying(box: Box, before: Sequence[ActivePlace]) -> float:
+    overlap = max((box.overlap(o.box) for o in before if o.box.label == box.label), default=0)
+    return _PASSING_WEIGHT + (1 - _PASSING_WEIGHT) * min(1, overlap / _STAYING_OVERLAP)
 
 
 def _is_apart(box: Box, others: Sequence[Box]) -> bool:

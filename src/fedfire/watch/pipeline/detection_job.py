@@ -9,7 +9,7 @@ from av import VideoFrame
 from numpy.typing import NDArray
 from PIL import Image
 
-from fedfire.data.boxes import Box, Rectangle, Region
+from fedfire.data.boxes import WHOLE, Box, Rectangle, Region
 from fedfire.data.labels import Label
 from fedfire.data.video import upright
 from fedfire.model.prediction import Prediction, logit, sigmoid
@@ -87,6 +87,7 @@ class DetectionJob:
             is_complete=len(sound) == len(predictions),
             regions=tuple(prediction.region for prediction in predictions),
             has_places=all(prediction.heat is not None for prediction in predictions),
+            whole_margin=next((self.predictor.margin(p) for p in sound if p.region == WHOLE), None),
         )
 
     def _infer(self, region: Region) -> Prediction:

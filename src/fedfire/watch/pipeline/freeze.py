@@ -12,6 +12,8 @@ Strips = NDArray[np.int16]
 
 _REMEMBERED_FRAMES = 2048
 _RECENT_FRAMES = 64
+_ALIVE_S = 0.3
+"""A camera that has just shown a new picture need not prove it again for this long."""
 _FAINT_MEAN, _FAINT_MOST = 0.4, 6
 """Grey levels. An encoder that polishes a frozen picture changes it by less than a sensor would."""
 
@@ -46,13 +48,16 @@ class RepeatedFrameDetector:
 
     def update(self, rows: Rows, time_s: float, excused: bool) -> None:
         self._recent.append(fingerprint := zlib.crc32(rows.data))
-        varied = len(set(self._recent)) > _RECENT_FRAMES * 3 // 4
-        if excused or ((varied or fingerprint not in self._seen) and not self._is_faint(rows)):
+        is_due = time_s - self.alive_s >= _ALIVE_S or self._alive_rows is None
+        if excused or (is_due and self._is_new(fingerprint) and not self._is_faint(rows)):
             self.alive_s, self._alive_rows = time_s, rows
         self._seen[fingerprint] = None
         self._seen.move_to_end(fingerprint)
         if len(self._seen) > _REMEMBERED_FRAMES:
             self._seen.popitem(last=False)
+
+    def _is_new(self, fingerprint: int) -> bool:
+        return fingerprint not in self._seen or len(set(self._recent)) > _RECENT_FRAMES * 3 // 4
 
     def _is_faint(self, rows: Rows) -> bool:
         if self._alive_rows is None or rows.shape != self._alive_rows.shape:

@@ -43,8 +43,9 @@ class RescanPlanner:
             if scan.is_resting:
                 longest_s = WHOLE_REST_S if region == WHOLE else TILE_REST_S
                 scan.rested_s = time_s
-                scan.is_resting = time_s - scan.time_s < longest_s and not _has_changed(
-                    scan.picture, motion, region
+                scan.is_resting = (
+                    time_s - scan.time_s < longest_s
+                    and _change(scan.picture, motion, region) <= _CHANGED_SHARE
                 )
 
     def wake_all(self, time_s: float) -> None:
@@ -59,6 +60,15 @@ class RescanPlanner:
         since_s = max(scan.time_s, scan.rested_s - interval_s)
         return 0 if scan.is_resting else (time_s - since_s) / interval_s
 
+    def in_turn(self, regions: Iterable[Region], motion: RecentMotion) -> list[Region]:
+        """As `awake`. Of those that have waited equally long, the most changed comes first."""
+
+        def turn(region: Region) -> tuple[float, float]:
+            scan = self._scans.get(region)
+            return (scan.time_s, -_change(scan.picture, motion, region)) if scan else (-np.inf, 0)
+
+        return sorted(self.awake(regions), key=turn)
+
     def awake(self, regions: Iterable[Region]) -> list[Region]:
         """Those that have waited longest come first."""
         scans = {region: self._scans.get(region) for region in regions}
@@ -68,9 +78,10 @@ class RescanPlanner:
         return sorted(times_s, key=times_s.__getitem__)
 
 
-def _has_changed(before: Levels, motion: RecentMotion, region: Region) -> bool:
+def _change(before: Levels, motion: RecentMotion, region: Region) -> float:
+    """The share of the region that has changed for good."""
     if before.shape != motion.lasting.shape:
-        return True
+        return 1
     rows, columns = motion.cells_of(region)
     change = np.abs(motion.lasting[:, rows, columns] - before[:, rows, columns]).sum(axis=0)
-    return bool(np.count_nonzero(change > DEPARTED) > _CHANGED_SHARE * change.size)
+    return float(np.mean(change > DEPARTED))
