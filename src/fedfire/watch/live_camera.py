@@ -147,7 +147,7 @@ class LiveCamera:
 
     def _open_large_stream_if_needed(self) -> None:
         pipeline = self.pipeline
-        is_needed = pipeline.detector.has_warm_close_up or pipeline.state.is_suspicious
+        is_needed = pipeline.detector.has_near_close_up or pipeline.state.is_suspicious
         if self.large_stream and (is_needed or pipeline.state.label):
             self.large_stream.want()
 

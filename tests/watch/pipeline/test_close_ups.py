@@ -72,14 +72,14 @@ def place_at(x, promise):
     return ActivePlace(Box("fire", x, 0, x + 0.02, 0.1), promise)
 
 
-def looks(places_at, seconds, warm_at=lambda time_s: []):
+def looks(places_at, seconds, near_at=lambda time_s: []):
     """Each close-up's time and place, with a job every half second."""
     planner, found = CloseUpPlanner(), []
     planner.note_places(places_at(-0.5), -0.5)
     for time_s in (number / 2 for number in range(round(2 * seconds))):
         planner.note_places(places_at(time_s), time_s)
         found += [(time_s, box) for box in planner.take((), time_s)]
-        planner.note_warm(warm_at(time_s), time_s)
+        planner.note_near(near_at(time_s), time_s)
     return found
 
 
@@ -104,7 +104,7 @@ def test_a_flame_that_stays_in_place_does_not_wait_for_the_traffics_ration():
 
 
 @pytest.mark.parametrize("is_close_up", [False, True])
-def test_an_unlikely_place_is_not_rationed_while_something_there_is_warm(is_close_up):
+def test_an_unlikely_place_is_not_rationed_while_something_there_is_near_an_alarm(is_close_up):
     faint = place_at(0.9, 0.3)
     region = CloseUp.around(faint.box, SIZE) if is_close_up else WHOLE
     found = looks(lambda t: [*traffic(t), faint], 12, lambda t: [Detection(faint.box, -2, region)])
@@ -159,3 +159,11 @@ def test_no_place_waits_for_ever_among_more_promising_ones():
     ]
     looked_s = [time_s for time_s, box in looks(lambda t: places, 60) if box == places[-1].box]
     assert max(np.diff([0, *looked_s, 60])) <= 7
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_thin_smoke_that_comes_and_goes_keeps_its_turn(seed):
+    others, faint = [place_at(at / 10, 0.55) for at in range(7)], place_at(0.9, 0.35)
+    chance = np.random.default_rng(seed)
+    found = looks(lambda t: others + [faint] * (chance.random() > 0.25), 12)
+    assert faint.box in [box for _, box in found]

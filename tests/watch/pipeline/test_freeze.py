@@ -5,6 +5,7 @@ import pytest
 from PIL import Image, ImageDraw
 
 from fedfire.watch.pipeline.camera_pipeline import CameraPipeline
+from fedfire.watch.pipeline.freeze import RepeatedFrameDetector
 from tests.support.pipelines import kinds, play, through_h264
 from tests.support.views import FIRE, camera, colour_predictor, frame, view
 
@@ -66,3 +67,13 @@ def test_a_camera_that_returns_with_the_picture_that_it_left_with_is_not_frozen(
     reports = pipeline.add_frame(same, 0) + pipeline.tick(30, "it refuses the connection")
     reports += pipeline.add_frame(same, 60) + pipeline.add_frame(frame(view(seed=1)), 60.2)
     assert [report.transition.label for report in reports] == ["lost", "lost"]
+
+
+def test_a_faint_change_is_no_sign_of_life_whichever_frame_the_camera_froze_on():
+    for frozen_at in range(10, 15):
+        detector = RepeatedFrameDetector(0)
+        for number in range(300):
+            rows = view(seed=min(number, frozen_at))[..., 1].copy()
+            rows[0, 0] += number > 200
+            detector.update(rows, number / 15, excused=False)
+        assert 0 < detector.alive_s <= frozen_at / 15

@@ -7,7 +7,11 @@ import pytest
 
 from fedfire.data.boxes import WHOLE
 from fedfire.model.tiles import TILES
+from fedfire.watch.motion.history import MotionHistory
+from fedfire.watch.pipeline.alarm_rule import FrameDetections
 from fedfire.watch.pipeline.camera_pipeline import CameraPipeline
+from fedfire.watch.pipeline.rescans import RescanPlanner
+from fedfire.watch.pipeline.tile_planner import TilePlanner
 from tests.support.moving import flickering
 from tests.support.pipelines import play
 from tests.support.views import FIRE, SMOKE, camera, colour_predictor, frame, view
@@ -25,9 +29,9 @@ def calm(number, *blobs):
     return _drawn(((255 * (number // FPS % 2),) * 3, 0.9, 0.02, 0.015), *blobs)
 
 
-def scans(blobs_at, seconds):
+def scans(blobs_at, seconds, **settings):
     """When each region was scored, and whether the view was idle at the end."""
-    pipeline, found = CameraPipeline(camera(frozen_s=999), colour_predictor()), {}
+    pipeline, found = CameraPipeline(camera(frozen_s=999, **settings), colour_predictor()), {}
     for number in range(seconds * FPS):
         picture = frame(calm(number, *blobs_at(number / FPS)))
         if scored := pipeline.process(picture, number / FPS)[1]:
@@ -54,13 +58,14 @@ def shifting(time_s):
     return [((0, 0, 0), 0.41 + 0.06 * (time_s // 3 % 3), 0.45, 0.06)]
 
 
-def tile_times(blobs_at, seconds):
-    found, _ = scans(blobs_at, seconds)
+def tile_times(blobs_at, seconds, **settings):
+    found, _ = scans(blobs_at, seconds, **settings)
     return sorted(time_s for tile in TILES for time_s in found[tile][1:])
 
 
-def test_tiles_that_keep_changing_take_turns_while_nothing_hints_at_a_fire():
-    times_s = tile_times(shifting, 30)
+@pytest.mark.parametrize("rate", [1, 0.2])
+def test_tiles_that_keep_changing_take_turns_while_nothing_hints_at_a_fire(rate):
+    times_s = tile_times(shifting, 30, rate=rate)
     assert len(times_s) >= 7
     assert min(np.diff(times_s)) == 3
 
@@ -71,10 +76,29 @@ def test_a_rise_in_the_whole_frames_score_has_every_changed_tile_scored_at_once(
     assert max(map(times_s.count, times_s)) >= 3
 
 
+def test_changed_tiles_do_not_take_turns_beside_a_score_near_an_alarm():
+    times_s = tile_times(lambda t: [*shifting(t), ((255, 130, 0), 0.1, 0.1, 0.15)], 16)
+    assert len(times_s) >= 12
+
+
+@pytest.mark.parametrize(("lateness", "bursts"), [(1, 5), (3, 2)])
+def test_a_score_that_keeps_rising_and_falling_gets_all_the_tiles_only_now_and_then(
+    lateness, bursts
+):
+    planner, motion, taken = TilePlanner(RescanPlanner()), MotionHistory().now(), []
+    planner.tiles = TILES
+    for time_s in range(30):
+        planner.note_found(FrameDetections(time_s, 0, (), whole_margin=time_s % 2), False, True)
+        taken += planner.take(0, motion, time_s, lateness)
+    assert len(taken) == bursts * len(TILES)
+
+
 def test_of_tiles_that_have_waited_equally_long_the_most_changed_goes_first():
-    blobs = [((0, 0, 0), 0.1, 0.1, 0.04), ((0, 0, 0), 0.8, 0.8, 0.1)]
-    found, _ = scans(lambda t: blobs * (t >= 4), 14)
-    assert found[TILES[3]][1] < found[TILES[0]][1]
+    history, planner = MotionHistory(), RescanPlanner()
+    history.add(frame(_drawn()), 0)
+    planner.note_scanned(TILES, history.now(), 0)
+    history.add(frame(_drawn(((0, 0, 0), 0.1, 0.1, 0.05), ((0, 0, 0), 0.8, 0.8, 0.1))), 1)
+    assert planner.in_turn(TILES, history.now())[:2] == [TILES[3], TILES[0]]
 
 
 def test_a_region_that_is_near_an_alarm_never_rests():

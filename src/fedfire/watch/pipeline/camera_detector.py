@@ -47,7 +47,7 @@ class CameraDetector:
         self.memory, self._older = SceneMemory(), frozenset[str]()
         self.thumbnail: Thumbnail | None = None
         """The newest that there is."""
-        self.has_warm_close_up = False
+        self.has_near_close_up = False
         """The last job had a close-up that was not far from an alarm."""
         self._history, self._planner = MotionHistory(), CloseUpPlanner()
         self._motion = self._history.now()
@@ -90,7 +90,7 @@ class CameraDetector:
                 and time_s - self._newcomer_s >= _NEWCOMER_S
                 and self._newly_settled() > _NEWCOMER_SHARE
             )
-            is_due = self._planner.due(time_s)
+            is_due = bool(self._planner.due(time_s))
             self._place_due_s = (self._place_due_s or time_s) if is_due else None
             if is_due or not self._sees_movement:
                 self._history.stay_alert()
@@ -115,13 +115,13 @@ class CameraDetector:
         if self.last_job_s is None:
             return float("inf")
         since_s, usual_s = time_s - self.last_job_s, 1 / self._camera.rate
-        urgencies = [self._whole_urgency(time_s), self._tiles.urgency(time_s, self._pace_s)]
+        urgencies = [self._whole_urgency(time_s), self._tiles.urgency(time_s, self._tile_pace_s)]
         quick_s = min(usual_s, self._camera.persist_s) / 2
         if alarm.is_suspicious or alarm.tracks:
             urgencies.append(since_s / (quick_s if alarm.is_suspicious else usual_s))
             urgencies.append(1 + (since_s - self._until_alarm_s(alarm)) / quick_s)
-        if self._place_due_s is not None:
-            urgencies.append(min(since_s, time_s - self._place_due_s + quick_s) / quick_s)
+        if (due_s := self._place_due_s) is not None:
+            urgencies.append(min(since_s, time_s - due_s + quick_s) / quick_s)
         return max(urgencies) + 1e-6
 
     def next_job(
@@ -147,7 +147,7 @@ class CameraDetector:
         regions = _tracked_regions(alarm)
         has_tiles = self.predictor.card.tile_threshold
         self._tiles.tiles = tiles_at(shown_size(frame)) if has_tiles else ()
-        tile_count = int(self._tiles.urgency(time_s, self._pace_s) >= lateness - 1e-6)
+        tile_count = int(self._tiles.urgency(time_s, self._tile_pace_s) >= lateness - 1e-6)
         is_due = self._whole_urgency(time_s) >= lateness - 1e-6 or not (
             places or regions or tile_count
         )
@@ -159,7 +159,7 @@ class CameraDetector:
                 self._has_newcomer, self._newcomer_s = False, time_s
             if self._wants_spare_tiles(time_s):
                 tile_count = max(tile_count, spare_tiles)
-        regions += self._tiles.take(tile_count, self._motion, time_s)
+        regions += self._tiles.take(tile_count, self._motion, time_s, lateness)
         self._rescans.note_scanned(regions, self._motion, time_s)
         self.last_job_s, self._first_s = time_s, time_s if self._first_s is None else self._first_s
         self._has_new_frame, self._place_due_s = False, None
@@ -188,11 +188,11 @@ class CameraDetector:
             )
         self._takes_close_ups = found.has_places
         detections = [each for each in found.detections if each.margin + shift >= _COLD]
-        self._planner.note_warm(detections, found.time_s)
-        warm = {each.region for each in detections}
-        self.has_warm_close_up = any(isinstance(region, CloseUp) for region in warm)
+        self._planner.note_near(detections, found.time_s)
+        near = {each.region for each in detections}
+        self.has_near_close_up = any(isinstance(region, CloseUp) for region in near)
         if found.is_complete:
-            self._rescans.note_cold(set(found.regions) - warm)
+            self._rescans.note_cold(set(found.regions) - near)
         self._tiles.note_found(found, bool(detections), self._sees_movement)
 
     @property
@@ -211,7 +211,7 @@ class CameraDetector:
 
     def _wants_spare_tiles(self, time_s: float) -> bool:
         if self._sees_movement:
-            return self._tiles.is_warm(time_s)
+            return self._tiles.is_near(time_s)
         return not self._is_warming_up(time_s)
 
     def _newly_settled(self) -> float:
@@ -227,6 +227,11 @@ class CameraDetector:
     def _pace_s(self) -> float:
         usual_s = 1 / self._camera.rate
         return max(usual_s, WHOLE_S * min(usual_s, 1) if self._has_changed else WHOLE_S)
+
+    @property
+    def _tile_pace_s(self) -> float:
+        """Tiles that take turns would leave still smoke unseen for too long at a low `rate`."""
+        return min(self._pace_s, WHOLE_S) if self._sees_movement else self._pace_s
 
     def _whole_urgency(self, time_s: float) -> float:
         is_urgent = self._has_changed and (self._has_newcomer or not self._sees_movement)

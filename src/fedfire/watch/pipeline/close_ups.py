@@ -20,11 +20,11 @@ _AGAIN_S = 1.4
 """The least time between looks at a place that showed nothing."""
 _SAME_OVERLAP, _FOLLOWED_OVERLAP = 0.35, 0.5
 _LEAST_PROMISE = 0.2
-_AGEING_PER_S, _WAITING_OVERLAP = 0.15, 0.1
+_AGEING_PER_S, _WAITING_OVERLAP, _ABSENT_S = 0.15, 0.1, 3
 """A place gains promise while it waits, so that none is passed over for ever."""
 _MOMENT_S, _STAYING_OVERLAP, _PASSING_WEIGHT = 0.5, 0.6, 0.5
-_LIKELY, _WARM_S = 0.6, 3
-"""A place is likely from this promise on, or for this long after a warm detection in it."""
+_LIKELY, _NEAR_S = 0.6, 3
+"""A place is likely from this promise on, or for this long after a detection there that was near an alarm."""
 _UNLIKELY_S, _UNLIKELY_AT_ONCE = 1, 3
 """The other places share one close-up in this time, and can save up this many."""
 
@@ -47,6 +47,16 @@ class CloseUp(Region):
         return cls(x, y, min(x + wide, 1), min(y + high, 1), place)
 
 
+@dataclass(frozen=True, slots=True)
+class _Wait:
+    box: Box
+    since_s: float
+    seen_s: float
+
+    def is_at(self, box: Box) -> bool:
+        return self.box.overlap(box) > _WAITING_OVERLAP
+
+
 class CloseUpPlanner:
     """The places take turns, so that busy traffic cannot keep a flame from being looked at.
 
@@ -57,8 +67,8 @@ class CloseUpPlanner:
         self._places: list[ActivePlace] = []
         self._earlier: deque[tuple[float, Sequence[ActivePlace]]] = deque()
         self._looked: list[tuple[float, Box]] = []
-        self._waiting: list[tuple[float, Box]] = []
-        self._warm: list[tuple[float, Box]] = []
+        self._waiting: list[_Wait] = []
+        self._near: list[tuple[float, Box]] = []
         self._ration = TokenBucket(_UNLIKELY_S, _UNLIKELY_AT_ONCE)
 
     def note_places(self, places: Sequence[ActivePlace], time_s: float) -> None:
@@ -74,10 +84,10 @@ class CloseUpPlanner:
             if place.promise >= _LEAST_PROMISE
         ]
 
-    def note_warm(self, detections: Sequence[Detection], time_s: float) -> None:
+    def note_near(self, detections: Sequence[Detection], time_s: float) -> None:
         """They are not far from an alarm, so their places are likely ones, and need not wait."""
-        self._warm = _within(self._warm, _WARM_S, time_s)
-        self._warm += [(time_s, each.box) for each in detections]
+        self._near = _within(self._near, _NEAR_S, time_s)
+        self._near += [(time_s, each.box) for each in detections]
         again = [each.region.place for each in detections if isinstance(each.region, CloseUp)]
         self._looked = [each for each in self._looked if each[1] not in again]
 
@@ -100,12 +110,22 @@ class CloseUpPlanner:
         due = self.due(time_s)[: max(1, NEW_AT_ONCE + _TRACKED_AT_ONCE - len(tracked))]
         self._ration.take(sum(not self._is_likely(place, time_s) for place in due), time_s)
         self._note(boxes := [place.box for place in due], time_s)
-        self._waiting = [(since_s, place.box) for since_s, place in self._queue(time_s)]
+        self._note_waiting(tracked + boxes, time_s)
         return tracked + boxes
 
+    def _note_waiting(self, taken: Sequence[Box], time_s: float) -> None:
+        """Thin smoke comes and goes, so a place keeps its turn through a short absence."""
+        waiting = [_Wait(place.box, since_s, time_s) for since_s, place in self._queue(time_s)]
+        present = [*taken, *(each.box for each in waiting)]
+        self._waiting = waiting + [
+            each
+            for each in self._waiting
+            if time_s - each.seen_s < _ABSENT_S and not any(map(each.is_at, present))
+        ]
+
     def _is_likely(self, place: ActivePlace, time_s: float) -> bool:
-        warm = _within(self._warm, _WARM_S, time_s)
-        return place.promise >= _LIKELY or any(place.box.common_area(box) for _, box in warm)
+        near = _within(self._near, _NEAR_S, time_s)
+        return place.promise >= _LIKELY or any(place.box.common_area(box) for _, box in near)
 
     def _queue(self, time_s: float) -> list[tuple[float, ActivePlace]]:
         """Those that could have a close-up, best first, each with the time when its wait began."""
@@ -113,7 +133,7 @@ class CloseUpPlanner:
         queue = []
         for place in self._places:
             if _is_apart(place.box, recent):
-                near = (s for s, box in self._waiting if place.box.overlap(box) > _WAITING_OVERLAP)
+                near = (each.since_s for each in self._waiting if each.is_at(place.box))
                 queue.append((min(near, default=time_s), place))
         return sorted(queue, key=lambda each: _AGEING_PER_S * each[0] - each[1].promise)
 

@@ -51,6 +51,8 @@ class RepeatedFrameDetector:
         is_due = time_s - self.alive_s >= _ALIVE_S or self._alive_rows is None
         if excused or (is_due and self._is_new(fingerprint) and not self._is_faint(rows)):
             self.alive_s, self._alive_rows = time_s, rows
+        elif not is_due:
+            self._alive_rows = rows
         self._seen[fingerprint] = None
         self._seen.move_to_end(fingerprint)
         if len(self._seen) > _REMEMBERED_FRAMES:
