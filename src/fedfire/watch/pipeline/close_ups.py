@@ -24,7 +24,7 @@ _AGEING_PER_S, _WAITING_OVERLAP, _ABSENT_S = 0.15, 0.1, 3
 """A place gains promise while it waits, so that none is passed over for ever."""
 _MOMENT_S, _STAYING_OVERLAP, _PASSING_WEIGHT = 0.5, 0.6, 0.5
 _LIKELY, _NEAR_S = 0.6, 3
-"""A place is likely from this promise on, or for this long after a detection there that was near an alarm."""
+"""A place is likely from this promise on, or for this long after it scored near an alarm."""
 _UNLIKELY_S, _UNLIKELY_AT_ONCE = 1, 3
 """The other places share one close-up in this time, and can save up this many."""
 
