@@ -7,7 +7,7 @@ import pytest
 
 from fedfire.data.boxes import WHOLE, Box
 from fedfire.watch.motion.active_places import ActivePlace
-from fedfire.watch.pipeline.alarm_rule import Detection
+from fedfire.watch.pipeline.alarm_rule import Detection, Track
 from fedfire.watch.pipeline.close_ups import CloseUp, CloseUpPlanner
 from tests.support.moving import flickering
 from tests.support.pipelines import kinds, play
@@ -167,3 +167,22 @@ def test_thin_smoke_that_comes_and_goes_keeps_its_turn(seed):
     chance = np.random.default_rng(seed)
     found = looks(lambda t: others + [faint] * (chance.random() > 0.25), 12)
     assert faint.box in [box for _, box in found]
+
+
+def test_lights_that_pass_where_a_fire_was_do_not_keep_its_alarm_open():
+    def pixels_at(t, n):
+        if t < 9:
+            return small_flame(t, n)
+        lights = [((255, 135, 0), 0.6 + 0.003 * (n % 25), 0.6, 0.05)] * (t >= 15 and n % 25 < 6)
+        return view(*lights, size=SIZE, seed=n)
+
+    said = play(pixels_at, 34, fps=5)
+    assert [(each.kind, each.reason) for each in said][1:] == [("alarm_end", "clear")]
+
+
+@pytest.mark.parametrize(("misses", "time_s", "is_in_sight"), [(5, 2, 1), (1, 9, 1), (2, 4, 0)])
+def test_an_open_alarms_fire_is_lost_from_sight_only_after_both_looks_and_seconds(
+    misses, time_s, is_in_sight
+):
+    track = Track(place_at(0, 1).box, WHOLE, 0, 0, misses=misses, is_open=True)
+    assert track.is_in_sight(time_s) == is_in_sight

@@ -28,6 +28,7 @@ _SAME_PLACE = 0.25
 _REACH = 0.05
 """Flames flicker and smoke drifts, so an open track takes in what lies this near."""
 _WHOLE_PREFERRED = 1
+_RESTING_S = 3
 FRAMES_OF_FLAME = 2
 _FRAMES_TO_END = 2
 """Flames flicker, so one frame ends no alarm, however long the wait for it was."""
@@ -102,6 +103,11 @@ class Track:
     """While it stands still, and so must wait."""
     first_region: Region = WHOLE
     """The crop in which it began."""
+
+    def is_in_sight(self, time_s: float) -> bool:
+        """It is open, and has been missed for no longer than a flame rests."""
+        is_lost = self.misses >= _FRAMES_TO_END and time_s - self.warm_s > _RESTING_S
+        return self.is_open and not is_lost
 
 
 @dataclass(frozen=True)

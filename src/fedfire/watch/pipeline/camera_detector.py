@@ -175,6 +175,7 @@ class CameraDetector:
             tuple(regions),
             tuple(places),
             tuple(track.box for track in alarm.tracks if track.is_open),
+            tuple(track.box for track in alarm.tracks if track.is_in_sight(time_s)),
             self._older,
             _COLD - max(camera.sensitivity or 0, camera.night_sensitivity or 0),
         )

@@ -47,6 +47,8 @@ class DetectionJob:
     """Each gets a close-up."""
     alight: tuple[Box, ...]
     """The places of an open alarm."""
+    in_sight: tuple[Box, ...]
+    """Those of them in which it was seen a moment ago."""
     older: frozenset[str]
     """The remembered places that were there before that alarm."""
     least_margin: float
@@ -123,7 +125,10 @@ class DetectionJob:
     def _weighed(self, box: Box, margin: float, region: Region) -> Detection:
         movement, card = movement_in(self.motion, box), self.predictor.card
         is_close_up, is_alight = isinstance(region, CloseUp), any(map(box.common_area, self.alight))
-        shift = threshold_shift(card, self.motion, box, movement, is_close_up, is_alight)
+        is_in_sight = any(box.common_area(each) >= box.area / 2 for each in self.in_sight)
+        shift = threshold_shift(
+            card, self.motion, box, movement, is_close_up, is_alight, is_in_sight
+        )
         return Detection(box, margin + shift, region, movement)
 
     def _boxes_in(self, prediction: Prediction, is_unmasked: bool) -> list[Box]:

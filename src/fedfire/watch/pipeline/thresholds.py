@@ -33,16 +33,18 @@ def threshold_shift(
     movement: Movement,
     is_close_up: bool,
     is_alight: bool,
+    is_in_sight: bool,
 ) -> float:
     """What is added to the place's margin. A fire soon becomes part of the background, so one that
-    `is_alight` counts as new for as long as its alarm is open."""
+    `is_alight` counts as new for as long as its alarm is open. Only while it `is_in_sight` need it
+    not show how it moves, or passing headlights could keep its alarm open for ever."""
     if movement in ("still", "blinking"):
         return 0
     shift = _video_shift(card)
     if not is_close_up or not motion.is_steady:
         return shift
     untrained = 0 if card.knows_close_ups else UNTRAINED_SHIFT
-    return _close_up_shift(shift, motion, box, is_alight) + untrained
+    return _close_up_shift(shift, motion, box, is_alight, is_in_sight) + untrained
 
 
 def largest_shift(card: Card, is_close_up: bool) -> float:
@@ -53,13 +55,15 @@ def _video_shift(card: Card) -> float:
     return min(max(logit(card.threshold) - VIDEO, 0), MAX_SHIFT) if card.knows_close_ups else 0
 
 
-def _close_up_shift(shift: float, motion: RecentMotion, box: Box, is_alight: bool) -> float:
+def _close_up_shift(
+    shift: float, motion: RecentMotion, box: Box, is_alight: bool, is_in_sight: bool
+) -> float:
     """Seen alone, a sign looks more like flame, and a wisp of cloud more like smoke."""
     if box.label == "fire":
-        if not (is_alight or flickers(motion, box)):
+        if not (is_in_sight or flickers(motion, box)):
             return 0
         return shift + (VIDEO - NEW_FLAME) * (is_alight or is_newly_lit(motion, box))
-    drift = "up" if is_alight else drift_in(motion, box)
+    drift = "up" if is_in_sight else drift_in(motion, box)
     return (
         SIDEWAYS_SHIFT if drift == "sideways" else shift + (VIDEO - RISING_SMOKE) * (drift == "up")
     )
