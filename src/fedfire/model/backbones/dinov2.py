@@ -16,7 +16,13 @@ from safetensors.numpy import load
 from fedfire.errors import ModelError
 from fedfire.model.backbones.interface import Backbone, unit
 from fedfire.model.backbones.weights import HubWeights, find_weights
-from fedfire.model.onnx.runtime import ACCELERATORS, INPUT, check_provider, open_session
+from fedfire.model.onnx.runtime import (
+    ACCELERATORS,
+    INPUT,
+    check_provider,
+    open_session,
+    release_freed_memory,
+)
 from fedfire.model.prediction import Tokens
 from fedfire.model.preprocessing import Preprocessing
 from fedfire.model.self_check import check_answer, probe
@@ -73,6 +79,7 @@ class Dinov2(Backbone):
             if half_size not in self._sessions:
                 graph = self._cached_graph if self._int8 else partial(self._build, False)
                 self._sessions[half_size] = open_session(graph(half_size), self.device)
+                release_freed_memory()
         if self.device != "cpu":  # An accelerator may compile the graph anew for each size.
             image = image.resize((self._size_px(half_size),) * 2, Image.Resampling.BICUBIC)
         return _run(self._sessions[half_size], image)
