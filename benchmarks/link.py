@@ -74,7 +74,7 @@ def measure(kind, values, count):
             arguments = (folder, recipe, address, authority.public_pem)
             sites = multiprocessing.get_context("spawn").Process(target=serve, args=arguments)
             sites.start()
-            while not all(connection.wake for connection in link._connections.values()):
+            while not all(connection.wake for connection in link.connections.values()):
                 time.sleep(0.2)
             idle_from = time.process_time()
             time.sleep(20)

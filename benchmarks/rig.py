@@ -12,11 +12,12 @@ from fedfire.federation.coordinator.exchange import Exchange
 from fedfire.federation.coordinator.secure_sum import secure_sum
 from fedfire.federation.coordinator.spool import Spool
 from fedfire.federation.site.ledger import Ledger
-from fedfire.federation.task import Task, TaskConfig
+from fedfire.federation.task import READY, ReadyQuestion, Task, TaskConfig
 from fedfire.model.model_file import BackboneId
 from fedfire.privacy.encoding import ArraySpec
 from fedfire.privacy.quorum import default_quorum
 from fedfire.privacy.roster import RosterTerms
+from fedfire.privacy.schemes.interface import PhaseRequest
 from fedfire.recipes.fedavg.plan import FedavgPlan, FedavgSettings
 from fedfire.simulation.parties import SimulatedParties, create_parties
 
@@ -77,6 +78,8 @@ def one_round(consortium, link, recipe, broadcast, spool):
     terms = {"scheme": roster.terms.scheme, "quorum": roster.terms.quorum}
     config = TaskConfig(plan=recipe.plan, job="train", step=1, cohort=tuple(roster.names), **terms)
     exchange = Exchange(consortium.coordinator, link, Spool(spool, 1), 1)
+    question = ReadyQuestion(plan=recipe.plan).to_text()
+    exchange.ask(PhaseRequest(READY, config.cohort, lambda site: [question, []]))
     outcome = secure_sum(
         exchange, Task(config, broadcast), config.encoding(recipe), consortium.tickets
     )

@@ -15,12 +15,12 @@ from av import VideoFrame
 from PIL import Image
 
 from fedfire.data.boxes import Box
+from fedfire.data.drawn_fire import DrawnFire
 from fedfire.data.video import upright
 from fedfire.model.model_file import Model
 from fedfire.parallel import parallel_map
 from fedfire.watch.config.settings import CameraConfig
 from fedfire.watch.config.source import CameraSource
-from fedfire.watch.drill.drawn_fire import DrawnFire
 from fedfire.watch.memory.scene import LEARNT_AFTER_S
 from fedfire.watch.pipeline.alarm_rule import AlarmState
 from fedfire.watch.pipeline.camera_pipeline import CameraPipeline

@@ -16,8 +16,8 @@ import numpy as np
 from PIL import Image
 
 from fedfire.data.boxes import Box, Region
+from fedfire.data.drawn_fire import ASPECT, DrawnFire
 from fedfire.data.video import upright
-from fedfire.watch.drill.drawn_fire import ASPECT, DrawnFire
 from fedfire.watch.replay import frames_of
 
 RATE, ONSET_S, LENGTH_S = 10, 3, 11

@@ -1,24 +1,30 @@
-"""Checks that a released fedfire and this one can train together, as real processes on loopback.
+"""Checks that a consortium of a released fedfire goes on under this one, as real processes.
 
     python -m scripts.check_release COMMIT
 
-Each release takes a turn as the coordinator, with sites of both. It needs the git history.
+The release founds it and makes its first run. Then the parties upgrade one by one, with a run
+after each step. It needs the git history.
 """
 
 import io
 import os
+import re
 import subprocess
 import sys
 import tarfile
 import tempfile
 from pathlib import Path
 
-from fedfire.data.scenes import SITES, write_scenes
+import fedfire
+from fedfire.data.scenes import write_scenes
 from tests.support.backbone import write_tiny_dinov2
-from tests.support.deployment import Deployment
-from tests.support.runs import COMMAND, flags, model_digest
+from tests.support.deployment import LOW_FLOORS, Deployment, append
+from tests.support.runs import COMMAND, assert_same_heads, flags, model_digest
+from tests.support.services import free_port
 
+SITES, PARTIES = ("a", "b", "c"), ("coordinator", "a", "b", "c")
 FEDAVG = {"recipe": "fedavg", "rounds": 2, "size": 32, "batch_size": 8}
+CONSENT = "allow_old_coordinator = true\n"
 
 
 def released_command(commit, folder):
@@ -28,46 +34,75 @@ def released_command(commit, folder):
     return ["env", f"PYTHONPATH={folder / 'src'}", *COMMAND]
 
 
-def train_together(folder, commands, settings):
-    """`commands` has each party's fedfire. Returns whether all end with one and the same model."""
-    sites = [name for name in commands if name != "coordinator"]
-    deployment = Deployment(folder, sites)
-    for name in sites:
-        deployment.allow(name, [settings.get("recipe", "solve")])
-    started = [
-        deployment.start(
-            name,
-            *(flags(**settings) if name == "coordinator" else []),
-            *([] if settings else ["--backbone", folder.parent / "backbone"]),
-            command=command,
-            data=folder.parent / "scenes" / name,
-        )
-        for name, command in commands.items()
-    ]
-    if any([process.wait(600) for process in started]):  # noqa: C419
-        print(*(deployment.output(name).read_text() for name in commands), sep="\n")
-        return False
-    return len({model_digest(folder / name) for name in commands}) == 1
+def found(folder, old, backbone):
+    def run(*words):
+        command = [*old, "consortium", *words]
+        return subprocess.check_output(command, cwd=folder, text=True)
+
+    folder.mkdir()
+    run("init", "coordinator", "--address", f"127.0.0.1:{free_port()}")
+    append(folder / "coordinator/coordinator.toml", "starter = false\n")
+    for name in SITES:
+        run("enrol", name, "coordinator/invitation.json", "--allow-fedavg")
+        append(folder / name / "site.toml", f"{LOW_FLOORS}backbone = '{backbone}'\n")
+    said = run("roster", "coordinator", *(f"{name}/{name}.request.json" for name in SITES))
+    fingerprint = re.search("Fingerprint: (.+)", said)[1]
+    for name in SITES:
+        run("roster", name, "coordinator/roster.json", "--fingerprint", fingerprint)
+    return Deployment.found_in(folder)
 
 
 def main(commit):
+    def run(title, upgraded, new_pictures=True, **settings):
+        """Returns the parties' exit statuses, and all that they said."""
+        for name in SITES * new_pictures:
+            deployment.give(name, [files.pop() for _ in range(24)])
+        started = []
+        for name in PARTIES:
+            deployment.output(name).unlink(missing_ok=True)
+            words = flags(**settings or {"backbone": backbone}) if name == "coordinator" else []
+            started.append(deployment.start(name, *words, command=[old, COMMAND][name in upgraded]))
+        statuses = [process.wait(600) for process in started]
+        print(f"{title}: the exit statuses are {statuses}.", flush=True)
+        return statuses, "".join(deployment.output(name).read_text() for name in PARTIES)
+
+    def succeeds(*arguments, **settings):
+        statuses, said = run(*arguments, **settings)
+        # A site that holds the model, as it may with so few pictures, has taken part all the same.
+        assert statuses[0] == 0, said
+        assert sum(statuses) == said.count("this site keeps the one that it had"), said
+        for name in SITES:
+            held = deployment.folder / name / "candidate.safetensors"
+            got = model_digest(held if held.exists() else held.parent)
+            assert got == model_digest(deployment.party_folder.model)
+        return said
+
     with tempfile.TemporaryDirectory() as name:
         root = Path(name)
         os.environ["FEDFIRE_CACHE"] = str(root / "cache")
-        old, results = released_command(commit, root), []
-        write_scenes(root / "scenes", 8)
-        write_tiny_dinov2(root / "backbone")
-        for title, coordinator, settings in [
-            ("solve, with this coordinator", COMMAND, {}),
-            (f"solve, with the coordinator of {commit}", old, {}),
-            ("fedavg, with this coordinator", COMMAND, FEDAVG),
-        ]:
-            sites = dict(zip(SITES, (old, old, COMMAND), strict=False))
-            folder = root / str(len(results))
-            results.append(train_together(folder, {"coordinator": coordinator, **sites}, settings))
-            print(f"{title}, two sites of {commit} and one of this: {results[-1]}", flush=True)
-    return all(results)
+        old, backbone = released_command(commit, root), write_tiny_dinov2(root / "backbone")
+        write_scenes(root / "scenes", 30)
+        files = sorted((root / "scenes").rglob("*.jpg"), key=lambda file: (file.name, file))
+        deployment = found(root / "consortium", old, backbone)
+        site_file = deployment.folder / "a" / "site.toml"
+
+        succeeds("All run the release", ())
+        statuses, said = run("One site has upgraded, and refuses", ["a"])
+        assert (all(statuses), CONSENT.strip() in said) == (True, True), said
+        append(site_file, CONSENT)
+        succeeds("Its operator has consented", ["a"], new_pictures=False)
+        site_file.write_text(site_file.read_text().removesuffix(CONSENT))
+        said = succeeds("The coordinator has upgraded too", ["coordinator", "a"])
+        assert "must upgrade fedfire: b, c" in said, said
+        succeeds("All have upgraded", PARTIES)
+        pictures = deployment.folder / "pictures"
+        once = fedfire.train(pictures, out=root / "once", backbone=backbone)
+        assert_same_heads(deployment.party_folder.model, once.model)
+        print("The heads are those of one training on all the pictures.")
+
+        deployment = found(root / "second", old, backbone)
+        succeeds("fedavg, with two sites of the release", ["coordinator", "a"], **FEDAVG)
 
 
 if __name__ == "__main__":
-    sys.exit(not main(sys.argv[1]))
+    main(sys.argv[1])

@@ -8,9 +8,9 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
 from fedfire.data.boxes import WHOLE, Box
+from fedfire.data.drawn_fire import ASPECT, DrawnFire
 from fedfire.data.video import upright
 from fedfire.parallel import parallel_map
-from fedfire.watch.drill.drawn_fire import ASPECT, DrawnFire
 from fedfire.watch.motion.active_places import active_places
 from fedfire.watch.motion.history import MotionHistory
 from fedfire.watch.pipeline.close_ups import CloseUp

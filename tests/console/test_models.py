@@ -17,6 +17,7 @@ from fedfire.watch.config.settings import WatchConfig
 from fedfire.watch.service import WatchService
 from fedfire.watch.status import StatusFiles
 from tests.support.console import watch_a_fire
+from tests.support.runs import run_cli
 from tests.support.services import WebServer, eventually
 from tests.support.views import camera, jpeg
 
@@ -69,8 +70,10 @@ def test_a_model_is_compared_warned_of_taken_and_rolled_back(state, client, mode
         page = settled(client)
         assert re.search(r"Fire and smoke caught, of 1</th><td>\d</td><td>0<", page)
         assert "replaces the consortium" in client.post("/model/take", data={"name": local}).text
+        consents = {"name": local, "understood": "on"}
+        assert "seems worse" in client.post("/model/take", data=consents).text
         assert ModelStore(state).choice() is None
-        client.post("/model/take", data={"name": local, "understood": "on"})
+        client.post("/model/take", data={**consents, "accepted": "on"})
         eventually(lambda: watcher.predictor.card.threshold == 0.999999)
         settled(client)
     with watching(state, models["joint"], backbone) as (watcher, _):
@@ -87,7 +90,8 @@ def test_a_watch_follows_its_files_and_keeps_what_works(state, models, backbone,
         os.replace(models["wrong"], own)  # noqa: PTH105
         eventually(lambda: ("fault_start", "model") in faults())
         assert watcher.reloader.model == name_of_file(models["joint"])
-        shutil.copy(models["local"], own)
+        joint = Model.load(models["joint"])
+        Model(joint.card.model_copy(update={"training": {}}), joint.tensors).save(own)
         eventually(lambda: ("fault_end", "model") in faults())
         eventually(lambda: ModelStore(state).loaded().current == name_of_file(own))
         kept = ModelStore(state).folder / ModelStore(state).loaded().previous
@@ -98,6 +102,32 @@ def test_a_watch_follows_its_files_and_keeps_what_works(state, models, backbone,
         (state / drawn_masks.FILE_NAME).write_text("{")
         eventually(lambda: ("fault_start", "settings") in faults())
         assert watcher.reloader.cameras[0].masks == mask
+
+
+@pytest.mark.parametrize("how", ["command", "console", "keep"])
+def test_a_worse_file_is_held_across_a_restart_until_a_person_decides(
+    state, client, models, backbone, tmp_path, how
+):
+    own = shutil.copy(models["joint"], tmp_path / "model.safetensors")
+    joint, local = name_of_file(models["joint"]), name_of_file(models["local"])
+    with watching(state, own, backbone) as (watcher, faults):
+        eventually(lambda: ModelStore(state).holds(joint))
+        shutil.copy(models["local"], own)
+        eventually(lambda: ("fault_start", "model") in faults())
+        assert "drawn pictures" in watcher.reloader.problems["model"]
+    with watching(state, own, backbone) as (watcher, faults):
+        eventually(lambda: "it is held" in client.get("/model").text)
+        assert (watcher.reloader.model, list(watcher.reloader.problems)) == (joint, ["model"])
+        if how == "command":
+            assert run_cli("accept", state).returncode == 0
+        elif how == "console":
+            client.post("/model/held")
+            settled(client)
+            client.post("/model/take", data={"name": local, "understood": "on", "accepted": "on"})
+        else:
+            client.post("/model/keep")
+        eventually(lambda: not watcher.reloader.problems)
+        assert watcher.reloader.model == (joint if how == "keep" else local)
 
 
 def test_a_file_that_is_no_picture_is_named_as_such(client):

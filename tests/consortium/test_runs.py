@@ -9,7 +9,6 @@ import threading
 import time
 from pathlib import Path
 
-import numpy as np
 import psutil
 import pytest
 
@@ -20,14 +19,7 @@ from fedfire.errors import RunError
 from fedfire.model.model_file import BackboneId, Model
 from fedfire.recipes.fedavg.entry import FedavgEntry
 from tests.support.deployment import Deployment
-from tests.support.runs import TINY_FEDAVG, model_digest
-
-
-def assert_same_heads(one, other):
-    ours, theirs = Model.load(Path(one)).tensors, Model.load(Path(other)).tensors
-    assert ours.keys() == theirs.keys()
-    for name in ours:
-        np.testing.assert_array_equal(ours[name], theirs[name])
+from tests.support.runs import TINY_FEDAVG, assert_same_heads, model_digest
 
 
 def test_month_after_month(tmp_path, scenes, backbone, train):

@@ -101,7 +101,7 @@ def test_the_run_outlasts_any_silence(gateway):
 
 @pytest.mark.parametrize("flaw", [None, "nested", "another root", "no tree"])
 def test_a_reply_is_one_flat_tree_under_its_own_id(gateway, flaw):
-    superlink, node_id = gateway.link._superlink, gateway.link._connections["b"].node_id
+    superlink, node_id = gateway.link._superlink, gateway.link.connections["b"].node_id
     request = superlink.send(node_id, b"question", 60)
     asked = {name: getattr(request.metadata, name) for name in ("run_id", "created_at", "ttl")}
     reply = flower.OutgoingMessage(
@@ -122,7 +122,7 @@ def test_a_reply_is_one_flat_tree_under_its_own_id(gateway, flaw):
 
 
 def test_a_site_can_neither_call_nor_write_as_another_party(gateway):
-    superlink, (a, b) = gateway.link._superlink, gateway.link._connections.values()
+    superlink, (a, b) = gateway.link._superlink, gateway.link.connections.values()
 
     def fleet(claimed):
         def post(route, body, headers):

@@ -38,7 +38,7 @@ def call(gateway):
                 ),
                 credentials.SPEAKS: str(credentials.PROTOCOL),
                 credentials.ROSTER: gateway.roster.digest.hex(),
-                credentials.NODE: str(gateway.link._connections["a"].node_id),
+                credentials.NODE: str(gateway.link.connections["a"].node_id),
                 **{name.replace("_", "-"): value for name, value in changes.items()},
             }
             return http.request(method, route, content=content, headers=headers)
@@ -80,7 +80,7 @@ def test_an_oversize_or_unasked_body(gateway, call, monkeypatch):
     assert call(flower.PULL, bytes(2000)).status_code == 413
     assert call(flower.PULL, iter([b"no length"])).status_code == 411
     assert call(flower.PUSH_OBJECT, b"nobody asked for this").status_code == 413
-    monkeypatch.setattr(gateway.link._connections["a"], "allowance_bytes", 2**40)
+    monkeypatch.setattr(gateway.link.connections["a"], "allowance_bytes", 2**40)
     assert call(flower.PUSH_OBJECT, b"too short to be an object").status_code not in (200, 413)
     tls = trusting(gateway.authority.public_pem)
     headers = {**call(HELLO).request.headers, "content-length": 2**30}
@@ -149,7 +149,7 @@ def test_both_sides_learn_who_must_upgrade(gateway, monkeypatch, step, at_site, 
         client = gateway.client()
     with pytest.raises(RunError, match=at_site):
         client.greet()
-    assert gateway.link._connections["a"].rejection == at_coordinator
+    assert gateway.link.connections["a"].rejection == at_coordinator
 
 
 def test_another_roster(gateway):

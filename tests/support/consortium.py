@@ -27,7 +27,8 @@ MARKER = 0x0123_4567_89AB_CDEF >> 8
 PLAN = SolvePlan(
     classes=("fire", "neutral"), backbone=BackboneId(name="toy", sha256="0" * 64), feature_id="toy"
 )
-POLICY = Policy(min_pictures=4, min_per_class=2)
+POLICY = Policy(min_pictures=4, min_per_class=2, allow_old_coordinator=True)
+"""It lets a test send a task with no `ready` before it."""
 
 
 class Adding(Recipe):

@@ -70,17 +70,32 @@ class Deployment:
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(file, target)
 
-    def run(self, sites, **flags):
+    @classmethod
+    def found_in(cls, folder):
+        """One that is there already."""
+        deployment = cls.__new__(cls)
+        deployment.folder = folder
+        deployment.party_folder = CoordinatorFolder(folder / "coordinator")
+        return deployment
+
+    def copied_to(self, folder):
+        port = free_port()
+        for file in shutil.copytree(self.folder, folder).glob("*/*.toml"):
+            file.write_text(file.read_text().replace(f":{self.port}", f":{port}"))
+        return self.found_in(folder)
+
+    def run(self, sites, hand_out=False, trust_labels=False, **flags):
         """One run in threads. The coordinator's result or error, and each site's."""
 
         def coordinate():
             with open_coordinator(
                 self.party_folder.path, {"wait": 30, "deadline": 120, **flags}
             ) as service:
-                return service.run(fresh=False)
+                return service.resend_model() if hand_out else service.run(fresh=False)
 
         def serve(name):
-            (scores,) = take_part(self.folder / name, [self.data(name)], {"wait": 60}, False)
+            data = [self.data(name)]
+            (scores,) = take_part(self.folder / name, data, {"wait": 60}, False, trust_labels)
             return scores
 
         with ThreadPoolExecutor(len(sites) + 1) as pool:

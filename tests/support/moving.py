@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from fedfire.data.boxes import Box
-from fedfire.watch.drill.drawn_fire import DrawnFire
+from fedfire.data.drawn_fire import DrawnFire
 from tests.support.views import view
 
 SIZE = (320, 240)

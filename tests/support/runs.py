@@ -54,6 +54,13 @@ def model_digest(model):
     return hashlib.sha256(repr(sorted(tensors.items())).encode()).hexdigest(), loaded.card.threshold
 
 
+def assert_same_heads(one, other):
+    ours, theirs = Model.load(Path(one)).tensors, Model.load(Path(other)).tensors
+    assert ours.keys() == theirs.keys()
+    for name in ours:
+        np.testing.assert_array_equal(ours[name], theirs[name])
+
+
 def write_pictures(root, *names):
     """Small pictures, each different from any with another name."""
     for name in names:

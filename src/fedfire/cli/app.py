@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from fedfire.cli.accept import accept
 from fedfire.cli.console import console
 from fedfire.cli.consortium import consortium
 from fedfire.cli.coordinator import coordinator
@@ -17,6 +18,7 @@ from fedfire.cli.export import export
 from fedfire.cli.inspect import inspect
 from fedfire.cli.memory import memory
 from fedfire.cli.site import site
+from fedfire.cli.status import status
 from fedfire.cli.study import study
 from fedfire.cli.terminal import print_error
 from fedfire.cli.train import train
@@ -28,9 +30,8 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 for command in (demo, inspect, train, evaluate, detect, export, watch, drill, memory, console):
     app.command()(command)
 app.add_typer(consortium, name="consortium")
-app.command()(coordinator)
-app.command()(site)
-app.command()(study)
+for later in (coordinator, site, status, accept, study):
+    app.command()(later)
 app.add_typer(download)
 
 

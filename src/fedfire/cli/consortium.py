@@ -1,6 +1,7 @@
-"""`fedfire consortium`: setting up."""
+"""`fedfire consortium`: setting up, and going back."""
 
 import shlex
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -16,7 +17,8 @@ Dir = Annotated[Path, typer.Argument(metavar="DIR", help="This party's own folde
 _BEFORE_YOU_JOIN = (
     "Before you send it, you should know two things. First, if yours is the only site with fire"
     " pictures, the coordinator can see an average of their features. The same goes for smoke."
-    " Second, what your site adds to the model stays in it if your site leaves."
+    " Second, what your site adds to the model stays in it if your site leaves, unless you"
+    " withdraw it, which shows it to the coordinator."
 )
 
 
@@ -78,6 +80,10 @@ def enrol(
         say(_BEFORE_YOU_JOIN)
         if warning := SCHEMES[party_folder.invitation.scheme].warning:
             say(warning)
+        say(
+            "If your site has taken part before, put its ledger.sqlite in this folder now. Without"
+            " it, the same pictures could be sent a second time."
+        )
         say(f"The rules for what this site will take part in are in {party_folder.settings_file}.")
 
 
@@ -86,7 +92,7 @@ def roster(
     folder: Dir,
     files: Annotated[
         list[Path] | None,
-        typer.Argument(help="At the coordinator, requests. At a site, roster.json."),
+        typer.Argument(help="At the coordinator, requests. At a site, roster.json, or none."),
     ] = None,
     remove: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Coordinator: drop this site.")
@@ -133,25 +139,26 @@ def roster(
     for line in rosters.describe(drawn, before):
         say(line)
     if not before or before.digest != drawn.digest:
+        say(f"To let the sites fetch it, open the port with:  fedfire status {folder} --wait 3600")
+        say("Each site then runs:  fedfire consortium roster DIR")
         say(
-            f"Send {party_folder.roster_file} to every site"
-            f"{' and the dealer' * bool(drawn.dealer)}."
+            f"A site of the first release{' and the dealer' * bool(drawn.dealer)} must be sent"
+            f" {party_folder.roster_file} instead."
         )
-        say("Each of them then runs:  fedfire consortium roster DIR roster.json")
 
 
 def _review(folder: Path, file: Path | None, fingerprint: str | None) -> None:
     from fedfire.consortium import enrolment, rosters
     from fedfire.consortium.member_folder import MemberFolder
+    from fedfire.consortium.roster_offer import roster_to_review
 
     party_folder = MemberFolder(folder)
     party_folder.expect(coordinators=False)
-    offered = (
-        party_folder.place_in(enrolment.read_roster(file)).roster
-        if file
-        else party_folder.parties()[0].roster
-    )
     before = party_folder.roster_in_force()
+    if file:
+        offered = party_folder.place_in(enrolment.read_roster(file)).roster
+    else:
+        offered = roster_to_review(party_folder, is_accepting=fingerprint is not None)
     if fingerprint is not None:
         party_folder.accept(offered, fingerprint)
     for line in rosters.describe(offered, before):
@@ -163,7 +170,7 @@ def _review(folder: Path, file: Path | None, fingerprint: str | None) -> None:
         "Compare this fingerprint with the other sites' directly, not through the coordinator. If"
         " they all agree, run:"
     )
-    again = shlex.join(["fedfire", "consortium", "roster", str(folder), str(file)])
+    again = shlex.join(["fedfire", "consortium", "roster", str(folder), *[str(file)] * bool(file)])
     say(f'  {again} --fingerprint "WHAT THEY READ OUT"')
 
 
@@ -184,3 +191,75 @@ def deal(
     say(
         f"Dealt rounds {dealt[0]} to {dealt[-1]}. Have {file} copied into the coordinator's folder."
     )
+
+
+@consortium.command()
+def undo(folder: Dir) -> None:
+    """At the coordinator, drop the latest run. At a site, go back to the model before."""
+    from fedfire.consortium.coordinator_folder import CoordinatorFolder
+    from fedfire.consortium.decisions import undo_run
+    from fedfire.consortium.site_models import SiteModels
+
+    party_folder = CoordinatorFolder(folder)
+    party_folder.expect(coordinators=party_folder.is_coordinators)
+    if not party_folder.is_coordinators:
+        SiteModels(folder).roll_back()
+        say(f"{party_folder.model} is again the model before. The newer one is held.")
+        return
+    dropped, standing = undo_run(party_folder)
+    say(f"Run {dropped.number} is dropped. The pictures that were sent for it stay spent.")
+    if standing:
+        say(f"The consortium's model is that of run {standing.number}.")
+        say(f"To send it to the sites, run:  fedfire coordinator {folder} --hand-out")
+    else:
+        say("No earlier run has a model. Each site should stop using the one that it got.")
+
+
+@consortium.command()
+def withdraw(
+    folder: Dir,
+    file: Annotated[
+        Path | None,
+        typer.Argument(help="At the coordinator, a site's withdrawal. At that site, the receipt."),
+    ] = None,
+    yes: Annotated[
+        bool, typer.Option("--yes", help="Site: consent to showing the coordinator its updates.")
+    ] = False,
+) -> None:
+    """Take all that a site added to the sums out again. This shows it to the coordinator."""
+    from fedfire.consortium import withdrawal_request
+    from fedfire.consortium.member_folder import MemberFolder
+
+    show_messages()
+    party_folder = MemberFolder(folder)
+    if party_folder.is_coordinators:
+        _subtract(folder, file)
+        return
+    party_folder.expect(coordinators=False)
+    if file:
+        done = withdrawal_request.check_receipt(party_folder, file)
+        say(f"The receipt bears the coordinator's signature. {done.sentence} Keep the file.")
+        return
+    request, cautions = withdrawal_request.prepare_withdrawal(party_folder)
+    for caution in cautions:
+        say(caution)
+    if not yes and not (sys.stdin.isatty() and typer.confirm("Do you consent?")):
+        raise UsageError("Nothing was withdrawn. To consent, add --yes.")
+    written = withdrawal_request.write_withdrawal(party_folder, request)
+    say(f"Send {written} to the coordinator. Nobody else can read it.")
+    say(f"The coordinator then runs:  fedfire consortium withdraw HUB {shlex.quote(written.name)}")
+
+
+def _subtract(folder: Path, file: Path | None) -> None:
+    from fedfire.consortium.coordinator_folder import CoordinatorFolder
+    from fedfire.consortium.withdrawal_subtraction import subtract_site
+
+    if file is None:
+        raise UsageError("Name the .withdrawal file that the site sent. Only a site can make one.")
+    done, receipt = subtract_site(CoordinatorFolder(folder), file)
+    say(
+        f"The pictures of {done.site} are out of every sum and model that {folder} keeps for solve."
+    )
+    say(f"Delete {file} and every older backup of {folder}, and then send {receipt} to the site.")
+    say(f"To tell the sites and send them the model, run:  fedfire coordinator {folder} --hand-out")
+    say("Tell any site of the first release yourself. It cannot be told over the link.")

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from fedfire.cli.options import DATA_HELP, ClassMap, Json
+from fedfire.cli.options import DATA_HELP, Backbone, ClassMap, Json
 from fedfire.cli.terminal import show_messages
 from fedfire.progress import log
 
@@ -19,6 +19,7 @@ def inspect(
         Path | None,
         typer.Option(metavar="FILE", help="Draw some pictures of each class with their boxes."),
     ] = None,
+    backbone: Backbone = None,
     as_json: Json = False,
     verbose: Annotated[
         bool, typer.Option("--verbose", help="Name every skipped file and every duplicate.")
@@ -27,9 +28,10 @@ def inspect(
     """Show how labelled pictures are understood, and what is wrong with them."""
     from fedfire.cli.inspection_text import print_inspection
     from fedfire.data import inspection
+    from fedfire.detector.label_check import label_notes
 
     show_messages(verbose)
-    found = inspection.inspect(data, class_map, sheet)
+    found = inspection.inspect(data, class_map, sheet, lambda seen: label_notes(seen, backbone))
     if as_json:
         print(json.dumps(asdict(found)))
     else:

@@ -31,3 +31,6 @@ ClassMap = Annotated[
     typer.Option(metavar="NAME=CLASS,...", help="Say what other names mean: other=neutral,0=fire."),
 ]
 DATA_HELP = "Folders of labelled pictures or clips, or label files. Each one is taken as a site."
+TrustLabels = Annotated[
+    bool, typer.Option("--trust-labels", help="Go on though the labels look swapped or wrong.")
+]

@@ -7,9 +7,10 @@ from typing import Annotated
 import typer
 
 from fedfire.cli.consortium import Dir
-from fedfire.cli.options import Backbone, ClassMap, Json, Verbose
+from fedfire.cli.options import Backbone, ClassMap, Json, TrustLabels, Verbose
 from fedfire.cli.terminal import end_on_signals, say, show_messages
 from fedfire.errors import needs_extra
+from fedfire.progress import log
 
 
 def site(
@@ -21,6 +22,7 @@ def site(
     wait: Annotated[
         float | None, typer.Option(metavar="S", help="Seconds to keep trying to connect (3600).")
     ] = None,
+    trust_labels: TrustLabels = False,
     class_map: ClassMap = None,
     backbone: Backbone = None,
     as_json: Json = False,
@@ -31,11 +33,12 @@ def site(
     with needs_extra("network"):
         from fedfire.consortium.site_service import take_part
     from fedfire.cli.tables import print_comparison
+    from fedfire.runs.report.overview import too_few
 
     show_messages(verbose)
     given = {"wait": wait, "class_map": class_map, "backbone": backbone}
     flags = {name: value for name, value in given.items() if value is not None}
-    for scores in take_part(folder, data, flags, forever):
+    for scores in take_part(folder, data, flags, forever, trust_labels):
         if as_json:
             print(
                 json.dumps(scores.model_dump(mode="json", exclude={"format", "version"})),
@@ -43,5 +46,17 @@ def site(
             )
         else:
             say()
-            print_comparison({"together": scores.test, "alone": scores.alone})
-            say(f"Model: {scores.model}")
+            print_comparison(scores.by_model)
+            say(f"Model:  {scores.model}")
+            say(f"Report: {folder / 'report.html'}")
+        if caution := too_few(scores.test.pictures):
+            log.warning(caution)
+        if scores.held:
+            log.warning(
+                "The new model is held, and this site keeps the one that it had. %s To use the new"
+                " one all the same, run: fedfire accept %s",
+                " ".join(scores.held),
+                folder,
+            )
+            if not forever:
+                raise typer.Exit(1)

@@ -47,10 +47,7 @@ def print_comparison(models: Mapping[str, Scores | None]) -> None:
     say(f"On this site's {count(next(iter(scored.values())).pictures, 'test picture')}:")
     _table(
         ["", "ACC", "TPR", "FPR", "AUC"],
-        *(
-            [f"trained {name}", *map(percent, (s.acc, s.tpr, s.fpr, s.auc))]
-            for name, s in scored.items()
-        ),
+        *([name, *map(percent, (s.acc, s.tpr, s.fpr, s.auc))] for name, s in scored.items()),
     )
 
 

@@ -6,7 +6,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from fedfire.cli.options import DATA_HELP, Backbone, ClassMap, DeviceName, Json, Verbose
+from fedfire.cli.options import (
+    DATA_HELP,
+    Backbone,
+    ClassMap,
+    DeviceName,
+    Json,
+    TrustLabels,
+    Verbose,
+)
 from fedfire.cli.terminal import say, show_messages
 
 if TYPE_CHECKING:
@@ -74,6 +82,7 @@ def train(
         Whole, _fedavg("R", "The round that reaches --final-lr (the last).")] = None,
     augment: Annotated[Text, _fedavg("NAME", "flip (default), none or full.")] = None,
     threads: Annotated[Whole, _fedavg("N", "PyTorch's threads (every core).")] = None,
+    trust_labels: TrustLabels = False,
     class_map: ClassMap = None,
     backbone: Backbone = None,
     device: DeviceName = None,
@@ -90,7 +99,7 @@ def train(
 
 
 def print_result(result: "TrainResult", as_json: bool) -> None:
-    """Ends the command with status 1 if no round succeeded."""
+    """Ends the command with status 1 if no round succeeded, or if the model is held."""
     from fedfire.cli.tables import print_scores
 
     if as_json:
@@ -101,5 +110,5 @@ def print_result(result: "TrainResult", as_json: bool) -> None:
             print_scores(result.test, "test picture")
         say(f"Model:  {result.model}")
         say(f"Report: {result.report}")
-    if not any(round.ok for round in result.rounds):
+    if result.held or not any(round.ok for round in result.rounds):
         raise typer.Exit(1)

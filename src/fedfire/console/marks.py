@@ -15,7 +15,7 @@ from fedfire.console.training_crops import MarkedFrame, training_crops
 from fedfire.data.boxes import Box
 from fedfire.data.decoding import decode
 from fedfire.data.labels import Label
-from fedfire.data.layouts.manifest import ALWAYS_TRAIN, MARKS
+from fedfire.data.layouts.manifest import ALWAYS_TRAIN, MARK_PREFIX, MARKED_FOLDER, MARKS
 from fedfire.errors import DataError
 from fedfire.model.annotation import as_jpeg
 from fedfire.storage.atomic import PRIVATE, write_atomically
@@ -30,7 +30,6 @@ from fedfire.watch.client import (
     WatchClient,
 )
 
-FOLDER = "marked"
 SEEN = "seen.jpg"
 """The frame in which a person saw a fire that the watch had missed, or that of a near miss."""
 _RECORD = "mark.json"
@@ -74,7 +73,9 @@ class Marks:
 
     def all(self) -> list[Mark]:
         """Those that stand, oldest first."""
-        marks = (self.get(file.parent.name) for file in self._state.glob(f"{FOLDER}/*/{_RECORD}"))
+        marks = (
+            self.get(file.parent.name) for file in self._state.glob(f"{MARKED_FOLDER}/*/{_RECORD}")
+        )
         return sorted((mark for mark in marks if mark and mark.label), key=lambda mark: mark.utc)
 
     def count(self) -> int:
@@ -165,7 +166,7 @@ class Marks:
         rows = []
         for mark in self.all():
             for number, boxes in enumerate(mark.boxes):
-                path = f"{FOLDER}/{mark.incident}/{_crop_name(number)}"
+                path = f"{MARKED_FOLDER}/{mark.incident}/{_crop_name(number)}"
                 for label, *corners in map(astuple, boxes) if boxes else [(mark.label, *[""] * 4)]:
                     rows.append((path, label, ALWAYS_TRAIN, mark.incident, *corners))
         if rows:
@@ -174,11 +175,11 @@ class Marks:
             (self._state / MARKS).unlink(missing_ok=True)
 
     def _folder(self, incident: str) -> Path:
-        return self._state / FOLDER / incident
+        return self._state / MARKED_FOLDER / incident
 
 
 def _crop_name(number: int) -> str:
-    return f"lesson-{number:02}.jpg"
+    return f"{MARK_PREFIX}{number:02}.jpg"
 
 
 def _steps(mark: Mark | None) -> Sequence[IncidentEvent]:

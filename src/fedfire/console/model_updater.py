@@ -13,7 +13,9 @@ from pathlib import Path
 
 from fedfire.console.marks import Mark, Marks
 from fedfire.data.decoding import decode
+from fedfire.detector.gate import HeldModel, try_model
 from fedfire.errors import FedfireError, RunError
+from fedfire.evaluation.comparison import ModelComparison
 from fedfire.model import starter
 from fedfire.model.model_file import FILE_NAME, Card
 from fedfire.model.prediction import strongest
@@ -53,6 +55,16 @@ class Candidate:
     pairs: list[MarkComparison] = field(default_factory=list)
     refusal: str | None = None
     replaces_a_consortiums: bool = False
+    is_rollback: bool = False
+    drawn: ModelComparison | None = None
+    fails_gate: bool = False
+
+    @property
+    def is_held(self) -> bool:
+        """Then it takes over only if a person accepts that it seems worse."""
+        (caught_before, caught, _), (raised_before, raised, _) = map(self.alarms, (True, False))
+        is_worse = caught < caught_before or raised > raised_before or self.fails_gate
+        return is_worse and self.drawn is not None and not self.is_rollback
 
     @property
     def is_done(self) -> bool:
@@ -85,6 +97,10 @@ class ModelUpdater:
     def wanted(self) -> str:
         return self._watch.wanted_model()
 
+    @property
+    def held(self) -> HeldModel | None:
+        return self._watch.held_model()
+
     def predictor(self) -> Predictor:
         return self._open(self.loaded.current)
 
@@ -103,6 +119,10 @@ class ModelUpdater:
     def try_previous(self) -> None:
         if previous := self.loaded.previous:
             self._begin("checking", lambda: previous)
+
+    def try_held(self) -> None:
+        if held := self.held:
+            self._begin("checking", lambda: held.model)
 
     def take(self, name: str) -> None:
         self._watch.choose_model(name)
@@ -146,6 +166,11 @@ class ModelUpdater:
         candidate.replaces_a_consortiums = (
             was_joint and self.origin(name, new.card) != "a consortium's"
         )
+        candidate.is_rollback = name in (self.loaded.previous, candidate.against)
+        if old and not candidate.is_rollback:
+            result, held = try_model(old, new), self.held
+            candidate.drawn = result.comparisons[-1]
+            candidate.fails_gate = bool(result.objections or (held and held.model == name))
         for mark in self._marks.all()[::-1][:MAX_COMPARED]:
             if file := self._marks.file(mark.incident, mark.sources[-1].file):
                 content = file.read_bytes()

@@ -26,6 +26,7 @@ class CoordinatorFolder(PartyFolder):
         self.flower = path / "flower"
         self.runs = RunHistory(path / "runs")
         self.receipts = Receipts(path / "receipts")
+        self.board = path / "board.json"
 
     def party(self) -> Party:
         if not self.roster_file.exists():
@@ -33,6 +34,12 @@ class CoordinatorFolder(PartyFolder):
                 f"There is no roster yet. Run: fedfire consortium roster {self.path} REQUEST..."
             )
         return Party(enrolment.read_roster(self.roster_file), COORDINATOR, self.keys)
+
+    def use_latest_model(self) -> None:
+        if run := self.runs.latest_finished():
+            write_atomically(self.model, run.folder.model.read_bytes())
+        else:
+            self.model.unlink(missing_ok=True)
 
     def authority(self) -> Authority:
         try:

@@ -1,26 +1,35 @@
 """`fedfire coordinator`: open the port, train with the sites, and send them the model."""
 
+import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from fedfire.consortium import dealer
 from fedfire.consortium.coordinator_folder import CoordinatorFolder, warn_if_loopback_only
-from fedfire.consortium.next_run import new_run, resumed_run
+from fedfire.consortium.next_run import new_run, resumed_run, review_for
+from fedfire.consortium.private_link import NoModel, Notices, PrivateLink
 from fedfire.consortium.run_history import StoredRun
 from fedfire.consortium.settings import CoordinatorSettings, coordinator_settings
+from fedfire.consortium.site_board import BoardKeeper
 from fedfire.errors import RunError, UsageError
-from fedfire.federation.coordinator.coordinator import Endpoint, TooFewReady
+from fedfire.federation.coordinator.coordinator import (
+    Endpoint,
+    RunFailed,
+    TooFewReady,
+    ask_if_ready,
+)
 from fedfire.federation.coordinator.exchange import Exchange
 from fedfire.federation.coordinator.spool import Spool, clear_spool
 from fedfire.federation.final_model import FinalModel
-from fedfire.federation.link import Link
+from fedfire.federation.task import ReadyQuestion
 from fedfire.model.model_file import Model
+from fedfire.network.credentials import BOARD_ROUTE, ROSTER_ROUTE, Rejection
 from fedfire.network.flower_link import open_link
 from fedfire.network.presence import Timeouts
-from fedfire.privacy.refusals import WrongRound
+from fedfire.privacy.refusals import OutsidePolicy, TooFewPictures, WrongRound
 from fedfire.privacy.roster import Party
 from fedfire.privacy.tickets import Tickets
 from fedfire.progress import count, log, some
@@ -28,6 +37,15 @@ from fedfire.runs.execution import TrainResult, carry_out
 from fedfire.runs.start import Run
 from fedfire.storage.atomic import write_atomically
 from fedfire.storage.lock import lock_folder
+
+_REMEDIES = {
+    TooFewPictures.code: " A site with too few new pictures needs more, or a lower min_pictures,"
+    " min_per_class or min_scenes. Its own output says which.",
+    OutsidePolicy.code: " A site that refuses by its policy names the setting in its own output.",
+    WrongRound.code: " If this folder is from a backup, make a roster with --renew.",
+    "(missing)": " A missing site must run fedfire site, and reach this port.",
+    Rejection.ROSTER.value: " A site with another roster must run fedfire consortium roster.",
+}
 
 
 @dataclass(frozen=True)
@@ -51,66 +69,108 @@ class CoordinatorService:
             run = new_run(party_folder.runs, roster, self.own, self.training, fresh)
         offset = stored.state.round_offset if stored else party_folder.runs.next_offset(roster)
         tickets = self._tickets(run, offset)
-        with self._link() as link:
+        if not stored and (held := party_folder.runs.held()):
+            log.warning("Run %d was held and not accepted, so this run leaves it out.", held.number)
+        with self._listening(self.own.wait, run) as endpoint:
             stored = stored or party_folder.runs.begin(run.settings, roster, run.checkpoint)
-            return self._carry_out(stored, run, link, tickets)
+            return self._carry_out(stored, run, replace(endpoint, tickets=tickets))
+
+    def call_the_roll(self, wait_s: float) -> list[str]:
+        """Ask the sites whether they are ready, and start nothing. Returns what else to tell."""
+        runs, roster = self.party_folder.runs, self.party.roster
+        if stored := runs.unfinished():
+            return [f"The run in {stored.folder.path} is unfinished. Start the coordinator again."]
+        run, round = (
+            new_run(runs, roster, self.own, self.training, False),
+            runs.next_offset(roster) + 1,
+        )
+        question = ReadyQuestion(
+            plan=run.recipe.plan, fresh=not run.checkpoint.history.base_epsilons
+        )
+        with (
+            self._listening(wait_s, run, wait_s) as endpoint,
+            tempfile.TemporaryDirectory() as spool,
+        ):
+            exchange = Exchange(self.party, endpoint.link, Spool(Path(spool), round), round)
+            ask_if_ready(endpoint, exchange, question)
+        return []
 
     def resend_model(self) -> None:
-        runs = self.party_folder.runs.newest_first()
-        if not (
-            stored := next((stored for stored in runs if stored.state.stage == "finished"), None)
-        ):
+        if not (stored := self.party_folder.runs.latest_finished()):
             raise UsageError(
                 f"{self.party_folder.path} has no finished run, and so no model to hand out."
             )
         Model.load(stored.folder.model)  # Every site would refuse a damaged one, and none say why.
-        with self._link() as link:
-            self._send_model(link, stored, stored.folder.model.read_bytes())
+        with self._listening(self.own.wait) as endpoint:
+            self._send_result(endpoint, stored)
 
-    def _carry_out(self, stored: StoredRun, run: Run, link: Link, tickets: Tickets) -> TrainResult:
-        endpoint = Endpoint(
-            self.party,
-            link,
-            stored.spool,
-            tickets,
-            round_offset=stored.state.round_offset,
-            receipts=self.party_folder.receipts,
-            resume_hint="start the coordinator again",
-            restart_hint="End the run with --abandon",
+    def _carry_out(self, stored: StoredRun, run: Run, endpoint: Endpoint) -> TrainResult:
+        endpoint = replace(
+            endpoint, spool_folder=stored.spool, round_offset=stored.state.round_offset
         )
+        best, review = review_for(self.party_folder.runs, stored, run) or (stored.number, None)
         try:
-            result = carry_out(run, stored.folder, endpoint)
+            result = carry_out(run, stored.folder, endpoint, review=review)
         except TooFewReady as error:
-            if stored.checkpoint().history.rounds:
-                raise RunError(f"{error} Start the coordinator again to go on.") from error
-            try:
-                self._send_model(link, stored, b"")
-            finally:
-                stored.erase()
-            stale = WrongRound.code in str(error)
-            advice = " If this folder is from a backup, make a roster with --renew." * stale
-            raise RunError(
-                f"{error} The run is over, and the model is as it was.{advice}"
-            ) from error
-        if any(round.ok for round in result.rounds):
-            write_atomically(self.party_folder.model, content := stored.folder.model.read_bytes())
+            raise self._end_unstarted(stored, endpoint, error) from error
+        except RunFailed as error:
+            stored.note(stage="dropped")
+            self._send_result(endpoint, stored, "failed")
+            raise RunError(f"{error} The run is over, and the model is as it was.") from error
+        if not any(round.ok for round in result.rounds):
+            self._send_result(endpoint, stored, "too few sites")
+            stored.note(stage="abandoned")
+        elif result.held:
+            stored.note(stage="held", objections=result.held)
+            self._send_result(endpoint, stored, "held")
+            log.warning(
+                "The new model is held, and no site gets it. %s Later runs will leave out this"
+                " run's pictures. Ask the sites to check their labels. To use the model all the"
+                " same, run: fedfire accept %s",
+                " ".join(result.held),
+                self.party_folder.path,
+            )
         else:
-            content = b""
-        self._send_model(link, stored, content)
-        stored.note(stage="finished" if content else "abandoned")
+            write_atomically(self.party_folder.model, stored.folder.model.read_bytes())
+            self._send_result(endpoint, stored)
+            found = review and review.comparison
+            is_best = not found or found.extra_mistakes <= 0
+            stored.note(stage="finished", best=stored.number if is_best else best)
         return result
 
-    def _send_model(self, link: Link, stored: StoredRun, model_file: bytes) -> None:
+    def _end_unstarted(self, stored: StoredRun, endpoint: Endpoint, error: TooFewReady) -> RunError:
+        if stored.checkpoint().history.rounds:
+            return RunError(f"{error} Start the coordinator again to go on.")
+        try:
+            self._send_result(endpoint, stored, "too few sites")
+        finally:
+            stored.erase()
+        advice = "".join(text for code, text in _REMEDIES.items() if code in str(error))
+        return RunError(f"{error} The run is over, and the model is as it was.{advice}")
+
+    def _send_result(
+        self, endpoint: Endpoint, stored: StoredRun, no_model: NoModel | None = None
+    ) -> None:
         clear_spool(stored.spool)
-        round, names = stored.current_round(), self.party.roster.names
+        roster, link = self.party.roster, endpoint.link
+        assert isinstance(link, PrivateLink)
+        usual, is_same_roster = link.notices_for, stored.state.roster == roster.digest.hex()
+        link = replace(
+            link, notices_for=lambda name: usual(name).model_copy(update={"no_model": no_model})
+        )
+        round = stored.current_round() if is_same_roster else 0
         exchange = Exchange(self.party, link, Spool(stored.spool, round), round)
-        final = FinalModel(stored.checkpoint().history.plan, model_file)
-        exchange.ask(final.request(self.party.roster, round))
+        model_file = b"" if no_model else stored.folder.model.read_bytes()
+        exchange.ask(
+            FinalModel(stored.checkpoint().history.plan, model_file).request(roster, round)
+        )
         clear_spool(stored.spool)
-        if model_file:
-            log.info("The model reached %s.", count(len(names) - len(exchange.absent), "site"))
-        if model_file and exchange.absent:
-            missed = some(f"{names[site]} ({why})" for site, why in exchange.absent.items())
+        if no_model:
+            return
+        reached = count(len(roster.names) - len(exchange.absent), "site")
+        log.info("The model reached %s. Each tests it before it uses it.", reached)
+        if exchange.absent:
+            missed = some(f"{roster.names[site]} ({why})" for site, why in exchange.absent.items())
             log.warning(
                 "The model did not reach these sites: %s. Use --hand-out to send it again.", missed
             )
@@ -129,24 +189,54 @@ class CoordinatorService:
         return tickets
 
     @contextmanager
-    def _link(self) -> Iterator[Link]:
+    def _listening(
+        self, wait_s: float, run: Run | None = None, deadline_s: float | None = None
+    ) -> Iterator[Endpoint]:
         own, party_folder, roster = self.own, self.party_folder, self.party.roster
         warn_if_loopback_only(own, party_folder.settings_file)
-        timeouts = Timeouts(own.wait, own.deadline)
-        with open_link(
-            roster,
-            party_folder.authority(),
-            own.address,
-            own.listening,
-            party_folder.flower,
-            timeouts,
-        ) as link:
-            log.info(
-                "Listening on %s. The run waits up to %g s for a site that does not answer.",
+        keeper, withdrawals = (
+            BoardKeeper(party_folder.board, roster),
+            party_folder.withdrawals.all(),
+        )
+        in_sums = self._sites_in(run) if run else set()
+        with (
+            open_link(
+                roster,
+                party_folder.authority(),
+                own.address,
                 own.listening,
-                own.wait,
+                party_folder.flower,
+                Timeouts(wait_s, deadline_s or own.deadline),
+                {ROSTER_ROUTE: lambda: roster.content, BOARD_ROUTE: keeper.content},
+            ) as link,
+            keeper.publishing(),
+        ):
+            keeper.connections = link.connections
+            log.info(
+                "Listening on %s, and waiting up to %g s for a site that does not answer.",
+                own.listening,
+                wait_s,
             )
-            yield link
+            yield Endpoint(
+                self.party,
+                PrivateLink(
+                    link,
+                    self.party,
+                    lambda name: Notices(is_in_sums=name in in_sums, withdrawals=withdrawals),
+                ),
+                party_folder.path / "spool",
+                receipts=party_folder.receipts,
+                resume_hint="start the coordinator again",
+                restart_hint="End the run with --abandon",
+                is_simulated=False,
+                on_ready=keeper.note_answer,
+            )
+
+    def _sites_in(self, run: Run) -> set[str]:
+        """Those whose pictures are in the sums that the run adds to."""
+        held = {key.partition("/")[0] for key in run.checkpoint.state}
+        sums = self.party_folder.runs.sums() if run.recipe.plan.one_shot else {}
+        return {site for sum_id in held & sums.keys() for site in sums[sum_id].sites}
 
 
 @contextmanager

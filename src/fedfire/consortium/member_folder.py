@@ -11,8 +11,10 @@ from fedfire.consortium import enrolment
 from fedfire.consortium.enrolment import Invitation, JoinRequest
 from fedfire.consortium.party_folder import RSA_BITS, PartyFolder
 from fedfire.consortium.settings import site_file
+from fedfire.consortium.site_models import SiteModels
 from fedfire.errors import FedfireError, RunError, UsageError
 from fedfire.federation.site import journal, ledger
+from fedfire.federation.site.kept_updates import KeptUpdates
 from fedfire.network import credentials
 from fedfire.privacy.keys import Keys
 from fedfire.privacy.roster import COORDINATOR, DEALER, Party, Roster
@@ -43,6 +45,11 @@ class MemberFolder(PartyFolder):
         self.journal = path / journal.FILE_NAME
         self.sent_log = path / "sent.log"
         self.scores = path / "scores.json"
+        self.report = path / "report.html"
+        self.readiness = path / "readiness.json"
+        self.offered_roster = path / "offered-roster.json"
+        self.models = SiteModels(path)
+        self.updates = KeptUpdates(path / "updates")
         self._rosters = path / "rosters"
 
     @cached_property
@@ -112,12 +119,13 @@ class MemberFolder(PartyFolder):
         self._rosters.mkdir(exist_ok=True)
         write_atomically(self._rosters / f"{digest}.json", roster.content)
         self.note(accepted=(*(d for d in self.membership.accepted if d != digest), digest))
+        self.offered_roster.unlink(missing_ok=True)
 
     def parties(self) -> list[Party]:
         """Its place in each roster that it accepted, the one in force first."""
         if not self.membership.accepted:
             raise UsageError(
-                f"No roster is accepted yet. Run: fedfire consortium roster {self.path} roster.json"
+                f"No roster is accepted yet. Run: fedfire consortium roster {self.path}"
             )
         return [self.place_in(self._accepted(d)) for d in reversed(self.membership.accepted)]
 

@@ -6,10 +6,11 @@ from typing import Any
 from fedfire.consortium.run_history import RunHistory, StoredRun
 from fedfire.consortium.settings import CoordinatorSettings
 from fedfire.errors import UsageError
-from fedfire.model.model_file import LIKELIEST
+from fedfire.model.model_file import LIKELIEST, Model
 from fedfire.privacy.roster import Roster
 from fedfire.progress import log
 from fedfire.runs.base_sums import BaseSums
+from fedfire.runs.review import Review
 from fedfire.runs.settings import Settings, for_resuming, resolve
 from fedfire.runs.start import Run
 
@@ -49,8 +50,9 @@ def new_run(
     if settings.recipe_entry.plan_type.one_shot:
         if fresh:
             log.warning(
-                "This run and all later ones leave out the earlier sums. The pictures in those sums"
-                " can be used again only by sites that set allow_repeat."
+                "This run leaves out the earlier sums. If its model is accepted, later runs do too,"
+                " and otherwise they go back to those sums. The pictures in them can be used again"
+                " only by sites that set allow_repeat."
             )
         base = None if fresh else _last_sums(history, settings.recipe)
         base = base or (_starter_sums(settings) if own.starter else None)
@@ -71,12 +73,32 @@ def _starter_sums(settings: Settings) -> BaseSums:
 
 
 def _last_sums(history: RunHistory, recipe: str) -> BaseSums | None:
-    """A run that was abandoned in its evaluation counts too, since its pictures are in its sum."""
     for stored in history.newest_first():
-        if stored.state.settings.recipe == recipe:
+        if stored.state.settings.recipe == recipe and stored.counts:
             checkpoint = stored.checkpoint()
             if (done := checkpoint.history).rounds:
                 standing = done.standing_threshold or LIKELIEST
                 threshold = done.verdict.threshold if done.verdict else standing
                 return BaseSums(stored.folder, checkpoint, done.plan, threshold)
     return None
+
+
+def review_for(history: RunHistory, stored: StoredRun, run: Run) -> tuple[int, Review] | None:
+    """The number of the best run so far, and the review against its model. A run that starts
+    afresh answers only to the starter."""
+    past, file = run.checkpoint.history, stored.folder.path / "comparison.json"
+    finished = {
+        each.number: each
+        for each in history.newest_first()
+        if each.state.stage == "finished" and each.state.settings.recipe == run.settings.recipe
+    }
+    if finished and (past.base_epsilons or not past.plan.one_shot):
+        latest = finished[max(finished)]
+        if latest.state.best != 0 or not past.has_starter:
+            best = finished.get(latest.state.best or 0, latest)
+            name, state = f"the model of run {best.number}", best.checkpoint().state
+            return best.number, Review(Model.load(best.folder.model), name, state, file)
+    if not past.has_starter:
+        return None
+    base = BaseSums.starter()
+    return 0, Review(Model.load(base.folder.path), base.name, base.checkpoint.state, file)

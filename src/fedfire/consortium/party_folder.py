@@ -5,6 +5,7 @@ from pathlib import Path
 
 from fedfire.consortium import enrolment
 from fedfire.consortium.enrolment import Invitation
+from fedfire.consortium.withdrawal_log import WithdrawalLog
 from fedfire.errors import ModelError, UsageError
 from fedfire.model import model_file
 from fedfire.privacy.keys import Keys
@@ -24,6 +25,7 @@ class PartyFolder:
         self.roster_file = path / "roster.json"
         self.authority_file = path / "authority.pem"
         self.model = path / model_file.FILE_NAME
+        self.withdrawals = WithdrawalLog(path / "withdrawals.json")
 
     @property
     def is_coordinators(self) -> bool:

@@ -10,7 +10,7 @@ from fedfire.errors import RunError, UsageError
 from fedfire.privacy.keys import PublicKeys
 from fedfire.privacy.roster import Member, Roster, RosterTerms
 from fedfire.privacy.schemes.registry import SCHEMES, RemoteSchemeName
-from fedfire.progress import count, some
+from fedfire.progress import count, log, some
 from fedfire.runs.quorum import choose_quorum
 from fedfire.storage.atomic import write_atomically
 from fedfire.storage.lock import lock_folder
@@ -60,6 +60,15 @@ def update_roster(
                 " --abandon."
             )
         write_atomically(party_folder.roster_file, roster.content)
+    kept = {site.keys.ed25519 for site in last.sites} if last else set()
+    if new := {site.name for site in roster.sites if site.keys.ed25519 not in kept}:
+        summed = {name for record in party_folder.runs.sums().values() for name in record.sites}
+        if again := sorted(new & summed):
+            log.warning(
+                "These sites have new keys, and have sent pictures before: %s. Each must restore"
+                " its ledger, or it could send the same pictures a second time.",
+                some(again),
+            )
     return roster
 
 

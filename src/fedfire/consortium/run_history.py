@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from fedfire.federation.checkpoint import Checkpoint
+from fedfire.federation.checkpoint import Checkpoint, RoundRecord
 from fedfire.federation.coordinator.coordinator import has_sent_a_task
 from fedfire.federation.coordinator.spool import clear_spool
+from fedfire.model import starter
 from fedfire.privacy.roster import Roster
 from fedfire.runs.folder import RunFolder
 from fedfire.runs.settings import Settings
@@ -18,17 +19,34 @@ _FILE_NAME = "run.json"
 
 class RunState(Record):
     format: Literal["consortium run"] = "consortium run"
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 2
     settings: Settings
     roster: str
     round_offset: int
-    stage: Literal["open", "finished", "abandoned"] = "open"
+    stage: Literal["open", "finished", "abandoned", "held", "dropped"] = "open"
+    """Nothing builds on a run that is held or dropped. Version 2 added those two."""
+    objections: tuple[str, ...] = ()
+    """Why it was held."""
+    best: int | None = None
+    """The run whose model was the best once this one was finished, if that is known. 0 stands for
+    the starter."""
 
 
 @dataclass
 class StoredRun:
     folder: RunFolder
     state: RunState
+
+    @property
+    def number(self) -> int:
+        return int(self.folder.path.name)
+
+    @property
+    def counts(self) -> bool:
+        """A run that was abandoned in its evaluation does, since its pictures are in its sum."""
+        if self.state.stage == "abandoned" and self.is_one_shot:
+            return bool(self.checkpoint().history.rounds)
+        return self.state.stage == "finished"
 
     @property
     def spool(self) -> Path:
@@ -59,7 +77,7 @@ class StoredRun:
             self.note(roster=roster.digest.hex(), round_offset=-done)
 
     def note(self, **changes: object) -> None:
-        self.state = self.state.model_copy(update=changes)
+        self.state = self.state.model_copy(update={**changes, "version": 2})
         store_record(self.folder.path / _FILE_NAME, self.state)
 
     def erase(self) -> None:
@@ -83,12 +101,37 @@ class RunHistory:
     def unfinished(self) -> StoredRun | None:
         return next((run for run in self.newest_first()[:1] if run.state.stage == "open"), None)
 
+    def held(self) -> StoredRun | None:
+        """A later run leaves it behind for good."""
+        return next((run for run in self.newest_first()[:1] if run.state.stage == "held"), None)
+
+    def latest_finished(self) -> StoredRun | None:
+        return next((run for run in self.newest_first() if run.state.stage == "finished"), None)
+
+    def latest_with_sums(self) -> StoredRun | None:
+        return next((run for run in self.newest_first() if run.is_one_shot and run.counts), None)
+
+    def sums(self) -> dict[str, RoundRecord]:
+        """The round that made each sum that was opened, by the sum's id."""
+        found, seen = {}, set[str]()
+        for run in reversed(self.newest_first()):
+            if run.is_one_shot and (checkpoint := run.checkpoint()).history.rounds:
+                # The roster may have changed since, so the id is read from the state.
+                ids = {key.partition("/")[0] for key in checkpoint.state} - {starter.NAME}
+                if len(new := ids - seen) == 1:
+                    found[new.pop()] = checkpoint.history.rounds[0]
+                seen |= ids
+        return found
+
+    def sums_of(self, site: str) -> set[str]:
+        return {sum_id for sum_id, record in self.sums().items() if site in record.sites}
+
     def next_offset(self, roster: Roster) -> int:
         same = (run for run in self.newest_first() if run.state.roster == roster.digest.hex())
         return next((run.current_round() for run in same), 0)
 
     def begin(self, settings: Settings, roster: Roster, checkpoint: Checkpoint) -> StoredRun:
-        number = 1 + next((int(run.folder.path.name) for run in self.newest_first()), 0)
+        number = 1 + next((run.number for run in self.newest_first()), 0)
         offset = self.next_offset(roster)
         state = RunState(settings=settings, roster=roster.digest.hex(), round_offset=offset)
         run = StoredRun(RunFolder(self._path / str(number)), state)

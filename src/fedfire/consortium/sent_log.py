@@ -7,13 +7,14 @@ from pathlib import Path
 from fedfire.federation.site.site import Site
 from fedfire.federation.task import READY, REFUSED, RESULT, TASK
 from fedfire.privacy import messages
-from fedfire.privacy.schemes.masked import LEFT_OUT, UNMASK, VIEW
+from fedfire.privacy.schemes.masked import CHECK, LEFT_OUT, UNMASK, VIEW
 from fedfire.privacy.wire import Buffer, as_text, sha256, split
 from fedfire.progress import count, log
 from fedfire.storage.atomic import PRIVATE
 
 _MEANINGS = {
-    READY: "that it is ready",
+    READY: "that it is ready, with its public key for the round",
+    CHECK: "which sites' shares it cannot open",
     VIEW: "its signature on the list of who uploaded",
     UNMASK: "its shares of the seeds that unmask the sum",
     LEFT_OUT: "that it knows its upload was left out",

@@ -51,6 +51,7 @@ class CoordinatorSettings(Record):
 class SiteSettings(Policy):
     address: AnAddress
     wait: Seconds = 3600
+    lost_ledger: bool = False
     class_map: str | None = None
     backbone: Folder | None = None
     network_weights: Folder | None = None
@@ -95,6 +96,7 @@ address = "{address}"  # The coordinator's address.
 
 # What this site will take part in.
 {policy}
+# lost_ledger = false  # This site lost its ledger, and now holds only pictures that it never sent.
 
 # This machine.
 # class_map = "other=neutral"

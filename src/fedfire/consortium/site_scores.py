@@ -1,38 +1,86 @@
-"""Scoring the consortium's model on one site's own pictures. The scores never leave the site."""
+"""A new model's scores on one site's own pictures, and its report. They never leave the site."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Literal
 
+from fedfire.consortium.member_folder import MemberFolder
+from fedfire.consortium.site_models import Settlement
 from fedfire.data.pictures import Picture, distinct, in_split
+from fedfire.detector.opener import scoring_for
 from fedfire.errors import DataError
 from fedfire.evaluation.metrics import Scores
 from fedfire.evaluation.round import EvaluationRound
-from fedfire.evaluation.scoring import scores_by_site
-from fedfire.model.model_file import Model
+from fedfire.evaluation.scoring import Scoring, scores_by_site
+from fedfire.model.model_file import Card, Model, model_id
 from fedfire.recipes.interface import Aggregate, LocalWork, Recipe
+from fedfire.runs.report.overview import RunOverview, too_few
 from fedfire.runs.settings import Settings
+from fedfire.storage.atomic import write_atomically
 from fedfire.storage.records import Record
 
 
 class SiteScores(Record):
     format: Literal["site scores"] = "site scores"
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 2
     model: Path
     test: Scores
     alone: Scores | None
     """Of a solve on this site's training pictures alone, if they hold neutral and another class."""
+    before: Scores | None = None
+    """Of the model that the site had. Version 2 added this and `held`."""
+    held: tuple[str, ...] = ()
+    """Why the new model is not in use, if it is not."""
+
+    @property
+    def by_model(self) -> dict[str, Scores | None]:
+        return {
+            "trained together": self.test,
+            "used before": self.before,
+            "trained alone": self.alone,
+        }
 
 
-def score_at_site(recipe: Recipe, file: Path, pictures: Sequence[Picture]) -> SiteScores:
-    def on_test(model: Model) -> Scores:
-        scores = scores_by_site(recipe.scoring(model), model.card, {"": in_split(pictures, "test")})
+def score_at_site(recipe: Recipe, settled: Settlement, pictures: Sequence[Picture]) -> SiteScores:
+    def on_test(scoring: Scoring, card: Card) -> Scores:
+        scores = scores_by_site(scoring, card, {"": in_split(pictures, "test")})
         return scores.model_copy(update={"sites": {}})
 
+    new, old = Model.load(settled.file), settled.before
     alone = _train_alone(recipe, pictures) if recipe.plan.one_shot else None
     return SiteScores(
-        model=file, test=on_test(Model.load(file)), alone=on_test(alone) if alone else None
+        model=settled.file,
+        test=on_test(recipe.scoring(new), new.card),
+        alone=on_test(recipe.scoring(alone), alone.card) if alone else None,
+        before=on_test(scoring_for(old), old.card) if old else None,
+        held=settled.objections,
     )
+
+
+def write_report(
+    party_folder: MemberFolder, scores: SiteScores, settled: Settlement, sites: Collection[str]
+) -> None:
+    from fedfire.runs.report.page import fill
+
+    overview = RunOverview(
+        model_id(settled.file)[:8],
+        sorted(sites) or ["This site was not in the last sum, so it does not know."],
+        older="the model used before" if settled.before else None,
+        comparison=settled.comparison,
+        objections=settled.objections,
+    )
+    page = fill(
+        "runs/report/site_report.html",
+        name=party_folder.membership.name,
+        overview=overview,
+        cautions=[
+            *filter(None, [too_few(scores.test.pictures)]),
+            *Model.load(settled.file).card.warnings(),
+        ],
+        pictures=scores.test.pictures,
+        models=scores.by_model,
+    )
+    write_atomically(party_folder.report, page.encode())
 
 
 def _train_alone(recipe: Recipe, pictures: Sequence[Picture]) -> Model | None:

@@ -10,12 +10,16 @@ from typing import Any
 
 from fedfire.consortium.member_folder import MemberFolder
 from fedfire.consortium.recipe_factory import RecipeFactory
+from fedfire.consortium.roster_offer import fetch_roster, how_to_accept
 from fedfire.consortium.sent_log import SentLog
 from fedfire.consortium.settings import SiteSettings, site_settings
-from fedfire.consortium.site_scores import SiteScores, score_at_site
+from fedfire.consortium.site_labels import check_labels
+from fedfire.consortium.site_readiness import readiness_of
+from fedfire.consortium.site_scores import SiteScores, score_at_site, write_report
 from fedfire.consortium.site_session import SiteSession
+from fedfire.data.dataset import load_dataset
 from fedfire.data.loading import load_and_warn, without_skipped
-from fedfire.data.pictures import Picture, distinct, in_split
+from fedfire.data.pictures import Picture
 from fedfire.errors import FedfireError, RunError, UsageError
 from fedfire.federation.site.data import SiteData
 from fedfire.federation.site.journal import Journal
@@ -37,11 +41,18 @@ class _SettingsChanged(Exception):
 
 
 def take_part(
-    path: Path, data: Sequence[Path], flags: Mapping[str, Any], forever: bool
+    path: Path,
+    data: Sequence[Path],
+    flags: Mapping[str, Any],
+    forever: bool,
+    trust_labels: bool = False,
 ) -> Iterator[SiteScores]:
-    """Yields after each run. Without `forever` there is one."""
+    """Yields after each run. Without `forever` there is one. `trust_labels` holds only for the
+    pictures that are there now."""
     MemberFolder(path).expect(coordinators=False)
     with lock_folder(path):
+        if trust_labels:
+            _confirm_labels(MemberFolder(path), data, flags)
         told = ""
         while True:
             try:
@@ -66,7 +77,10 @@ def _one_run(
     _check(party_folder)
     notice_changes = _change_detector(party_folder.settings_file, party_folder.membership_file)
     settings = site_settings(party_folder.settings_file, flags)
+    if not party_folder.membership.accepted and fetch_roster(party_folder):
+        raise UsageError(how_to_accept(party_folder))
     party, *earlier = party_folder.parties()
+    loaded = _load(party_folder, data, settings)
     wait_s = math.inf if forever else settings.wait
     authority, sent = party_folder.invitation.authority, SentLog(party_folder.sent_log)
     client = Client(party, settings.address, authority, wait_s, while_waiting=notice_changes)
@@ -77,32 +91,61 @@ def _one_run(
             f" time, the protocol's number and the digest of the roster {party.roster.fingerprint}."
         )
         factory = RecipeFactory(settings)
-        gather = partial(_gather, data, settings, factory)
-        site_data = SiteData(gather(), settings, Ledger(party_folder.ledger))
+        prepare = partial(_prepare, party_folder, settings, factory)
+        pictures, models = prepare(loaded), party_folder.models
+        if models.candidate.exists() and not models.held():  # It was stopped while it tested one.
+            models.settle(settings, pictures)
+        site_data = SiteData(pictures, settings, Ledger(party_folder.ledger), party_folder.updates)
         journal = Journal(party_folder.path, party.roster.digest)
-        session = SiteSession(
-            party_folder, Site(party, site_data, journal, factory.recipe_for, earlier), sent
+        site = Site(party, site_data, journal, factory.recipe_for, earlier)
+        session = SiteSession(party_folder, site, sent, settings.lost_ledger)
+        _serve(
+            client, session, lambda: prepare(_load(party_folder, data, settings)), notice_changes
         )
-        _serve(client, session, gather, notice_changes)
     if isinstance(session.ending, FedfireError):
         raise session.ending
     assert session.ending is not None
-    scores = score_at_site(session.ending, party_folder.model, session.site.site_data.pictures)
+    pictures = list(site.site_data.pictures)
+    settled = models.settle(settings, pictures)
+    scores = score_at_site(session.ending, settled, pictures)
     store_record(party_folder.scores, scores)
+    store_record(party_folder.readiness, readiness_of(party_folder, settings, pictures))
+    write_report(party_folder, scores, settled, session.summed_with)
     return scores
 
 
-def _gather(data: Sequence[Path], settings: SiteSettings, factory: RecipeFactory) -> list[Picture]:
-    """All that DATA holds now, prepared for training."""
+def _confirm_labels(
+    party_folder: MemberFolder, data: Sequence[Path], flags: Mapping[str, Any]
+) -> None:
+    _check(party_folder)
+    class_map = site_settings(party_folder.settings_file, flags).class_map
+    Ledger(party_folder.ledger).confirm(load_dataset(data, class_map).pictures)
+
+
+def _load(
+    party_folder: MemberFolder, data: Sequence[Path], settings: SiteSettings
+) -> list[Picture]:
+    """All that DATA holds now. The operator is told what the site lacks."""
     pictures = load_and_warn(data, settings.class_map).pictures
-    pictures = sorted(without_skipped(pictures, factory.prepare(pictures)), key=lambda p: p.digest)
-    trained = len(distinct(in_split(pictures, "train")))
-    log.info(
-        "Ready with %s, of which %s are for training.",
-        count(len(pictures), "picture"),
-        f"{trained:,}",
-    )
+    readiness = readiness_of(party_folder, settings, pictures)
+    store_record(party_folder.readiness, readiness)
+    if readiness.shortfalls:
+        log.warning(" ".join(readiness.shortfalls))
+    if readiness.is_ready:
+        log.info("This site has %s to train on.", count(readiness.pictures, "new picture"))
+    else:
+        log.info("It connects all the same, to receive the model.")
     return pictures
+
+
+def _prepare(
+    party_folder: MemberFolder,
+    settings: SiteSettings,
+    factory: RecipeFactory,
+    pictures: Sequence[Picture],
+) -> list[Picture]:
+    check_labels(party_folder, settings, pictures)
+    return sorted(without_skipped(pictures, factory.prepare(pictures)), key=lambda p: p.digest)
 
 
 def _serve(

@@ -2,7 +2,7 @@
 
 import io
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -66,7 +66,10 @@ class Inspection:
 
 
 def inspect(
-    sources: Sequence[Path], class_map: str | None = None, sheet: Path | None = None
+    sources: Sequence[Path],
+    class_map: str | None = None,
+    sheet: Path | None = None,
+    further_notes: Callable[[Sequence[Picture]], list[str]] = lambda pictures: [],
 ) -> Inspection:
     """Unlike loading, this decodes every picture, and so finds the damaged ones too."""
     if sheet and sheet.suffix.lower() not in _SHEET_FORMATS:
@@ -104,7 +107,7 @@ def inspect(
         sources=[InspectedSource(str(r.source), r.layouts, r.meanings) for r in dataset.readings],
         skipped=[SkippedFile(str(skip.path), skip.reason) for skip in skipped],
         duplicates=_duplicates(seen, looks),
-        notes=dataset.notes,
+        notes=dataset.notes + further_notes(pictures),
     )
 
 

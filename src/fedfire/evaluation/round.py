@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fedfire.data.labels import CLASSES, Label, Split
+from fedfire.data.labels import CLASSES, NEUTRAL, Label, Split
 from fedfire.data.pictures import Picture, in_split
-from fedfire.evaluation.counts import GRID, ScoreCounts
+from fedfire.evaluation.comparison import ModelComparison, PairedAlarms
+from fedfire.evaluation.counts import GRID, ScoreCounts, reaching
 from fedfire.evaluation.scoring import Scoring
 from fedfire.model.model_file import LIKELIEST
-from fedfire.model.prediction import Floats
+from fedfire.model.prediction import Floats, alarm_scores
 from fedfire.privacy.encoding import PICTURE_BITS, ArraySpec
 from fedfire.privacy.noise import Noise
 from fedfire.storage.tensor_file import Arrays
@@ -21,6 +22,8 @@ MIN_NEUTRALS = 200
 MIN_POSITIVES = 20
 """With fewer, nothing shows what leaving a base's threshold would cost in missed fires."""
 _MOSAICS = "val/mosaics"
+_BEST_ALARMS = "best_alarms"
+"""The histogram of only those pictures at which the best model so far alarms."""
 _FRACTION_BITS = 16
 """A site's share of the noise can be far below 1, so noisy counts are sent in small fractions."""
 _SPLITS: tuple[Split, ...] = ("val", "test")
@@ -31,6 +34,8 @@ class EvaluationRound:
     noisy: bool
     standing_threshold: float | None
     """A base's threshold, to be kept when validation cannot set one."""
+    best_threshold: float | None = None
+    """That of the best model so far, if the sites score it too."""
 
     @property
     def _fallback(self) -> float:
@@ -52,6 +57,8 @@ class EvaluationRound:
             ]
             if not self.noisy:
                 slots.append(ArraySpec(f"{split}/squares", (3,), "int", 2 * PICTURE_BITS, 64))
+            if self.best_threshold:
+                slots.append(ArraySpec(f"{split}/{_BEST_ALARMS}", bins, "int", bound_bits, 32))
         if not self.noisy:
             slots.append(ArraySpec(_MOSAICS, (len(self.edges) + 1,), "int", PICTURE_BITS, 32))
         return slots
@@ -62,17 +69,25 @@ class EvaluationRound:
         classes: Sequence[Label],
         pictures: Sequence[Picture],
         noise: Noise | None,
+        best: Scoring | None = None,
     ) -> Arrays:
         arrays = {}
         for split in _SPLITS:
             held_out = in_split(pictures, split)
-            counts = ScoreCounts.of(held_out, scoring.logits(held_out), classes, self.edges)
+            logits = scoring.logits(held_out)
+            counts = ScoreCounts.of(held_out, logits, classes, self.edges)
+            if best and self.best_threshold:
+                (at,) = np.nonzero(alarm_scores(best.logits(held_out)) >= self.best_threshold)
+                alarming = ScoreCounts.of(
+                    [held_out[i] for i in at], logits[at], classes, self.edges
+                )
+                arrays[f"{split}/{_BEST_ALARMS}"] = alarming.histogram
             for part in ("histogram", "confusion"):
                 array = getattr(counts, part)
                 if noise:  # A picture adds 1 to one bin and 1 to one cell.
                     array = noise.add(array << _FRACTION_BITS, math.sqrt(2) * 2**_FRACTION_BITS)
                 arrays[f"{split}/{part}"] = array
-            if not self.noisy:
+            if not self.noisy and counts.squares is not None:
                 arrays[f"{split}/squares"] = counts.squares
         if not self.noisy:  # A picture lies in several mosaics, which the noise does not allow for.
             bins = np.searchsorted(self.edges, scoring.mosaic_scores(pictures), "right")
@@ -89,6 +104,38 @@ class EvaluationRound:
         if split == "val" and not self._shortfall(counts):
             return replace(counts, mosaics=total.get(_MOSAICS))
         return counts
+
+    def implausibility(self, total: Arrays) -> str | None:
+        """Why honest sites could not have sent these counts. Noise allows any."""
+        for split in () if self.noisy else _SPLITS:
+            histogram, confusion = total[f"{split}/histogram"], total[f"{split}/confusion"]
+            part = total.get(f"{split}/{_BEST_ALARMS}", histogram)
+            by_kind = [confusion[NEUTRAL].sum(), confusion[:NEUTRAL].sum()]
+            if min(confusion.min(), part.min(), (histogram - part).min()) < 0:
+                return "it counts fewer than no pictures"
+            if histogram.sum(axis=1).tolist() != by_kind:
+                return "its counts do not agree with one another"
+        return None
+
+    def comparison(self, total: Arrays, threshold: float) -> ModelComparison | None:
+        """With the best model so far, on both splits. `threshold` is one of the edges."""
+        if not self.best_threshold:
+            return None
+        every, by_best = (
+            np.sum([total[f"{split}/{name}"] for split in _SPLITS], axis=0)
+            for name in ("histogram", _BEST_ALARMS)
+        )
+        at = self.edges.tolist().index(threshold)
+        neutrals, fires = (
+            PairedAlarms(
+                pictures=int(own.sum()),
+                old=int(old.sum()),
+                new=int(reaching(own)[at]),
+                both=int(reaching(old)[at]),
+            )
+            for own, old in zip(every, by_best, strict=True)
+        )
+        return ModelComparison(source="held-out pictures", fires=fires, neutrals=neutrals)
 
     def threshold(self, validation: ScoreCounts, target_fpr: float) -> tuple[float, str]:
         """The lowest threshold that passes at most that share of neutrals, and how it was set."""

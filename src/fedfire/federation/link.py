@@ -20,6 +20,8 @@ class Requests:
     max_reply_bytes: int
     absence_reasons: dict[str, str] = field(default_factory=dict)
     """The link notes here what it knows of why a site gave no reply."""
+    revisions: dict[str, int] = field(default_factory=dict)
+    """The link notes here, before it asks for a site's request, which fedfire that site runs."""
 
     def __iter__(self) -> Iterator[Addressed]:
         return ((name, self.make(name)) for name in self.sites)

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field, ValidationError
 
 from fedfire.evaluation.round import EvaluationRound
-from fedfire.model.model_file import Classes
+from fedfire.model.model_file import Card, Classes, Model
 from fedfire.privacy.encoding import Encoding
 from fedfire.privacy.messages import Message, Preamble
 from fedfire.privacy.noise import Noise
@@ -17,6 +17,7 @@ from fedfire.privacy.primitives import KEY_BYTES, decrypt, encrypt, fresh_key, s
 from fedfire.privacy.quorum import MAX_SITES
 from fedfire.privacy.refusals import Malformed
 from fedfire.privacy.roster import Party, Roster
+from fedfire.privacy.round_keys import READY as READY
 from fedfire.privacy.schemes.interface import PhaseRequest
 from fedfire.privacy.schemes.registry import SchemeName
 from fedfire.privacy.wire import (
@@ -35,7 +36,7 @@ from fedfire.recipes.registry import AnyPlan
 from fedfire.storage.records import Record, first_error
 from fedfire.storage.tensor_file import Arrays
 
-READY, TASK, RESULT, REFUSED = "ready", "task", "result", "refused"
+TASK, RESULT, REFUSED = "task", "result", "refused"
 """Kinds of message, beside a scheme's own phases. A reply has the kind of its request."""
 
 MAX_RECEIPTS = 32
@@ -44,10 +45,12 @@ _MAX_SETTINGS_BYTES = 2**16
 _MAX_ARRAYS = 2**14
 _MAX_DIMENSIONS = 8
 _DTYPES = ("<f4", "<f8", "<i8")
+_BEST = "#best/"
+"""Begins the names of the arrays of the model that a new one is compared with."""
 
 
 class ReadyRequest(Record):
-    """Asks whether a site would train under this plan."""
+    """The plan of a run. It is all that the first release asks a site to be ready for."""
 
     plan: AnyPlan
     fresh: bool = False
@@ -61,6 +64,21 @@ class ReadyRequest(Record):
             raise Malformed(f"the settings cannot be used: {first_error(error)}") from error
 
 
+class ReadyQuestion(ReadyRequest):
+    """Asks whether a site would take part in a round under this plan."""
+
+    job: Literal["train", "evaluate"] = "train"
+
+    def to_text(self) -> str:
+        """The first release refuses a key that it does not know."""
+        return self.model_dump_json(exclude={"job"} if self.job == "train" else None)
+
+
+class BestSoFar(Record):
+    classes: Classes
+    threshold: float = Field(gt=0, lt=1)
+
+
 class TaskConfig(ReadyRequest):
     """A task's settings."""
 
@@ -72,10 +90,16 @@ class TaskConfig(ReadyRequest):
     classes: Classes | None = None
     """Those of the model to evaluate."""
     standing_threshold: float | None = Field(default=None, gt=0, lt=1)
+    best: BestSoFar | None = None
+    """If it is set, the sites score that model too, on the same pictures."""
 
     @property
     def evaluation(self) -> EvaluationRound:
-        return EvaluationRound(self.plan.epsilon is not None, self.standing_threshold)
+        noisy = self.plan.epsilon is not None
+        if self.best and noisy:
+            raise Malformed("the noise does not allow for the scores of a second model")
+        best_threshold = self.best.threshold if self.best else None
+        return EvaluationRound(noisy, self.standing_threshold, best_threshold)
 
     def encoding(self, recipe: Recipe) -> Encoding:
         slots = recipe.slots() if self.job == "train" else self.evaluation.slots()
@@ -95,12 +119,31 @@ class Task:
     config: TaskConfig
     arrays: Arrays
 
+    @classmethod
+    def to_evaluate(cls, config: TaskConfig, model: Model, best: Model | None) -> Self:
+        if best is None:
+            return cls(config, model.tensors)
+        card = BestSoFar(classes=best.card.classes, threshold=best.card.threshold)
+        tensors = {_BEST + name: tensor for name, tensor in best.tensors.items()}
+        return cls(config.model_copy(update={"best": card}), {**model.tensors, **tensors})
+
+    def models(self, card: Card) -> tuple[Model, Model | None]:
+        """The one to evaluate, and the best so far."""
+        config, named = self.config, self.arrays.items()
+        own = {name: array for name, array in named if not name.startswith(_BEST)}
+        best = {name.removeprefix(_BEST): array for name, array in named if name not in own}
+        return (
+            Model(card.model_copy(update={"classes": config.classes or config.plan.classes}), own),
+            Model(card.model_copy(update=dict(config.best)), best) if config.best else None,
+        )
+
     def to_bytes(self) -> Buffer:
         arrays = [
             (name, array.dtype.str, array.shape, array.reshape(-1).view(np.uint8).data)
             for name, array in sorted(self.arrays.items())
         ]
-        return enc_large(self.config.model_dump_json(), arrays)
+        unknown_to_first_release = None if self.config.best else {"best"}
+        return enc_large(self.config.model_dump_json(exclude=unknown_to_first_release), arrays)
 
     @classmethod
     def from_bytes(cls, content: Buffer) -> Self:

@@ -1,5 +1,6 @@
 """A trained model: its tensors, and the card that says how to use them."""
 
+import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Self
@@ -69,6 +70,11 @@ class Card(Record):
         """Whether it is a starter that was trained on close-ups, or was trained from one."""
         return bool(self.training.get("close_ups"))
 
+    def has_design_of(self, other: "Card") -> bool:
+        """Whether the two differ only in what training sets."""
+        trained = {"classes", "threshold", "tile_threshold", "training"}
+        return self.model_dump(exclude=trained) == other.model_dump(exclude=trained)
+
     def warnings(self) -> list[str]:
         """What whoever uses the model must be told."""
         said = (
@@ -99,6 +105,12 @@ def check_model_size(file: Path) -> None:
         raise ModelError(
             f"{file} has {size:,} bytes, and a model has at most {MAX_BYTES:,}. Name another file."
         )
+
+
+def model_id(file: Path) -> str:
+    """The start of the file's SHA-256. Reports and the console show its first eight characters."""
+    with file.open("rb") as opened:
+        return hashlib.file_digest(opened, "sha256").hexdigest()[:32]
 
 
 @dataclass(frozen=True)

@@ -11,22 +11,19 @@ import httpx
 
 from fedfire.errors import RunError
 from fedfire.network import connection_errors, credentials
+from fedfire.network.bulletins import https_client
 from fedfire.network.credentials import Rejection
 from fedfire.network.flower import CHUNK_BYTES, PULL, Fleet, Undeliverable
 from fedfire.privacy.messages import MAX_MESSAGE_BYTES
 from fedfire.privacy.roster import Party
 from fedfire.privacy.wire import Buffer
 from fedfire.progress import log
-from fedfire.proxy import proxy_for
 from fedfire.web.address import Address
-from fedfire.web.certificates import trusting
 
 _PRESENCE_S = 2.5
 _ONLINE_S = 600
 _SILENCE_S = 30
 _LONGEST_PAUSE_S = 5
-_BACKDATED_S = 10
-"""Flower takes a signed time that is 305 s old, but none that is over 5 s ahead."""
 _MAX_RESPONSE_BYTES = CHUNK_BYTES + 2**17
 _PASSING = (
     HTTPStatus.REQUEST_TIMEOUT,
@@ -64,19 +61,8 @@ class Client:
         self._told, self._is_idle = "", False
         self._answered_s = self._online_s = 0.0
         self._fleet = Fleet(self._post, 0)
-        self._http = httpx.Client(
-            base_url=f"https://{address}",
-            verify=trusting(authority_pem),
-            timeout=_SILENCE_S,
-            proxy=None if address.is_loopback else proxy_for(f"https://{address}"),
-            trust_env=False,
-            headers={
-                "user-agent": "fedfire",
-                "accept-encoding": "identity",
-                credentials.SPEAKS: str(credentials.PROTOCOL),
-                credentials.ROSTER: party.roster.digest.hex(),
-            },
-        )
+        self._http = https_client(address, authority_pem, _SILENCE_S)
+        self._http.headers[credentials.ROSTER] = party.roster.digest.hex()
 
     @contextmanager
     def present(self) -> Iterator[None]:
@@ -169,7 +155,8 @@ class Client:
     def _once(
         self, route: str, body: bytes, headers: Mapping[str, str]
     ) -> tuple[httpx.Headers, bytes]:
-        signed = credentials.signed_headers(self._key, self._clock() - self._skew_s - _BACKDATED_S)
+        now_s = self._clock() - self._skew_s - credentials.BACKDATED_S
+        signed = credentials.signed_headers(self._key, now_s)
         try:
             with self._http.stream(
                 "POST", route, content=body, headers={**headers, **signed}

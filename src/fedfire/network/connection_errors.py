@@ -18,8 +18,8 @@ _ADVICE = {
     Rejection.CLOCK: "refuses the time that this site signs. Set this machine's clock",
     Rejection.OLDER: "runs a later fedfire. This site must upgrade",
     Rejection.NEWER: "runs an earlier fedfire. The coordinator must upgrade",
-    Rejection.ROSTER: "uses another roster than this site accepted. Get its roster.json, compare"
-    " the fingerprint with the other sites, and accept it with fedfire consortium roster",
+    Rejection.ROSTER: "uses another roster than this site accepted. See it with fedfire consortium"
+    " roster DIR, compare its fingerprint with the other sites, and accept it",
 }
 
 

@@ -17,13 +17,18 @@ from fedfire.privacy.primitives import derive
 
 PROTOCOL = 1
 """Raise it with any change to messages, plans or features that the other side could not follow."""
+REVISION = 2
+"""Raise it with an addition that the other side may do without. The first release sends none."""
 
-HELLO = "/fedfire/hello"
+HELLO, ROSTER_ROUTE, BOARD_ROUTE = (f"/fedfire/{route}" for route in ("hello", "roster", "board"))
 KEY, TIME, SIGNATURE = "flwr-public-key", "flwr-timestamp", "flwr-signature"
 SPEAKS, ROSTER, NODE, REASON = (f"fedfire-{w}" for w in ("protocol", "roster", "node", "reason"))
+RUNS = "fedfire-revision"
 
 AHEAD_S, BEHIND_S = 5, 305
 """How far from the coordinator's clock a signed time may be. These are Flower's limits."""
+BACKDATED_S = 10
+"""A site signs a time that is this far back, since the limit ahead is the narrow one."""
 
 _ECDSA = ec.ECDSA(hashes.SHA256())
 

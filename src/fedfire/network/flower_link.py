@@ -13,7 +13,7 @@ from pathlib import Path
 from fedfire.federation.link import Addressed, Requests
 from fedfire.network import credentials
 from fedfire.network.flower import CHUNK_BYTES, StoredMessage, Undeliverable
-from fedfire.network.gateway import Gateway
+from fedfire.network.gateway import Bulletins, Gateway
 from fedfire.network.presence import Presence, Timeouts
 from fedfire.network.site_connection import SiteConnection
 from fedfire.network.superlink import SuperLink
@@ -45,7 +45,7 @@ class FlowerLink:
         self, superlink: SuperLink, connections: list[SiteConnection], timeouts: Timeouts
     ) -> None:
         self._superlink = superlink
-        self._connections = {connection.name: connection for connection in connections}
+        self.connections = {connection.name: connection for connection in connections}
         self._ttl_s = timeouts.deadline_s + _SPARE_TTL_S
         for connection in connections:
             connection.node_id = superlink.register(credentials.as_pem(connection.key))
@@ -53,7 +53,7 @@ class FlowerLink:
 
     def exchange(self, requests: Requests) -> Iterator[Addressed]:
         began_s = time.monotonic()
-        owing = {name: _PendingRequest(self._connections[name]) for name in requests.sites}
+        owing = {name: _PendingRequest(self.connections[name]) for name in requests.sites}
         while owing:
             now_s = time.monotonic()
             for name, pending in list(owing.items()):
@@ -86,6 +86,7 @@ class FlowerLink:
                 return b""
         if idle and time.monotonic() - pending.sent_s > _BETWEEN_TRIES_S:
             self._withdraw(pending)
+            requests.revisions[connection.name] = connection.revision
             pending.request = self._superlink.send(
                 connection.node_id, requests.make(connection.name), self._ttl_s
             )
@@ -113,6 +114,7 @@ def open_link(
     listen: Address,
     folder: Path,
     timeouts: Timeouts,
+    bulletins: Bulletins | None = None,
 ) -> Iterator[FlowerLink]:
     """Every start has a new certificate, so none ever needs renewing by hand."""
     connections = [
@@ -124,5 +126,6 @@ def open_link(
         link = FlowerLink(superlink, connections, timeouts)
         folder.mkdir(mode=0o700, exist_ok=True)
         write_atomically(certificate, authority.issue(public_address), PRIVATE)
-        with serving(Gateway(connections, roster.digest, superlink), port, certificate):
+        gateway = Gateway(connections, roster.digest, superlink, bulletins or {})
+        with serving(gateway, port, certificate):
             yield link

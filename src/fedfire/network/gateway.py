@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from http import HTTPStatus
@@ -24,6 +24,9 @@ _SHORTEST_HOLD_S, _LONGEST_HOLD_S = 5, 25
 """Of an idle site's call for mail. It grows with the roster, to about 20 calls a second in all."""
 _BODY_S = 600
 
+Bulletins = Mapping[str, Callable[[], bytes]]
+"""By route, what any enrolled site may fetch, whichever roster it has."""
+
 
 @dataclass
 class _RequestRate:
@@ -42,8 +45,13 @@ class Gateway:
     """An ASGI application. It knows the site from the headers, before it reads any body."""
 
     def __init__(
-        self, connections: Iterable[SiteConnection], roster_digest: bytes, superlink: SuperLink
+        self,
+        connections: Iterable[SiteConnection],
+        roster_digest: bytes,
+        superlink: SuperLink,
+        bulletins: Bulletins,
     ) -> None:
+        self._bulletins = bulletins
         self._connections = {
             credentials.as_header(connection.key): connection for connection in connections
         }
@@ -71,7 +79,13 @@ class Gateway:
             return _refusal(HTTPStatus.UNAUTHORIZED, Rejection.STRANGER)
         if not self._rates[connection.name].allows():
             return _refusal(HTTPStatus.TOO_MANY_REQUESTS)
-        connection.rejection = self._objection(headers, time() - signed_s)
+        objection = self._objection(headers, time() - signed_s)
+        if route in self._bulletins:
+            if objection in (None, Rejection.ROSTER):
+                return Response(self._bulletins[route]())
+            return _refusal(HTTPStatus.FORBIDDEN, objection)
+        connection.rejection = objection
+        connection.revision = credentials.REVISION if credentials.RUNS in headers else 1
         if connection.rejection:
             return _refusal(HTTPStatus.FORBIDDEN, connection.rejection)
         connection.heard_s = monotonic()

@@ -4,11 +4,9 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from fedfire.network.site_connection import SiteConnection
+from fedfire.network.site_connection import SILENT_S, SiteConnection
 from fedfire.progress import log, some
 
-_SILENT_S = 15
-"""A site at work calls every five seconds, and an idle one keeps a call open."""
 _BETWEEN_LINES_S = 2
 _BRIEF_S = 3
 """A phase that is over sooner is not worth a line."""
@@ -40,7 +38,7 @@ class Presence:
     def state(
         self, connection: SiteConnection, owes_reply: bool, began_s: float, now_s: float
     ) -> str:
-        silent_s = min(_SILENT_S, self._timeouts.wait_s)
+        silent_s = min(SILENT_S, self._timeouts.wait_s)
         if not connection.wake and (
             connection.heard_s is None or now_s - connection.heard_s >= silent_s
         ):

@@ -127,8 +127,12 @@ class Encoding:
             words = span.words(total)
             words += span.words(addend)
 
+    def checks_out(self, total: Encoded) -> bool:
+        """Whether the masks have cancelled."""
+        return not total[-_CHECK_BYTES:].any()
+
     def decode(self, total: Encoded) -> "DecodedSum":
-        if total[-_CHECK_BYTES:].any():
+        if not self.checks_out(total):
             raise CorruptSum("the sum's check word is not zero, so a mask or an upload is faulty")
         return DecodedSum(self, total)
 

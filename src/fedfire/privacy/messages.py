@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from fedfire.privacy import refusals
 from fedfire.privacy.primitives import MAX_PLAINTEXT_BYTES
-from fedfire.privacy.roster import Party
+from fedfire.privacy.roster import Party, Roster
 from fedfire.privacy.wire import (
     Buffer,
     Field,
@@ -84,15 +84,20 @@ def verify(
 ) -> Message:
     if len(content) > max_bytes:
         raise refusals.Oversize(f"{len(content):,} bytes came where {max_bytes:,} are the most")
+    return verify_between(recipient.roster, sender, recipient.index, content)
+
+
+def verify_between(roster: Roster, sender: int, recipient: int, content: Buffer) -> Message:
+    """Anyone who has the roster can check a message."""
     message = parse(content)
-    if message.roster != recipient.roster.digest:
+    if message.roster != roster.digest:
         raise refusals.WrongRoster("the message was signed under another roster")
     if message.sender != sender:
         raise refusals.WrongSender(f"the message is from party {message.sender}, not {sender}")
-    if message.recipient != recipient.index:
+    if message.recipient != recipient:
         raise refusals.WrongRecipient(f"the message is for party {message.recipient}")
-    address = (message.roster, message.round, sender, recipient.index)
+    address = (message.roster, message.round, sender, recipient)
     signed = labelled(message.kind, *address, sha256([message.body]))
-    if not recipient.roster.keys_of(sender).signed(message.signature, signed):
+    if not roster.keys_of(sender).signed(message.signature, signed):
         raise refusals.BadSignature("the message was altered or forged")
     return message

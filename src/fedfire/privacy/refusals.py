@@ -78,6 +78,14 @@ class BudgetSpent(Refusal):
     code = "privacy budget spent"
 
 
+class ChangedSites(Refusal):
+    code = "other sites than before, which needs allow_changing_sites"
+
+
+class LostLedger(Refusal):
+    code = "its ledger lacks what it sent before"
+
+
 class LocalFault(Refusal):
     code = "fault at the site"
 
@@ -96,3 +104,7 @@ class BelowQuorum(RoundFailed):
 
 class CorruptSum(RoundFailed):
     """A site sent wrong bytes under its own signature, so waiting or asking again cannot help."""
+
+
+class VoidRound(CorruptSum):
+    """Enough sites have signed that they will open nothing, so no picture is spent."""

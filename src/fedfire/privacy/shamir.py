@@ -2,7 +2,7 @@
 
 import math
 import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 PRIME = 2**256 + 297
 """The first prime above every seed."""
@@ -29,3 +29,13 @@ def weights_at_zero(holders: Sequence[int]) -> list[int]:
         spread = math.prod(other - x for other in others)
         weights.append(math.prod(others) * pow(spread, -1, PRIME) % PRIME)
     return weights
+
+
+def rebuild(held: Mapping[int, bytes | memoryview], secret_bytes: int) -> list[bytes]:
+    """Each holder has one share of each secret, end to end. Wrong shares give wrong secrets."""
+    weighted = list(zip(weights_at_zero(list(held)), held.values(), strict=True))
+    totals = (
+        sum(weight * int.from_bytes(shares[at : at + SHARE_BYTES]) for weight, shares in weighted)
+        for at in range(0, len(weighted[0][1]), SHARE_BYTES)
+    )
+    return [(total % PRIME % 256**secret_bytes).to_bytes(secret_bytes) for total in totals]

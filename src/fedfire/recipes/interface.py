@@ -77,6 +77,14 @@ class Recipe(ABC):
     def broadcast(self, state: Arrays) -> Arrays:
         """What the sites get. The state may hold more, which stays with the coordinator."""
 
+    def implausibility(self, total: Aggregate, sites: int) -> str | None:
+        """Why so many honest sites could not have made this sum, if they could not."""
+        return None
+
+    def error_on(self, state: Arrays, model: Model) -> float | None:
+        """How badly the model fits the pictures behind this state, if the state tells."""
+        return None
+
     @abstractmethod
     def update(self, state: Arrays, total: Aggregate) -> ServerUpdate: ...
 

@@ -20,7 +20,7 @@ from fedfire.federation.checkpoint import (
     ValidationPoint,
 )
 from fedfire.federation.coordinator.coordinator import Coordinator, Endpoint
-from fedfire.model.model_file import LIKELIEST, NON_COMMERCIAL, Card, Model
+from fedfire.model.model_file import LIKELIEST, NON_COMMERCIAL, Card, Model, model_id
 from fedfire.model.starter import CLOSE_UPS, UNRESTRICTED
 from fedfire.privacy.encoding import Encoding
 from fedfire.privacy.roster import Roster, RosterTerms
@@ -29,8 +29,10 @@ from fedfire.progress import count, duration, log
 from fedfire.recipes.interface import Recipe
 from fedfire.recipes.registry import RecipeName
 from fedfire.runs.folder import RunFolder
+from fedfire.runs.report.overview import RunOverview
 from fedfire.runs.report.record import RunRecord
 from fedfire.runs.report.wording import summary_of, warnings_of
+from fedfire.runs.review import Review
 from fedfire.runs.settings import Settings
 from fedfire.runs.start import Run
 from fedfire.storage.atomic import write_atomically
@@ -46,10 +48,16 @@ class TrainResult(Record):
     scheme: SchemeName
     rounds: tuple[RoundRecord, ...]
     test: Scores
+    held: tuple[str, ...] = ()
+    """Why a coordinator holds the model back, if it does."""
 
 
 def carry_out(
-    run: Run, folder: RunFolder, endpoint: Endpoint, sites: Sites | None = None
+    run: Run,
+    folder: RunFolder,
+    endpoint: Endpoint,
+    sites: Sites | None = None,
+    review: Review | None = None,
 ) -> TrainResult:
     """`sites` are the pictures themselves, if they are on this machine. The report then also has
     scores by round and by site, which no sum shows."""
@@ -69,6 +77,7 @@ def carry_out(
         settings.seed,
         settings.target_fpr,
         (lambda model: _validation_point(recipe, model, validation)) if sites else None,
+        review.benchmark if review else None,
     )
     try:
         checkpoint = coordinator.run(run.checkpoint)
@@ -88,13 +97,23 @@ def carry_out(
         tests = {name: in_split(held, "test") for name, held in sites.items()}
         scores = scores_by_site(recipe.scoring(model), model.card, tests)
     found = {"history": history, "classes": model.card.classes, "test": scores}
-    _save_report(folder, record := record.model_copy(update=found), model.card)
+    overview = RunOverview(
+        model_id(folder.model)[:8],
+        sorted({site for round in history.rounds if round.ok for site in round.sites}),
+        on_one_machine=bool(sites),
+        older=review.best_name if review else None,
+        comparison=review.comparison if review else None,
+        objections=review.objections(recipe, model) if review else (),
+    )
+    _save_report(folder, record := record.model_copy(update=found), model.card, overview)
     for warning in warnings_of(record):
         if warning not in warned:
             log.warning(warning)
     if model.card.is_non_commercial:
         log.warning(NON_COMMERCIAL)
     log.info(evaluation.threshold_note)
+    if review:
+        log.info(overview.gain)
     return TrainResult(
         model=folder.model,
         report=folder.report,
@@ -102,6 +121,7 @@ def carry_out(
         scheme=roster.terms.scheme,
         rounds=history.rounds,
         test=scores,
+        held=tuple(overview.objections),
     )
 
 
@@ -172,8 +192,8 @@ def _with_card(
     return Model(card, model.tensors)
 
 
-def _save_report(folder: RunFolder, record: RunRecord, card: Card) -> None:
+def _save_report(folder: RunFolder, record: RunRecord, card: Card, overview: RunOverview) -> None:
     from fedfire.runs.report.page import render
 
     store_record(folder.record, record)
-    write_atomically(folder.report, render(record, card.is_non_commercial).encode())
+    write_atomically(folder.report, render(record, card.is_non_commercial, overview).encode())

@@ -8,7 +8,8 @@ from typing import Any
 from fedfire.data.dataset import Dataset, fingerprint
 from fedfire.data.loading import Data, PathArgument, as_paths, load_and_warn, without_skipped
 from fedfire.data.pictures import Picture
-from fedfire.errors import FedfireError, RunError, UsageError
+from fedfire.detector.label_check import doubtful_labels, look_swapped, starter_at_hand
+from fedfire.errors import DataError, FedfireError, RunError, UsageError
 from fedfire.federation.checkpoint import Checkpoint
 from fedfire.federation.site.ledger import Ledger
 from fedfire.parallel import cores
@@ -33,6 +34,7 @@ def train(
     config: PathArgument | None = None,
     resume: bool = False,
     overwrite: bool = False,
+    trust_labels: bool = False,
     **settings: Any,
 ) -> TrainResult:
     """Train across the sites in `data`, and leave the model and its report in the folder `out`.
@@ -61,7 +63,7 @@ def train(
             )
         if resume and not data:
             raise RunError(f"There is no run to resume in {folder.path}. Check --out.")
-        return begin(folder, as_paths(data), resolve(given), load_and_warn)
+        return begin(folder, as_paths(data), resolve(given), load_and_warn, check=not trust_labels)
 
 
 def train_on(
@@ -84,18 +86,39 @@ def begin(
     settings: Settings,
     read: Read,
     wrap: Wrap = lambda recipe: recipe,
+    check: bool = False,
 ) -> TrainResult:
+    """With `check`, labels that look swapped stop the run."""
     if settings.base == folder.path.resolve():
         raise UsageError("--base and --out are one folder. Give the new run a folder of its own.")
     settings = settings.model_copy(update={"threads": settings.threads or cores()})
     pictures = read(sources, settings.class_map).pictures
     simulation = SimulationSetup.check(settings, pictures)
+    if check:
+        _check_labels(simulation)
     data = tuple(source.resolve() for source in sources)
     setup = RunSetup(data=data, data_fingerprint=fingerprint(pictures), settings=settings)
     folder.drop_replacement()
     if folder.has_results:
         return _replace(folder, lambda new: _run(new, setup, simulation, wrap))
     return _run(folder, setup, simulation, wrap)
+
+
+def _check_labels(simulation: SimulationSetup) -> None:
+    """Doubt in one direction only warns, since it may be the starter that is wrong."""
+    settings = simulation.run.settings
+    simulation.run.recipe.self_check()
+    if not (starter := starter_at_hand(settings.backbone)):
+        return
+    doubts = doubtful_labels(starter, simulation.pictures)
+    said = " ".join(doubt.sentence for doubt in doubts)
+    if look_swapped(doubts):
+        raise DataError(
+            f"The labels look swapped. {said} fedfire inspect --sheet FILE shows the pictures of"
+            " each class. Correct the labels or, if they are right, add --trust-labels."
+        )
+    if doubts:
+        log.warning("Check these labels. %s", said)
 
 
 def _run(

@@ -18,3 +18,11 @@ def lock_folder(folder: Path, standing_for: Path | None = None) -> AbstractConte
         raise RunError(
             f"Another fedfire is using {standing_for or folder}. Wait for it, or stop it."
         ) from error
+
+
+def is_locked(folder: Path) -> bool:
+    try:
+        with lock_folder(folder):
+            return False
+    except RunError:
+        return True

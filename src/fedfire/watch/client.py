@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path, PurePosixPath
 
-from fedfire.errors import ModelError
+from fedfire.detector.gate import HeldModel
+from fedfire.errors import ModelError, UsageError
 from fedfire.model.predictor import Predictor
 from fedfire.storage.lock import lock_folder
 from fedfire.watch.capture.clip_buffer import AFTER_S
@@ -126,7 +127,22 @@ class WatchClient:
             raise ModelError(str(error).replace(str(file), "The file")) from error
 
     def choose_model(self, name: str) -> None:
+        """A person's choice also settles whether a held model is used."""
         self._models.choose(name, self.loaded_models().configured)
+        self._models.held_file.unlink(missing_ok=True)
+
+    def held_model(self) -> HeldModel | None:
+        """A new content of the watch's model file, which the watch found worse."""
+        return self._models.held(self.loaded_models().configured)
+
+    def accept_held_model(self) -> str:
+        if not (held := self.held_model()):
+            raise UsageError(
+                f"{self._state} holds no model back. Name a coordinator's or a site's folder, or"
+                " the state folder of a watch that has held one."
+            )
+        self.choose_model(held.model)
+        return held.model
 
     def discard_model(self, name: str) -> None:
         """Unless the watch uses it, or could go back to it."""

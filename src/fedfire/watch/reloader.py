@@ -5,7 +5,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from fedfire.errors import ModelError
+from fedfire.data.dataset import load_dataset
+from fedfire.data.layouts.manifest import MARKS
+from fedfire.detector.gate import HeldModel, try_model
+from fedfire.errors import DataError, ModelError
 from fedfire.model.predictor import Predictor
 from fedfire.progress import log
 from fedfire.watch.config import calibration, drawn_masks
@@ -26,6 +29,9 @@ class ConfigReloader:
         self._model_store = ModelStore(config.state) if config.state else None
         self.predictor, self.model = predictor, name_of_file(self._file)
         self._configured = self.model
+        self._used = [self.model]
+        """The model in use, after the one before it. Going back to that needs no test."""
+        self._held: HeldModel | None = None
         self.cameras = list(config.cameras)
         self._faults = {label: FaultTimer(label) for label in ("model", "settings")}
         self.problems: dict[str, str] = {}
@@ -74,8 +80,8 @@ class ConfigReloader:
     def _stamped(self) -> list[tuple[int, ...] | None]:
         files = [self._file]
         if self._model_store and (state := self._config.state):
-            files += [self._model_store.choice_file, state / drawn_masks.FILE_NAME]
-            files.append(state / calibration.FILE_NAME)
+            files += [self._model_store.choice_file, self._model_store.held_file]
+            files += [state / drawn_masks.FILE_NAME, state / calibration.FILE_NAME]
         return list(map(_stamp, files))
 
     def keep_for_rollback(self) -> None:
@@ -95,9 +101,42 @@ class ConfigReloader:
                 model_store.folder / wanted if model_store and wanted != configured else self._file
             )
             opened = open_checked(file, self._config.backbone, self._config.device)
+            choice = model_store and model_store.choice()
+            if not (choice and choice.instead_of == configured) and not self._may_go_back(wanted):
+                self._test(wanted, opened)
             self.predictor, self.model = opened, wanted
+            self._used = [self._used[-1], wanted]
             log.info("Now watching with the model in %s.", file)
             self.predictor.card.log_warnings()
+        if model_store and (held := model_store.held(configured)):
+            raise self._holding(held)
+
+    def _may_go_back(self, name: str) -> bool:
+        loaded = self._model_store and self._model_store.loaded()
+        return name in self._used or bool(loaded and loaded.previous == name)
+
+    def _test(self, name: str, new: Predictor) -> None:
+        """For a model that no person has chosen."""
+        if not (self._held and self._held.model == name):
+            marks, state = [], self._config.state
+            if state and (state / MARKS).exists():
+                with suppress(DataError):
+                    marks = load_dataset([state]).pictures
+            log.info("Comparing the new model in %s with the one in use.", self._file)
+            if not (objections := try_model(self.predictor, new, marks).objections):
+                return
+            self._held = HeldModel(model=name, objections=objections)
+        if self._model_store and self._model_store.holds(self.model):
+            self._model_store.hold(self._held, self.model)
+        raise self._holding(self._held)
+
+    def _holding(self, held: HeldModel) -> ModelError:
+        state = self._config.state
+        way = f"run fedfire accept {state} or use the console" if state else "restart the watch"
+        return ModelError(
+            f"The new model in {self._file} is held. {' '.join(held.objections)} To use it all the"
+            f" same, {way}."
+        )
 
     def _take_settings(self) -> None:
         if not (state := self._config.state):

@@ -183,9 +183,7 @@ def test_no_secret_reaches_the_wire_the_coordinators_disk_or_the_log(
     monkeypatch.setattr(
         tickets, "check_value", lambda key, *rest: round_keys.append(key) or check_value(key, *rest)
     )
-    monkeypatch.setattr(
-        "fedfire.federation.coordinator.coordinator.clear_spool", lambda folder: None
-    )
+    monkeypatch.setattr("shutil.rmtree", lambda *_, **__: None)  # The spool stays to be searched.
     caplog.set_level(logging.DEBUG, "fedfire")
     consortium = Consortium(tmp_path, scheme)
     consortium.run()
@@ -219,8 +217,8 @@ def test_a_site_that_was_away_gets_its_pictures_back_in_the_next_run(
     consortium = Consortium(tmp_path, "masked")
 
     def deliver(index, request):
-        kind = messages.parse(request).kind
-        if index != 4 or kind == READY:
+        kind, round = messages.parse(request).kind, messages.parse(request).round
+        if index != 4 or (kind, round) == (READY, 1):
             return Consortium.deliver(consortium, index, request)
         if kind == TASK and not consortium.spent(4):
             with monkeypatch.context() as patch, suppress(TypeError):

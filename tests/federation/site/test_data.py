@@ -8,6 +8,7 @@ from tests.support.consortium import PLAN
 from tests.support.runs import made_up
 
 NOISY = PLAN.model_copy(update={"epsilon": 3.0})
+NO_FLOORS = {"min_pictures": 1, "min_per_class": 1}
 
 
 @pytest.fixture
@@ -44,12 +45,26 @@ def test_copies_count_once(holding):
     assert len(doubled.for_training(PLAN, "first")) == 100
 
 
-def test_with_noise_one_more_picture_never_brings_in_others(holding):
-    assert [len(holding(n, 0).for_training(NOISY, "first")) for n in (0, 9, 10)] == [0, 9, 10]
+def test_the_floors_hold_with_noise_too(holding):
+    assert len(holding(9, 100).for_training(NOISY, "first")) == 100
+    with pytest.raises(TooFewPictures, match="99 new pictures, and min_pictures is 100"):
+        holding(0, 99).for_training(NOISY, "first")
+
+
+def test_with_no_floors_one_more_picture_never_brings_in_others(holding):
+    sizes = [len(holding(n, 0, **NO_FLOORS).for_training(NOISY, "first")) for n in (0, 1, 10)]
+    assert sizes == [0, 1, 10]
+
+
+@pytest.mark.parametrize(("scenes", "sent"), [(3, 0), (4, 120), (10, 120)])
+def test_many_pictures_of_few_scenes_wait(scenes, sent):
+    frames = [made_up(n, "neutral", group=f"camera {n % scenes}") for n in range(120)]
+    assert len(Policy().above_floors(frames)) == sent
+    assert ("min_scenes is 4" in " ".join(Policy().shortfalls(frames))) == (not sent)
 
 
 def test_a_picture_stops_at_the_budget_while_newer_ones_go_on(holding):
-    policy = {"epsilon_budget": 6.0, "allow_repeat": True}
+    policy = {"epsilon_budget": 6.0, "allow_repeat": True, **NO_FLOORS}
     old = holding(5, 0, **policy)
     for sum_id in ("first", "second"):
         old.spend(old.for_training(NOISY, sum_id), LedgerEntry(sum_id, 1, "toy", 3.0))
@@ -58,7 +73,7 @@ def test_a_picture_stops_at_the_budget_while_newer_ones_go_on(holding):
 
 
 def test_a_release_without_noise_spends_any_budget(holding):
-    site_data = holding(5, 0, epsilon_budget=1e6, allow_repeat=True)
+    site_data = holding(5, 0, epsilon_budget=1e6, allow_repeat=True, **NO_FLOORS)
     site_data.spend(site_data.pictures, LedgerEntry("first", 1, "toy", None))
     assert site_data.for_training(NOISY, "second") == []
 

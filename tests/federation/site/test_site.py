@@ -88,13 +88,6 @@ def test_a_spent_budget_releases_noise_and_no_picture(consortium):
     assert set(consortium.ledger(1).spent(held_out).values()) == {8.0}
 
 
-def test_rounds_are_counted_whatever_the_tasks_claim(consortium):
-    consortium.policy = POLICY.model_copy(update={"max_rounds": 2})
-    site = consortium.site(1)
-    replies = [site.reply(consortium.task(1, round, job="evaluate")) for round in (1, 2, 3, 3, 4)]
-    assert [messages.parse(reply).kind for reply in replies] == ["task"] * 4 + [REFUSED]
-
-
 def test_values_that_do_not_fit_spend_no_picture(consortium, monkeypatch):
     monkeypatch.setattr(Adding, "contribute", lambda self, work: {})
     assert messages.parse(consortium.site(1).reply(consortium.task(1))).kind == REFUSED

@@ -72,6 +72,12 @@ def previous(context: Context) -> Response:
     return redirect("/model")
 
 
+@routes.post("/model/held")
+def held(context: Context) -> Response:
+    context.app.updater.try_held()
+    return redirect("/model")
+
+
 @routes.post("/model/take")
 def take(context: Context) -> Response:
     """Only the model whose comparison the person has seen."""
@@ -85,6 +91,8 @@ def take(context: Context) -> Response:
         raise RequestRefused(409, "stale offer")
     if candidate.replaces_a_consortiums and not context.form.get("understood"):
         raise RequestRefused(400, "replaces the consortium's")
+    if candidate.is_held and not context.form.get("accepted"):
+        raise RequestRefused(400, "accept worse")
     updater.take(name)
     return redirect("/model")
 

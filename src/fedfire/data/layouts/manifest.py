@@ -13,7 +13,7 @@ from fedfire.data.layouts.table_rows import COLUMNS as COLUMNS
 from fedfire.data.layouts.table_rows import LabelRow
 from fedfire.data.layouts.tables import CsvTable, NoHeaderError, read_table
 from fedfire.data.layouts.written_paths import PathResolver
-from fedfire.data.pictures import ListedPicture, Skipped
+from fedfire.data.pictures import ListedPicture, Picture, Skipped
 from fedfire.data.spellings import respellings
 from fedfire.errors import DataError, PictureError
 from fedfire.progress import some
@@ -23,6 +23,7 @@ _OF_CLASSES, _OF_BOXES = "CSV of class columns", "CSV of boxes"
 ROW_A_PICTURE = (LAYOUT, _OF_CLASSES)
 BOXES = "boxes.csv"
 MARKS, ALWAYS_TRAIN = "marks.csv", "always train"
+MARKED_FOLDER, MARK_PREFIX = "marked", "lesson-"
 """The manifest that the console keeps in a state folder, and the split of its rows."""
 
 _NEARLY = {
@@ -203,3 +204,9 @@ def _onset_s(file: Path, row: LabelRow) -> float:
         raise DataError(
             f"{file}, line {row.line}: {error}. Give onset_s in seconds, or leave it empty."
         ) from error
+
+
+def is_mark(picture: Picture) -> bool:
+    """Whether the console made it from an alarm that a person marked."""
+    path = picture.path
+    return path.name.startswith(MARK_PREFIX) and path.parent.parent.name == MARKED_FOLDER

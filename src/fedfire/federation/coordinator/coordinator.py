@@ -1,7 +1,7 @@
 """The coordinator: choose sites, get the sum, update the model, save. Then evaluate."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -9,16 +9,17 @@ from typing import Any
 import numpy as np
 
 from fedfire.errors import RunError
-from fedfire.evaluation.metrics import roc, score
-from fedfire.federation.checkpoint import Checkpoint, EvaluationResult, RoundRecord, ValidationPoint
+from fedfire.federation.checkpoint import Checkpoint, RoundRecord, ValidationPoint
+from fedfire.federation.coordinator.candidate import Benchmark, evaluation_result
 from fedfire.federation.coordinator.exchange import Exchange
 from fedfire.federation.coordinator.receipts import Receipts
 from fedfire.federation.coordinator.secure_sum import SumOutcome, secure_sum
 from fedfire.federation.coordinator.spool import Spool, clear_spool
 from fedfire.federation.link import Link
-from fedfire.federation.task import READY, ReadyRequest, Task, TaskConfig
+from fedfire.federation.task import READY, ReadyQuestion, Task, TaskConfig
 from fedfire.model.model_file import Model
-from fedfire.privacy.refusals import CorruptSum
+from fedfire.privacy.messages import parse
+from fedfire.privacy.refusals import CODES, CorruptSum, RoundFailed, VoidRound
 from fedfire.privacy.roster import Party, Roster
 from fedfire.privacy.schemes.interface import PhaseRequest
 from fedfire.progress import count, log, progress_log, some
@@ -30,6 +31,10 @@ _COHORT = "cohort"
 
 class TooFewReady(RunError):
     """No task of the round has been sent, so nothing is spent."""
+
+
+class RunFailed(RunError):
+    """The run cannot be finished, and no later run may build on it."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,10 @@ class Endpoint:
     receipts: Receipts | None = None
     resume_hint: str = "add --resume"
     restart_hint: str = "Start a new run"
+    is_simulated: bool = True
+    """Then every site evaluates, whether or not it has trained."""
+    on_ready: Callable[[str, str | None], None] = lambda site, why_not: None
+    """It is told each site's answer to whether it would train."""
 
 
 @dataclass
@@ -56,6 +65,7 @@ class Coordinator:
     target_fpr: float = 0.01
     monitor: Callable[[Model], ValidationPoint | None] | None = None
     """Scores each round's model, where validation pictures are at hand."""
+    benchmark: Benchmark | None = None
     clock: Callable[[], float] = time.monotonic
     _latest: tuple[Arrays, Model] | None = field(default=None, init=False)
 
@@ -72,9 +82,13 @@ class Coordinator:
     def run(self, checkpoint: Checkpoint) -> Checkpoint:
         """Go on from `checkpoint` to the end of the run."""
         while len(checkpoint.history.rounds) < self.recipe.plan.rounds:
-            checkpoint = self._save(self._train(checkpoint))
+            checkpoint = self._train(checkpoint)
+            checkpoint.save(self.checkpoint_file)
+            self._exchange(len(checkpoint.history.rounds)).spool.clear()
         if checkpoint.history.verdict is None:
-            checkpoint = self._save(self._evaluate(checkpoint))
+            checkpoint = self._evaluate(checkpoint)
+            checkpoint.save(self.checkpoint_file)
+        clear_spool(self.endpoint.spool_folder)
         return checkpoint
 
     def _train(self, checkpoint: Checkpoint) -> Checkpoint:
@@ -83,7 +97,9 @@ class Coordinator:
         log.debug("Round %d of %d", step, recipe.plan.rounds)
         exchange = self._exchange(step)
         fresh = not checkpoint.history.base_epsilons
-        ready = self._ready(exchange, fresh)
+        question = ReadyQuestion(plan=recipe.plan, fresh=fresh)
+        # A resumed round keeps the sites that it chose.
+        ready = exchange.spool.decided(_COHORT) or ask_if_ready(self.endpoint, exchange, question)
         if len(ready) < (quorum := self._roster.terms.quorum):
             record = self._record(exchange, SumOutcome(None, ()), quorum, 0.0)
             clear_spool(self.endpoint.spool_folder)
@@ -97,54 +113,77 @@ class Coordinator:
         config = self._task_config(job="train", step=step, cohort=cohort, fresh=fresh)
         outcome, record = self._sum(exchange, Task(config, recipe.broadcast(checkpoint.state)))
         if outcome.total is not None:
+            if problem := recipe.implausibility(outcome.total, len(outcome.sites)):
+                raise RunFailed(_impossible(f"round {step}", problem, record))
             update = recipe.update(checkpoint.state, outcome.total)
             checkpoint = replace(checkpoint, state=update.state)
             point = self.monitor(self.model(checkpoint)) if self.monitor else None
             found = {"pictures": update.pictures, "clipped": update.clipped, "validation": point}
             record = record.model_copy(update=found)
+        elif recipe.plan.one_shot and isinstance(outcome.failure, VoidRound):
+            raise RunFailed(
+                f"Round {step} failed: {record.failure}.{_absences(record)} No sum was opened, so"
+                " the sites may use the same pictures in the next run."
+            )
         elif recipe.plan.one_shot:
             raise self._stall(checkpoint, outcome, record, f"Round {step}")
+        if step == recipe.plan.rounds:
+            self._carry_over_old_sites(exchange, ready)
         _announce(record, recipe.plan.rounds)
         return checkpoint.with_history(rounds=(*rounds, record), stalled=None)
 
+    def _carry_over_old_sites(self, exchange: Exchange, ready: Sequence[int]) -> None:
+        """A site of the first release cannot be asked whether it would evaluate."""
+        following = self._exchange(self.recipe.plan.rounds + 1).spool
+        for site in ready:
+            if (reply := exchange.spool.get(READY, site)) and not parse(reply).body:
+                following.put(READY, site, reply)
+
     def _evaluate(self, checkpoint: Checkpoint) -> Checkpoint:
-        model, steps = self.model(checkpoint), self.recipe.plan.rounds
+        model, plan, history = self.model(checkpoint), self.recipe.plan, checkpoint.history
         log.debug("Evaluation")
+        exchange, quorum = self._exchange(plan.rounds + 1), self._roster.terms.quorum
+        cohort, old = self._evaluators(exchange, history.rounds)
         config = self._task_config(
             job="evaluate",
-            step=steps,
-            cohort=tuple(self._roster.names),
+            step=plan.rounds,
+            cohort=cohort or tuple(self._roster.names),
             classes=model.card.classes,
-            standing_threshold=checkpoint.history.standing_threshold,
+            standing_threshold=history.standing_threshold,
         )
-        outcome, record = self._sum(self._exchange(steps + 1), Task(config, model.tensors))
-        if (total := outcome.total) is None:
+        best = self.benchmark.to_score(self.recipe, old) if self.benchmark else None
+        task = Task.to_evaluate(config, model, best)
+        if len(cohort) >= quorum:
+            exchange.spool.decide(_COHORT, cohort)
+            outcome, record = self._sum(exchange, task)
+        else:
+            too_few = RoundFailed(f"{quorum} sites were needed, and {len(cohort)} could take part")
+            outcome = SumOutcome(None, (), too_few)
+            record = self._record(exchange, outcome, quorum, 0.0)
+        evaluation, total = task.config.evaluation, outcome.total
+        # Waiting helps only if the sites that gave no answer could make up the quorum.
+        refusals = sum(why in CODES for why in record.absent.values())
+        able = len(set(cohort).union(exchange.absent)) - refusals
+        if total is None and able >= record.quorum and not isinstance(outcome.failure, VoidRound):
             raise self._stall(checkpoint, outcome, record, "The evaluation")
-        evaluation = config.evaluation
-        validation, test = (evaluation.counts(total.arrays, split) for split in ("val", "test"))
-        threshold, note = evaluation.threshold(validation, self.target_fpr)
-        verdict = EvaluationResult(
-            round=record,
-            threshold=threshold,
-            threshold_note=note,
-            validation=score(validation, threshold),
-            test=score(test, threshold),
-            roc=[] if evaluation.noisy else roc(test),
-        )
+        if total and (problem := evaluation.implausibility(total.arrays)):
+            raise RunFailed(_impossible("the evaluation", problem, record))
+        verdict = evaluation_result(evaluation, total, record, self.target_fpr, self.benchmark)
         return checkpoint.with_history(verdict=verdict, stalled=None)
 
-    def _ready(self, exchange: Exchange, fresh: bool) -> tuple[int, ...]:
-        """A resumed round keeps the sites that it chose."""
-        if cohort := exchange.spool.decided(_COHORT):
-            return cohort
-        invitation = ReadyRequest(plan=self.recipe.plan, fresh=fresh).model_dump_json()
-        names, receipts = self._roster.names, self.endpoint.receipts
-        ask = PhaseRequest(
-            READY,
-            list(names),
-            lambda site: [invitation, receipts.latest(names[site]) if receipts else []],
-        )
-        return tuple(exchange.ask(ask))
+    def _evaluators(
+        self, exchange: Exchange, rounds: Sequence[RoundRecord]
+    ) -> tuple[tuple[int, ...], list[str]]:
+        """The cohort, and the names of those in it that run the first release."""
+        names, spool = self._roster.names, exchange.spool
+        trained = {name for record in rounds if record.ok for name in record.sites}
+        asked = [i for i, name in names.items() if name in trained or self.endpoint.is_simulated]
+        old = [i for i in asked if (reply := spool.get(READY, i)) and not parse(reply).body]
+        cohort = spool.decided(_COHORT) or tuple(old)
+        if not spool.decided(_COHORT) and (others := [i for i in asked if i not in old]):
+            question = ReadyQuestion(plan=self.recipe.plan, job="evaluate")
+            cohort += ask_if_ready(self.endpoint, exchange, question, others)
+        return tuple(sorted(cohort)), [names[site] for site in old]
 
     def _choose(
         self, exchange: Exchange, step: int, ready: tuple[int, ...], most: int
@@ -198,11 +237,6 @@ class Coordinator:
             bytes_up=exchange.bytes_up,
         )
 
-    def _save(self, checkpoint: Checkpoint) -> Checkpoint:
-        checkpoint.save(self.checkpoint_file)
-        clear_spool(self.endpoint.spool_folder)
-        return checkpoint
-
     def _stall(
         self, checkpoint: Checkpoint, outcome: SumOutcome, record: RoundRecord, what: str
     ) -> RunError:
@@ -242,6 +276,32 @@ def _announce(record: RoundRecord, rounds: int) -> None:
             "%s of the network changed too much in one round, and had to be limited. Lower --lr.",
             count(record.clipped, "value"),
         )
+
+
+def ask_if_ready(
+    endpoint: Endpoint, exchange: Exchange, question: ReadyQuestion, sites: Sequence[int] = ()
+) -> tuple[int, ...]:
+    """Those of `sites`, or else of all the roster's, that are."""
+    names, receipts = endpoint.party.roster.names, endpoint.receipts
+    ask = PhaseRequest(
+        READY,
+        sites or list(names),
+        lambda site: [question.to_text(), receipts.latest(names[site]) if receipts else []],
+    )
+
+    def tell(name: str, why_not: str | None) -> None:
+        if question.job == "train":
+            endpoint.on_ready(name, why_not)
+
+    return tuple(exchange.ask(ask, on_reply=tell))
+
+
+def _impossible(what: str, problem: str, record: RoundRecord) -> str:
+    return (
+        f"The sum of {what} is refused, since honest sites could not have made it: {problem}. One"
+        f" of {some(record.sites)} is faulty, and the masks hide which. Have each reinstall fedfire"
+        " and delete its cache before the next run."
+    )
 
 
 def has_sent_a_task(spool_folder: Path, round: int) -> bool:

@@ -1,5 +1,6 @@
 """One round's traffic: sign each request, and verify and spool each reply."""
 
+from collections.abc import Callable
 from contextlib import suppress
 
 from fedfire.federation.coordinator.receipts import Receipts
@@ -28,7 +29,12 @@ class Exchange:
         self._link = link
         self._receipts = receipts
 
-    def ask(self, ask: PhaseRequest, array_bytes: int = 0) -> SpooledReplies:
+    def ask(
+        self,
+        ask: PhaseRequest,
+        array_bytes: int = 0,
+        on_reply: Callable[[str, str | None], None] = lambda name, problem: None,
+    ) -> SpooledReplies:
         """The replies. A site whose reply is on disk from an earlier try is not asked again."""
         max_bytes = array_bytes + messages.SLACK_BYTES
         names = self.party.roster.names
@@ -52,6 +58,7 @@ class Exchange:
                     reasons[name] = self._problem_with(ask.phase, waiting[name], reply, max_bytes)
                 except refusals.Refusal as refusal:
                     reasons[name] = refusal.code
+                on_reply(name, reasons[name])
                 if not reasons[name]:
                     self.spool.put(ask.phase, waiting.pop(name), reply)
             del reply  # Let go of it before the link fetches the next.

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 from fedfire.errors import RunError
 from fedfire.federation.coordinator.exchange import Exchange
-from fedfire.federation.task import TASK, Task, wrap
+from fedfire.federation.task import READY, TASK, Task, wrap
 from fedfire.privacy.encoding import Encoding
+from fedfire.privacy.messages import parse
 from fedfire.privacy.refusals import RoundFailed
 from fedfire.privacy.schemes.interface import Aggregator, OpenedSum, Replies, RoundContext
-from fedfire.privacy.wire import sha256
+from fedfire.privacy.wire import enc, sha256
 from fedfire.progress import count, log
 from fedfire.recipes.interface import Aggregate
 
@@ -58,7 +59,12 @@ def _gather(
     )
     aggregator = roster.terms.scheme_entry.aggregator(party, round, encoding)
     invited = exchange.spool.decided(_UPLOADERS) or config.cohort
-    ask = wrap(roster, number, TASK, content, invited, tickets)
+    aggregator.decide, attachments = exchange.spool.decide, tickets
+    ready = {site: exchange.spool.get(READY, site) for site in config.cohort}
+    if roster.terms.scheme_entry.hides_single_uploads and all(ready.values()):
+        aggregator.upgraded = [site for site, reply in ready.items() if parse(reply).body]
+        attachments = dict.fromkeys(aggregator.upgraded, enc(*ready.values()))
+    ask = wrap(roster, number, TASK, content, invited, attachments)
     del content
     log.debug(
         "  1. The coordinator sends the task, encrypted, to %s.", count(len(config.cohort), "site")

@@ -40,12 +40,16 @@ class Spool:
         with file.open("rb") as opened:
             return memoryview(mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ))
 
+    def clear(self) -> None:
+        """Call once the round's outcome is saved."""
+        clear_spool(self._folder)
+
     def _file(self, phase: str, site: int) -> Path:
         return self._folder / f"{phase}-{site}"
 
 
 def clear_spool(folder: Path) -> None:
-    """Call once a round's outcome is saved."""
+    """Of every round."""
     shutil.rmtree(folder, ignore_errors=True)
 
 

@@ -4,7 +4,10 @@ A site that answered two different requests in one round could be made to give i
 Never restore a journal from a backup: it lives and dies with the site's keys.
 """
 
+import json
 import sqlite3
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -22,8 +25,23 @@ _MIGRATIONS = [
     """CREATE TABLE said (
         roster BLOB, round INTEGER, phase TEXT,
         subject BLOB NOT NULL, signature BLOB NOT NULL,
-        PRIMARY KEY (roster, round, phase))"""
+        PRIMARY KEY (roster, round, phase))""",
+    """CREATE TABLE uploads (
+        roster BLOB, round INTEGER, job TEXT NOT NULL, utc_s REAL NOT NULL,
+        work BLOB, sites TEXT,
+        UNIQUE (roster, round))""",
 ]
+_SECRET = ".secret"
+
+
+@dataclass(frozen=True)
+class PastUpload:
+    job: str
+    utc_s: float
+    work: bytes | None
+    """A digest of the task and the pictures, if those pictures may enter other sums too."""
+    sites: frozenset[str]
+    """Those of the sum that the site agreed to open, if it did."""
 
 
 class Journal:
@@ -45,6 +63,48 @@ class Journal:
     def latest_round(self) -> int:
         with self._database.transaction() as db:
             return self._latest(db)
+
+    def note_upload(self, round: int, job: str, utc_s: float, work: bytes | None) -> None:
+        with self._database.transaction() as db:
+            db.execute(
+                "INSERT OR REPLACE INTO uploads (roster, round, job, utc_s, work)"
+                " VALUES (?, ?, ?, ?, ?)",
+                (self._roster, round, job, utc_s, work),
+            )
+
+    def note_sites(self, round: int, sites: frozenset[str]) -> None:
+        with self._database.transaction() as db:
+            query = "UPDATE uploads SET sites = ? WHERE roster = ? AND round = ? AND sites IS NULL"
+            db.execute(query, (json.dumps(sorted(sites)), self._roster, round))
+
+    def uploads(self, round: int) -> tuple[PastUpload | None, list[PastUpload]]:
+        """That of this round, and all the others under any roster, oldest first."""
+        with self._database.transaction(writes=False) as db:
+            rows = db.execute(
+                "SELECT roster = ? AND round = ?, job, utc_s, work, sites FROM uploads"
+                " ORDER BY rowid",
+                (self._roster, round),
+            ).fetchall()
+        each = [
+            (is_own, PastUpload(job, utc_s, work, frozenset(json.loads(sites or "[]"))))
+            for is_own, job, utc_s, work, sites in rows
+        ]
+        own = next((upload for is_own, upload in each if is_own), None)
+        return own, [upload for is_own, upload in each if not is_own]
+
+    def secret(self, round: int, name: str, make: Callable[[], bytes] | None = None) -> bytes:
+        """It is made once, outlasts a restart, and is deleted when its round is over."""
+        file = self._reply_file(round, name + _SECRET)
+        with self._database.transaction():
+            if make and not file.exists():
+                self._replies.mkdir(mode=0o700, exist_ok=True)
+                write_atomically(file, make(), PRIVATE)
+            return file.read_bytes() if file.exists() else b""
+
+    def forget_secrets(self, up_to_round: int) -> None:
+        for file in self._replies.glob(f"[0-9]*{_SECRET}"):
+            if int(file.name.partition(".")[0]) <= up_to_round:
+                file.unlink(missing_ok=True)
 
     def recall(self, round: int, phase: str, subject: bytes) -> Buffer | None:
         """The reply already given, if any. Refuses a lower round or another subject."""

@@ -14,7 +14,8 @@ FILE_NAME = "ledger.sqlite"
 _MIGRATIONS = [
     """CREATE TABLE released (
         picture BLOB, label TEXT, sum_id TEXT, site INTEGER, feature_id TEXT, epsilon REAL,
-        PRIMARY KEY (picture, sum_id, site)) WITHOUT ROWID"""
+        PRIMARY KEY (picture, sum_id, site)) WITHOUT ROWID""",
+    "CREATE TABLE confirmed (picture BLOB PRIMARY KEY, label TEXT NOT NULL) WITHOUT ROWID",
 ]
 
 
@@ -45,6 +46,28 @@ class Ledger:
         """The labels of those in a training sum other than `apart_from`, by digest."""
         with self._database.transaction(writes=False) as db:
             return _summed(db, pictures, feature_id, apart_from)
+
+    def sent(self, job: str, apart_from: str = "") -> dict[bytes, Label]:
+        """The labels of all that were in a sum of this job, under any features, by digest."""
+        query = "SELECT picture, label FROM released WHERE (feature_id IS NULL) = ? AND sum_id != ?"
+        with self._database.transaction(writes=False) as db:
+            return dict(db.execute(query, (job != "train", apart_from)))
+
+    def training_sums(self) -> dict[str, float | None]:
+        """The ε of each, by its id."""
+        query = "SELECT DISTINCT sum_id, epsilon FROM released WHERE feature_id IS NOT NULL"
+        with self._database.transaction(writes=False) as db:
+            return dict(db.execute(query))
+
+    def confirm(self, pictures: Iterable[Picture]) -> None:
+        """A person has said that these labels are right."""
+        with self._database.transaction() as db:
+            rows = ((picture.digest, picture.label) for picture in pictures)
+            db.executemany("INSERT OR REPLACE INTO confirmed (picture, label) VALUES (?, ?)", rows)
+
+    def confirmed(self) -> dict[bytes, Label]:
+        with self._database.transaction(writes=False) as db:
+            return dict(db.execute("SELECT picture, label FROM confirmed"))
 
     def spent(self, pictures: Iterable[bytes], apart_from: str = "") -> dict[bytes, float]:
         """The ε that each has spent, which is infinite after a release without noise."""

@@ -1,24 +1,29 @@
 """A site's answers to the coordinator's requests: signed bytes in, signed bytes out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from fedfire.errors import FedfireError
 from fedfire.federation.site.data import SiteData
 from fedfire.federation.site.journal import Journal
 from fedfire.federation.site.ledger import LedgerEntry
-from fedfire.federation.task import MAX_RECEIPTS, READY, REFUSED, TASK, ReadyRequest, Task, unwrap
-from fedfire.model.model_file import Model
+from fedfire.federation.site.round_rules import RoundRules
+from fedfire.federation.task import MAX_RECEIPTS, READY, REFUSED, TASK, ReadyQuestion, Task, unwrap
 from fedfire.privacy import messages, refusals
 from fedfire.privacy.encoding import Encoded, Encoding
 from fedfire.privacy.messages import Message
+from fedfire.privacy.primitives import fresh_key
 from fedfire.privacy.roster import COORDINATOR, Party
+from fedfire.privacy.round_keys import public_half, round_secrets
 from fedfire.privacy.schemes.interface import Contributor, RoundContext
 from fedfire.privacy.schemes.masked import LEFT_OUT
-from fedfire.privacy.wire import Buffer, sha256, split, split_list
-from fedfire.progress import log, track
+from fedfire.privacy.wire import Buffer, enc, sha256, split, split_list
+from fedfire.progress import log, some, track
 from fedfire.recipes.interface import LocalWork, Recipe
 from fedfire.recipes.plan import Plan
+
+_KEY, _SHARED = "key", "shared"
+"""A round's secrets in the journal: the site's round key, and what it gives with each peer's."""
 
 
 @dataclass(frozen=True)
@@ -40,11 +45,16 @@ class Site:
     earlier: Sequence[Party] = ()
     """The site's places in earlier rosters, under which it may still be owed a receipt."""
     served: dict[int, UploadSummary] = field(default_factory=dict)
-    """By round, since the site was started. A plan's own count of rounds is only a promise."""
+    """By round, since the site was started."""
+    last_refusal: str = ""
 
     @property
     def name(self) -> str:
         return self.party.roster.names[self.party.index]
+
+    @property
+    def _rules(self) -> RoundRules:
+        return RoundRules(self.journal, self.site_data.policy)
 
     def reply(self, request: Buffer) -> Buffer | None:
         """What to send back. A refusal gives its fixed code, and a stranger gets nothing."""
@@ -54,6 +64,7 @@ class Site:
             return self.answer(message)
         except FedfireError as error:
             refusal = error if isinstance(error, refusals.Refusal) else refusals.LocalFault()
+            self.last_refusal = str(error)
             routine = isinstance(error, refusals.TooFewPictures)
             (log.debug if routine else log.warning)("%s does not take part: %s", self.name, error)
             return self.refuse(message.round, refusal) if message else None
@@ -65,13 +76,15 @@ class Site:
         """The reply to a verified message, or a `Refusal`."""
         if message.kind == TASK:
             return self._upload(message)
+        body = []
         if message.kind == READY:
             self._get_ready(message)
+            body = [public_half(self.journal.secret(message.round, _KEY, fresh_key))]
         elif message.kind == LEFT_OUT:
             self._honour(self.party, message)
         else:
             return self._later_phase(message)
-        return messages.sign(self.party, message.kind, message.round, COORDINATOR, [])
+        return messages.sign(self.party, message.kind, message.round, COORDINATOR, body)
 
     def _get_ready(self, message: Message) -> None:
         invitation, receipts = split(message.body, 2)
@@ -81,11 +94,13 @@ class Site:
                     self._honour(party, messages.verify(party, COORDINATOR, receipt))
         if (latest := self.journal.latest_round()) >= message.round:
             raise refusals.WrongRound(f"this site has reached round {latest} already")
-        asked = ReadyRequest.from_bytes(invitation)
-        self.recipe(asked.plan)
-        self.site_data.for_training(
-            asked.plan, self.party.roster.sum_id(message.round), asked.fresh
+        asked, sum_id = (
+            ReadyQuestion.from_bytes(invitation),
+            self.party.roster.sum_id(message.round),
         )
+        self.recipe(asked.plan)
+        self._rules.check_turn(message.round, asked.job)
+        self.site_data.for_job(asked.job, asked.plan, sum_id, asked.fresh)
 
     def _honour(self, party: Party, receipt: Message) -> None:
         """Free the pictures of an upload that can never be opened, or that was never sent."""
@@ -94,7 +109,7 @@ class Site:
             round = RoundContext.from_bytes(agreed[TASK])
             if not _side(party).answer(round, LEFT_OUT, receipt.body, agreed).upload_is_void:
                 return
-        self.site_data.ledger.free(party.roster.sum_id(receipt.round), party.index)
+        self.site_data.free(party.roster.sum_id(receipt.round), party.index)
 
     def recipe(self, plan: Plan) -> Recipe:
         self.site_data.policy.check(plan)
@@ -115,8 +130,6 @@ class Site:
             raise refusals.WeakerScheme(
                 f"the task asks for {config.scheme}, not {roster.terms.scheme}"
             )
-        if len(self.served.keys() - {number}) > self.site_data.policy.max_rounds:
-            raise refusals.OutsidePolicy("the site has served all its rounds, and an evaluation")
         if not roster.names.keys() >= set(config.cohort):
             raise refusals.BadCohort("the cohort holds a stranger")
         recipe = self.recipe(config.plan)
@@ -124,32 +137,63 @@ class Site:
         round = RoundContext.of(
             roster, number, config.cohort, config.quorum, sha256([content]), encoding
         )
-        protect = _side(self.party).admit(round, encoding, attachment)
+        _side(self.party).admit(round, encoding, attachment)
         if (sent := self.journal.recall(number, TASK, round.to_bytes())) is not None:
             return sent
+        self._rules.check_turn(number, config.job)
+        if not config.plan.one_shot:
+            self._rules.check_sites(number, config.job, [roster.names[i] for i in config.cohort])
+        if roster.terms.scheme_entry.hides_single_uploads:
+            self._agree_on_secrets(round, attachment)
+        protect = self._side_in(round).admit(round, encoding, attachment)
         encoded = self._compute(recipe, task, encoding, number)
         upload = messages.sign(self.party, TASK, number, COORDINATOR, protect(encoded))
         return self.journal.commit(number, TASK, round.to_bytes(), upload)
+
+    def _agree_on_secrets(self, round: RoundContext, ready_replies: Buffer) -> None:
+        if not ready_replies and self.site_data.policy.allow_old_coordinator:
+            return
+        key = self.journal.secret(round.number, _KEY)
+        if not (key and ready_replies):
+            raise refusals.WeakerScheme("the task comes without round keys")
+        shared = round_secrets(self.party, round.number, round.cohort, key, ready_replies)
+        self.journal.secret(round.number, _SHARED, lambda: enc(*shared))
+        names = self.party.roster.names
+        if old := [names[i] for i, secret in zip(round.cohort, shared, strict=True) if not secret]:
+            log.warning(
+                "These sites have not upgraded fedfire, so they have no round keys and keep none of"
+                " the rules across rounds: %s.",
+                some(old),
+            )
+
+    def _side_in(self, round: RoundContext) -> Contributor:
+        shared = split_list(self.journal.secret(round.number, _SHARED), len(round.cohort))
+        return _side(self.party, dict(zip(round.cohort, map(bytes, shared), strict=False)))
 
     def _compute(self, recipe: Recipe, task: Task, encoding: Encoding, round: int) -> Encoded:
         """The site's arrays. Their pictures are in the ledger before anything can be sent."""
         config, noise = task.config, task.config.noise(self.party.roster)
         sum_id = self.party.roster.sum_id(round)
+        pictures = self.site_data.for_job(config.job, config.plan, sum_id, config.fresh)
         if config.job == "train":
-            pictures = self.site_data.for_training(config.plan, sum_id, config.fresh)
             arrays = recipe.contribute(
                 LocalWork(config.step, self.name, pictures, task.arrays, noise)
             )
         else:
-            pictures = self.site_data.for_evaluation(config.plan, sum_id)
-            classes = config.classes or config.plan.classes
-            model = Model(recipe.card.model_copy(update={"classes": classes}), task.arrays)
-            arrays = config.evaluation.contribute(recipe.scoring(model), classes, pictures, noise)
+            model, best = task.models(recipe.card)
+            arrays = config.evaluation.contribute(
+                recipe.scoring(model),
+                model.card.classes,
+                pictures,
+                noise,
+                recipe.scoring(best) if best else None,
+            )
         encoded = encoding.encode(arrays)
         if recipe.plan.one_shot:
             feature_id = recipe.card.feature_id if config.job == "train" else None
             release = LedgerEntry(sum_id, self.party.index, feature_id, config.plan.epsilon)
-            self.site_data.spend(pictures, release)
+            self.site_data.spend(pictures, release, arrays)
+        self._rules.note_upload(round, task, pictures)
         self.served[round] = UploadSummary(config.job, len(pictures), config.plan.epsilon)
         return encoded
 
@@ -158,12 +202,13 @@ class Site:
         agreed = self.journal.subjects(number)
         if TASK not in agreed:
             raise refusals.WrongRound(f"this site sent no upload in round {number}")
-        answer = _side(self.party).answer(
-            RoundContext.from_bytes(agreed[TASK]), phase, message.body, agreed
-        )
+        round = RoundContext.from_bytes(agreed[TASK])
+        answer = self._side_in(round).answer(round, phase, message.body, agreed)
+        if answer.summed and phase not in agreed:
+            self._rules.agree_to_sum(number, {self.party.roster.names[i] for i in answer.summed})
         reply = messages.sign(self.party, phase, number, COORDINATOR, answer.body)
         return self.journal.commit(number, phase, answer.subject, reply)
 
 
-def _side(party: Party) -> Contributor:
-    return party.roster.terms.scheme_entry.contributor(party, track)
+def _side(party: Party, round_secrets: Mapping[int, bytes] | None = None) -> Contributor:
+    return party.roster.terms.scheme_entry.contributor(party, track, round_secrets or {})

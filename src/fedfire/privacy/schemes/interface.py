@@ -1,8 +1,8 @@
 """What every scheme has: a site's side, a coordinator's side, and the round that binds them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Generator, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import ClassVar, Protocol, Self, TypeAlias, TypeVar
 
 from fedfire.privacy.encoding import Encoded, Encoding
@@ -56,6 +56,8 @@ class PhaseReply:
     body: Sequence[Field]
     upload_is_void: bool = False
     """The site has proof that its upload can never be opened."""
+    summed: tuple[int, ...] = ()
+    """The sites whose sum this reply agrees to open."""
 
 
 @dataclass(frozen=True)
@@ -97,6 +99,8 @@ class Contributor(ABC):
 
     party: Party
     track: ProgressTracker = untracked
+    round_secrets: Mapping[int, bytes] = field(default_factory=dict, repr=False)
+    """What it shares with each other site for this round alone."""
 
     @staticmethod
     def make_shared_key(bits: int) -> tuple[str | None, bytes]:
@@ -147,6 +151,10 @@ class Aggregator(ABC):
         self.encoding = encoding
         self.problems: dict[int, str] = {}
         """Why each rejected site was left out."""
+        self.upgraded: Collection[int] = ()
+        """The sites that know the phases which the first release lacked."""
+        self.decide: Callable[[str, Sequence[int]], Sequence[int]] = lambda what, sites: sites
+        """Fixes a set of sites, so that a resumed round makes the same choice."""
 
     @property
     def upload_bytes(self) -> int:

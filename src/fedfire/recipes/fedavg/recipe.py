@@ -102,6 +102,15 @@ class Fedavg(Recipe):
     def broadcast(self, state: Arrays) -> Arrays:
         return {name: state[name] for name in self._shared}
 
+    def implausibility(self, total: Aggregate, sites: int) -> str | None:
+        pictures = int(total.arrays[_PICTURES])
+        if not 0 <= pictures <= sites * 2**self.plan.picture_bits or total.arrays[_CLIPPED] < 0:
+            return "it counts fewer than no pictures, or more than the sites may send"
+        for name in self._shared:
+            if np.abs(total.arrays[name]).max() > (pictures + 1) * 2 ** self._reach_bits(name):
+                return f"{name} has moved further than a round allows"
+        return None
+
     def update(self, state: Arrays, total: Aggregate) -> ServerUpdate:
         pictures = max(1, int(total.arrays[_PICTURES]))
         averaged = {}

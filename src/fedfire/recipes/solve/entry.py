@@ -34,7 +34,7 @@ class SolveEntry(RecipeEntry[SolvePlan]):
         "The sum shows how many pictures of each class there are, the average features of each"
         " class, and how the features vary together. It shows these for whole pictures and for"
         " small patches. If only one site has pictures of a class, that class's average is that"
-        " site's own. A picture cannot be taken back out, except by starting again."
+        " site's own. A single picture cannot be taken back out, except by starting again."
     )
     uses_tiles = True
     exports_int8 = True

@@ -20,6 +20,7 @@ from fedfire.recipes.interface import Aggregate, LocalWork, Recipe, ServerUpdate
 from fedfire.recipes.solve.classifier import PATCH_HEAD, PATCH_LEVEL, PICTURE_HEAD, RidgeClassifier
 from fedfire.recipes.solve.features import Features
 from fedfire.recipes.solve.plan import SolvePlan
+from fedfire.recipes.solve.plausibility import implausibility
 from fedfire.recipes.solve.rows import CONSTANT, row_widths
 from fedfire.recipes.solve.samples import COUNT_UNIT, MAX_ROWS
 from fedfire.recipes.solve.scoring import CachedScoring
@@ -32,6 +33,7 @@ from fedfire.recipes.solve.sums import (
     square,
     upper,
     weights,
+    without_noise,
 )
 from fedfire.storage.tensor_file import Arrays
 
@@ -155,6 +157,29 @@ class Solve(Recipe):
 
     def broadcast(self, state: Arrays) -> Arrays:
         return {}
+
+    def implausibility(self, total: Aggregate, sites: int) -> str | None:
+        deviation = math.sqrt(total.noise_variance)
+        noise = {name: deviation * np.max(size) for name, size in self.sensitivities().items()}
+        return implausibility(total.arrays, noise, sites * 2**PICTURE_BITS)
+
+    def error_on(self, state: Arrays, model: Model) -> float | None:
+        """The mean squared error in the picture head's chance of neutral, with both kinds of
+        picture weighted alike. Sums with noise are left out."""
+        exact = [pooled(without_noise(state), starter) for starter in (True, False)]
+        neutral, errors = model.tensors[PICTURE_HEAD][:, -1].astype(np.float64), []
+        for kind in KINDS:
+            gram, cross = (
+                np.sum([part[f"{kind}/picture/{name}"] for part in exact if part], axis=0)
+                / ROW_SCALE**2
+                for name in ("gram", "cross")
+            )
+            if not np.any(cross):
+                return None
+            counts = cross[-1] / CONSTANT
+            squares = neutral @ square(gram) @ neutral - 2 * neutral @ cross[:, -1] + counts[-1]
+            errors.append(squares / counts.sum())
+        return float(np.mean(errors))
 
     def update(self, state: Arrays, total: Aggregate) -> ServerUpdate:
         part = {**total.arrays, "noise_variance": np.array(total.noise_variance)}

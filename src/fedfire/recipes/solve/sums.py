@@ -54,6 +54,15 @@ def pooled(state: Arrays, starter: bool) -> Arrays:
     return totals
 
 
+def without_noise(state: Arrays) -> Arrays:
+    """The arrays of the starter, and of the runs that added no noise."""
+    return {
+        key: array
+        for key, array in state.items()
+        if not state.get(f"{key.partition('/')[0]}/noise_variance", 0)
+    }
+
+
 @dataclass(frozen=True)
 class PictureSums:
     """The pictures of one kind, from the starter or from the runs."""

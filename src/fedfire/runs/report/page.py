@@ -6,6 +6,7 @@ from fedfire.data.labels import CLASSES
 from fedfire.model.model_file import NON_COMMERCIAL
 from fedfire.recipes.registry import RECIPES
 from fedfire.runs.report import plots, wording
+from fedfire.runs.report.overview import FEW_PICTURES, RunOverview
 from fedfire.runs.report.record import RunRecord
 
 
@@ -18,7 +19,7 @@ def fill(template: str, **values: object) -> str:
     return environment.get_template(template).render(**values)
 
 
-def render(record: RunRecord, is_non_commercial: bool) -> str:
+def render(record: RunRecord, is_non_commercial: bool, overview: RunOverview) -> str:
     history, test = record.history, record.test
     assert history.verdict is not None
     assert test is not None
@@ -26,6 +27,8 @@ def render(record: RunRecord, is_non_commercial: bool) -> str:
     return fill(
         "runs/report/report.html",
         record=record,
+        overview=overview,
+        is_few=test.pictures < FEW_PICTURES,
         uses_tiles=RECIPES[history.plan.recipe].uses_tiles,
         history=history,
         test=test,

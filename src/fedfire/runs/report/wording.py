@@ -5,6 +5,7 @@ from fedfire.model.model_file import UNTRAINED, missing_class_warning
 from fedfire.privacy.noise import DELTA
 from fedfire.progress import count, some
 from fedfire.recipes.registry import RECIPES
+from fedfire.runs.report.overview import too_few
 from fedfire.runs.report.record import RunRecord
 
 _COSTLY_TPR = 0.05
@@ -61,6 +62,8 @@ def warnings_of(record: RunRecord) -> list[str]:
         ),
         missing_class_warning(record.classes or history.plan.classes): True,
         _costly_threshold(record): True,
+        too_few(record.test.pictures) if record.test else None: True,
+        _not_evaluated(record): True,
         UNTRAINED: record.test and not summed,
         f"These sites added nothing to this run: {some(left_out)}.": record.test
         and summed
@@ -69,6 +72,16 @@ def warnings_of(record: RunRecord) -> list[str]:
         and not record.test.pictures,
     }
     return [sentence for sentence, applies in said.items() if sentence and applies]
+
+
+def _not_evaluated(record: RunRecord) -> str | None:
+    if not record.history.verdict or (round := record.history.verdict.round).ok:
+        return None
+    absent = some(f"{name} ({why})" for name, why in round.absent.items())
+    return (
+        f"The model was not evaluated: {round.failure}.{f' Absent: {absent}.' * bool(absent)}"
+        " A site evaluates only with min_per_class held-out pictures that it has not scored before."
+    )
 
 
 def _costly_threshold(record: RunRecord) -> str | None:

@@ -14,6 +14,7 @@ import numpy as np
 from pydantic import Field
 
 from fedfire.detector.exported import SUFFIX, is_export
+from fedfire.detector.gate import HeldModel
 from fedfire.detector.opener import open_model
 from fedfire.errors import ModelError
 from fedfire.model import model_file
@@ -58,8 +59,7 @@ def name_of(content: bytes, exported: bool) -> str:
 
 def name_of_file(file: Path) -> str:
     model_file.check_model_size(file)
-    with file.open("rb") as opened:
-        return _named(hashlib.file_digest(opened, "sha256").hexdigest(), is_export(file))
+    return _named(model_file.model_id(file), is_export(file))
 
 
 def _named(sha256: str, exported: bool) -> str:
@@ -86,6 +86,7 @@ class ModelStore:
             self.folder / "choice.json",
             self.folder / "loaded.json",
         )
+        self.held_file = self.folder / "held.json"
 
     def put(self, content: bytes, exported: bool) -> str:
         """A watch must not wait for the disk here. The name shows whether the file is whole."""
@@ -114,6 +115,18 @@ class ModelStore:
         if (file := self.folder / name).is_file():  # It may be the only copy, and must now last.
             write_atomically(file, file.read_bytes(), PRIVATE)
         store_record(self.choice_file, ModelChoice(model=name, instead_of=configured), PRIVATE)
+
+    def hold(self, held: HeldModel, in_use: str) -> None:
+        """As a choice of the model in use, so that a restart does not let the held one in."""
+        self.folder.mkdir(mode=0o700, exist_ok=True)
+        store_record(self.held_file, held, PRIVATE)
+        self.choose(in_use, held.model)
+
+    def held(self, configured: str) -> HeldModel | None:
+        """Why the configured model is held, until a person has decided on it."""
+        file = self.held_file
+        held = load_record(HeldModel, file, "Delete it.") if file.exists() else None
+        return held if held and held.model == configured != self.wanted(configured) else None
 
     def wanted(self, configured: str) -> str:
         choice = self.choice()

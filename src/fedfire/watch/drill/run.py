@@ -10,6 +10,7 @@ from av import VideoFrame
 from PIL import Image
 
 from fedfire.data.boxes import Box, Region
+from fedfire.data.drawn_fire import ASPECT, DrawnFire
 from fedfire.data.labels import Label
 from fedfire.data.video import upright
 from fedfire.errors import DataError
@@ -18,7 +19,6 @@ from fedfire.model.tiles import TILES
 from fedfire.parallel import parallel_map
 from fedfire.progress import log, track
 from fedfire.watch.config.settings import CameraConfig
-from fedfire.watch.drill.drawn_fire import ASPECT, DrawnFire
 from fedfire.watch.footage import footage_of
 from fedfire.watch.memory.places import SeenPlace
 from fedfire.watch.pipeline.alarm_rule import same_place

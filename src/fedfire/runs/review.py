@@ -1,0 +1,60 @@
+"""Whether a run's model is no worse than the best so far."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from fedfire.evaluation.comparison import HELD_OUT, ModelComparison
+from fedfire.federation.coordinator.candidate import Benchmark
+from fedfire.model.model_file import Model
+from fedfire.recipes.interface import Recipe
+from fedfire.storage.records import Record, load_record, store_record
+from fedfire.storage.tensor_file import Arrays
+
+MAX_ADDED_ERROR = 0.05
+"""Of the mean squared error on the earlier pictures. A model that guesses has an error of 0.25."""
+
+
+class _ComparisonFile(Record):
+    format: Literal["comparison"] = "comparison"
+    version: Literal[1] = 1
+    comparison: ModelComparison
+
+
+@dataclass(frozen=True)
+class Review:
+    best: Model
+    best_name: str
+    state: Arrays
+    """The sums behind the best model."""
+    file: Path
+    """It keeps what the evaluation found, in case the run is resumed after it."""
+
+    @property
+    def benchmark(self) -> Benchmark:
+        return Benchmark(
+            self.best, lambda found: store_record(self.file, _ComparisonFile(comparison=found))
+        )
+
+    @property
+    def comparison(self) -> ModelComparison | None:
+        if not self.file.exists():
+            return None
+        return load_record(_ComparisonFile, self.file, "Restore it from a backup.").comparison
+
+    def objections(self, recipe: Recipe, model: Model) -> list[str]:
+        on_pictures = found.objections(HELD_OUT) if (found := self.comparison) else []
+        if not self.best.card.has_design_of(model.card):
+            return on_pictures
+        return on_pictures + fit_objections(recipe, self.state, self.best, model)
+
+
+def fit_objections(recipe: Recipe, state: Arrays, old: Model, new: Model) -> list[str]:
+    """The sums tell how well any model fits their pictures, so this needs no site."""
+    before, after = (recipe.error_on(state, model) for model in (old, new))
+    if before is None or after is None or after <= before + MAX_ADDED_ERROR:
+        return []
+    return [
+        f"It contradicts the earlier pictures: its mean squared error on them is {after:.3f}, where"
+        f" the older model's is {before:.3f}."
+    ]
