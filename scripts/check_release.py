@@ -70,7 +70,7 @@ def main(commit):
         statuses, said = run(*arguments, **settings)
         # A site that holds the model, as it may with so few pictures, has taken part all the same.
         assert statuses[0] == 0, said
-        assert sum(statuses) == said.count("this site keeps the one that it had"), said
+        assert sum(statuses) == said.count("this site does not use it"), said
         for name in SITES:
             held = deployment.folder / name / "candidate.safetensors"
             got = model_digest(held if held.exists() else held.parent)

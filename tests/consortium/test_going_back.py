@@ -12,7 +12,7 @@ from fedfire.consortium.member_folder import MemberFolder
 from fedfire.consortium.withdrawal_request import prepare_withdrawal, write_withdrawal
 from fedfire.consortium.withdrawal_subtraction import subtract_site
 from fedfire.data.scenes import write_scenes
-from fedfire.errors import RunError
+from fedfire.errors import RunError, UsageError
 from fedfire.federation.checkpoint import Checkpoint
 from fedfire.recipes.solve.recipe import Solve
 from tests.support.deployment import Deployment
@@ -131,6 +131,9 @@ def test_undo_goes_back_at_the_coordinator_and_at_the_sites(deployment):
     deployment.run(SITES, hand_out=True)
     assert {model_digest(deployment.folder / name) for name in ("coordinator", *SITES)} == {first}
     assert CoordinatorFolder(hub).runs.latest_with_sums().number == 1
+    assert not (site / "previous.safetensors").exists(), "the dropped model is none to go back to"
+    request, _ = prepare_withdrawal(MemberFolder(site))
+    assert len(request.sums) == 1, "a withdrawal shows no more than it must"
 
 
 def test_swapped_labels_are_held_and_left_out_of_later_runs(deployment, two_runs):
@@ -150,6 +153,8 @@ def test_swapped_labels_are_held_and_left_out_of_later_runs(deployment, two_runs
     assert CoordinatorFolder(hub).runs.latest_with_sums().number == 2
     assert json.loads(cli("status", hub, "--wait", 1, "--json").splitlines()[0])["held"]
 
+    with pytest.raises(UsageError, match="Run 3 is held"):
+        withdraw(deployment, "e")
     cli("accept", hub)
     assert model_digest(hub) != before
     assert deployment.run(SITES, hand_out=True, trust_labels=True)["b"].held
@@ -168,5 +173,5 @@ def test_an_impossible_sum_is_dropped(deployment, two_runs, monkeypatch):
     ends = deployment.run(SITES)
     assert "honest sites could not have made it" in str(ends["coordinator"])
     assert "faulty data" in str(ends["b"])
-    assert deployment.party_folder.runs.unfinished() is None
+    assert "nothing has changed" in cli("consortium", "undo", deployment.party_folder.path)
     assert deployment.party_folder.runs.latest_with_sums().number == 2

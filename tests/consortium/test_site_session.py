@@ -79,7 +79,7 @@ def test_the_previous_model_is_never_the_same_one_nor_a_damaged_one(tmp_path):
         if content is third:
             models.in_use.write_bytes(second[:-9])
         models.candidate.write_bytes(content)
-        models.accept()
+        models._promote()
     assert (models.in_use.read_bytes(), models.previous.read_bytes()) == (third, first)
 
 

@@ -28,6 +28,7 @@ def changed(predictor, **card):
     [
         ({"threshold": 0.9999}, "drawn pictures with fire or smoke, it catches 0"),
         ({"threshold": 1e-6}, "drawn pictures with no fire, it alarms at 12"),
+        ({"tile_threshold": 0.9999}, "drawn tiles with fire or smoke, it catches 0"),
         ({"tile_threshold": None}, "scores no tiles"),
     ],
 )

@@ -203,16 +203,19 @@ def undo(folder: Dir) -> None:
     party_folder = CoordinatorFolder(folder)
     party_folder.expect(coordinators=party_folder.is_coordinators)
     if not party_folder.is_coordinators:
-        SiteModels(folder).roll_back()
-        say(f"{party_folder.model} is again the model before. The newer one is held.")
+        say(f"{party_folder.model} is now {SiteModels(folder).roll_back()}. The newer one is held.")
         return
-    dropped, standing = undo_run(party_folder)
+    dropped, had_failed, standing = undo_run(party_folder)
+    if had_failed:
+        say(f"Run {dropped.number} failed, and is in no model, so nothing has changed.")
+        say("To drop the run before it as well, give this command again.")
+        return
     say(f"Run {dropped.number} is dropped. The pictures that were sent for it stay spent.")
     if standing:
         say(f"The consortium's model is that of run {standing.number}.")
         say(f"To send it to the sites, run:  fedfire coordinator {folder} --hand-out")
     else:
-        say("No earlier run has a model. Each site should stop using the one that it got.")
+        say("No earlier run has a model. Each site should run:  fedfire consortium undo DIR")
 
 
 @consortium.command()

@@ -53,7 +53,7 @@ def site(
             log.warning(caution)
         if scores.held:
             log.warning(
-                "The new model is held, and this site keeps the one that it had. %s To use the new"
+                "The new model is held, so this site does not use it. %s To use the new"
                 " one all the same, run: fedfire accept %s",
                 " ".join(scores.held),
                 folder,

@@ -125,7 +125,11 @@ class ModelUpdater:
             self._begin("checking", lambda: held.model)
 
     def take(self, name: str) -> None:
+        """A held model is settled only by a decision that was about it."""
+        held, candidate = self.held, self.candidate
         self._watch.choose_model(name)
+        if held and (not candidate or candidate.name == held.model):
+            self._watch.end_hold()
         self.candidate = None
 
     def close(self) -> None:

@@ -9,9 +9,10 @@ from typing import Any
 
 from fedfire.consortium import dealer
 from fedfire.consortium.coordinator_folder import CoordinatorFolder, warn_if_loopback_only
+from fedfire.consortium.decisions import abandon_run
 from fedfire.consortium.next_run import new_run, resumed_run, review_for
 from fedfire.consortium.private_link import NoModel, Notices, PrivateLink
-from fedfire.consortium.run_history import StoredRun
+from fedfire.consortium.run_history import StoredRun, sum_ids_in
 from fedfire.consortium.settings import CoordinatorSettings, coordinator_settings
 from fedfire.consortium.site_board import BoardKeeper
 from fedfire.errors import RunError, UsageError
@@ -37,6 +38,7 @@ from fedfire.runs.execution import TrainResult, carry_out
 from fedfire.runs.start import Run
 from fedfire.storage.atomic import write_atomically
 from fedfire.storage.lock import lock_folder
+from fedfire.threads import wait_until
 
 _REMEDIES = {
     TooFewPictures.code: " A site with too few new pictures needs more, or a lower min_pictures,"
@@ -71,7 +73,7 @@ class CoordinatorService:
         tickets = self._tickets(run, offset)
         if not stored and (held := party_folder.runs.held()):
             log.warning("Run %d was held and not accepted, so this run leaves it out.", held.number)
-        with self._listening(self.own.wait, run) as endpoint:
+        with self._listening(self.own.wait, run) as (endpoint, _):
             stored = stored or party_folder.runs.begin(run.settings, roster, run.checkpoint)
             return self._carry_out(stored, run, replace(endpoint, tickets=tickets))
 
@@ -79,20 +81,20 @@ class CoordinatorService:
         """Ask the sites whether they are ready, and start nothing. Returns what else to tell."""
         runs, roster = self.party_folder.runs, self.party.roster
         if stored := runs.unfinished():
+            # Asking could disturb its round, so the port is only kept open for the sites to show.
+            with self._listening(wait_s) as (_, keeper):
+                for name in roster.names.values():
+                    keeper.note_answer(name, "it cannot be asked during a run")
+                wait_until(lambda: all(site.connected for site in keeper.board().sites), wait_s)
             return [f"The run in {stored.folder.path} is unfinished. Start the coordinator again."]
-        run, round = (
-            new_run(runs, roster, self.own, self.training, False),
-            runs.next_offset(roster) + 1,
-        )
-        question = ReadyQuestion(
-            plan=run.recipe.plan, fresh=not run.checkpoint.history.base_epsilons
-        )
+        run, round = new_run(runs, roster, self.own, self.training, False), runs.next_offset(roster)
+        fresh = not run.checkpoint.history.base_epsilons
         with (
-            self._listening(wait_s, run, wait_s) as endpoint,
+            self._listening(wait_s, run, wait_s) as (endpoint, _),
             tempfile.TemporaryDirectory() as spool,
         ):
-            exchange = Exchange(self.party, endpoint.link, Spool(Path(spool), round), round)
-            ask_if_ready(endpoint, exchange, question)
+            exchange = Exchange(self.party, endpoint.link, Spool(Path(spool), round + 1), round + 1)
+            ask_if_ready(endpoint, exchange, ReadyQuestion(plan=run.recipe.plan, fresh=fresh))
         return []
 
     def resend_model(self) -> None:
@@ -101,7 +103,7 @@ class CoordinatorService:
                 f"{self.party_folder.path} has no finished run, and so no model to hand out."
             )
         Model.load(stored.folder.model)  # Every site would refuse a damaged one, and none say why.
-        with self._listening(self.own.wait) as endpoint:
+        with self._listening(self.own.wait) as (endpoint, _):
             self._send_result(endpoint, stored)
 
     def _carry_out(self, stored: StoredRun, run: Run, endpoint: Endpoint) -> TrainResult:
@@ -114,7 +116,7 @@ class CoordinatorService:
         except TooFewReady as error:
             raise self._end_unstarted(stored, endpoint, error) from error
         except RunFailed as error:
-            stored.note(stage="dropped")
+            stored.note(stage="failed")
             self._send_result(endpoint, stored, "failed")
             raise RunError(f"{error} The run is over, and the model is as it was.") from error
         if not any(round.ok for round in result.rounds):
@@ -134,7 +136,7 @@ class CoordinatorService:
             write_atomically(self.party_folder.model, stored.folder.model.read_bytes())
             self._send_result(endpoint, stored)
             found = review and review.comparison
-            is_best = not found or found.extra_mistakes <= 0
+            is_best = not review or bool(found and found.extra_mistakes <= 0)
             stored.note(stage="finished", best=stored.number if is_best else best)
         return result
 
@@ -155,9 +157,10 @@ class CoordinatorService:
         roster, link = self.party.roster, endpoint.link
         assert isinstance(link, PrivateLink)
         usual, is_same_roster = link.notices_for, stored.state.roster == roster.digest.hex()
-        link = replace(
-            link, notices_for=lambda name: usual(name).model_copy(update={"no_model": no_model})
-        )
+        is_new = stored.state.stage == "open" and stored.is_one_shot and not no_model
+        summed = stored if is_new else self.party_folder.runs.latest_with_sums()
+        ending = {"no_model": no_model, "sums": tuple(sorted(summed.sum_ids() if summed else ()))}
+        link = replace(link, notices_for=lambda name: usual(name).model_copy(update=ending))
         round = stored.current_round() if is_same_roster else 0
         exchange = Exchange(self.party, link, Spool(stored.spool, round), round)
         model_file = b"" if no_model else stored.folder.model.read_bytes()
@@ -191,7 +194,7 @@ class CoordinatorService:
     @contextmanager
     def _listening(
         self, wait_s: float, run: Run | None = None, deadline_s: float | None = None
-    ) -> Iterator[Endpoint]:
+    ) -> Iterator[tuple[Endpoint, BoardKeeper]]:
         own, party_folder, roster = self.own, self.party_folder, self.party.roster
         warn_if_loopback_only(own, party_folder.settings_file)
         keeper, withdrawals = (
@@ -217,7 +220,7 @@ class CoordinatorService:
                 own.listening,
                 wait_s,
             )
-            yield Endpoint(
+            endpoint = Endpoint(
                 self.party,
                 PrivateLink(
                     link,
@@ -231,10 +234,11 @@ class CoordinatorService:
                 is_simulated=False,
                 on_ready=keeper.note_answer,
             )
+            yield endpoint, keeper
 
     def _sites_in(self, run: Run) -> set[str]:
         """Those whose pictures are in the sums that the run adds to."""
-        held = {key.partition("/")[0] for key in run.checkpoint.state}
+        held = sum_ids_in(run.checkpoint.state)
         sums = self.party_folder.runs.sums() if run.recipe.plan.one_shot else {}
         return {site for sum_id in held & sums.keys() for site in sums[sum_id].sites}
 
@@ -249,18 +253,6 @@ def open_coordinator(path: Path, flags: Mapping[str, Any]) -> Iterator[Coordinat
 
 
 def abandon(path: Path) -> None:
-    """It needs no roster, since lost keys take the roster with them."""
     party_folder = CoordinatorFolder(path)
     party_folder.expect(coordinators=True)
-    with lock_folder(path):
-        if not (stored := party_folder.runs.unfinished()):
-            raise UsageError(f"{path} has no unfinished run to abandon.")
-        if stored.holds_spent_pictures():
-            log.warning(
-                "Pictures that were sent for this run are in no model, and cannot be used again."
-            )
-        elif stored.is_one_shot and stored.checkpoint().history.rounds:
-            log.info("Its sum was already opened, so the next run will add to it.")
-        stored.note(stage="abandoned")
-        clear_spool(stored.spool)
-    log.info("Abandoned %s. The consortium's model is as it was.", stored.folder.path)
+    abandon_run(party_folder)

@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from fedfire.consortium.coordinator_folder import CoordinatorFolder
 from fedfire.consortium.run_history import RunHistory, StoredRun
-from fedfire.consortium.settings import CoordinatorSettings
+from fedfire.consortium.settings import CoordinatorSettings, coordinator_settings
 from fedfire.errors import UsageError
 from fedfire.model.model_file import LIKELIEST, Model
 from fedfire.privacy.roster import Roster
@@ -28,6 +29,14 @@ def resumed_run(stored: StoredRun, roster: Roster, training: Mapping[str, Any]) 
     per_round = min(max(settings.sites_per_round or sites, roster.terms.quorum), sites)
     checkpoint = stored.checkpoint().with_history(sites_per_round=per_round)
     return Run.resume(settings, checkpoint, stored.folder.path)
+
+
+def reopened_run(party_folder: CoordinatorFolder, stored: StoredRun) -> Run:
+    """With its own settings, but with the backbone from where it now is."""
+    _, training = coordinator_settings(party_folder.settings_file, {})
+    backbone = training.get("backbone") or stored.state.settings.backbone
+    settings = stored.state.settings.model_copy(update={"backbone": backbone})
+    return Run.resume(settings, stored.checkpoint(), stored.folder.path)
 
 
 def new_run(

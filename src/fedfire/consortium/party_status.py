@@ -1,7 +1,6 @@
 """`fedfire status` for a coordinator or a site: who is there, and whether a run could start."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -76,17 +75,21 @@ def _of_site(party_folder: MemberFolder, data: Sequence[Path]) -> PartyStatus:
     if not (roster := offered or accepted):
         why = "it has no roster, and cannot get one from the coordinator"
         return PartyStatus(role="site", sites=(SiteStanding(name=name, why_not=why),))
-    standings, notes = {}, []
-    with suppress(FedfireError, ValidationError):
+    standings, notes, trouble = {}, [], ""
+    try:
         board = Board.model_validate_json(ask_coordinator(party_folder, BOARD_ROUTE))
         standings = {site.name: site for site in board.sites}
+    except FedfireError as error:
+        trouble = str(error)
+    except ValidationError:
+        trouble = "The coordinator's answer cannot be read. Upgrade fedfire."
     own = standings.get(name, SiteStanding(name=name))
     if not accepted or accepted.digest != roster.digest:
         notes.append(how_to_accept(party_folder))
         found = {"accepted": False, "ready": False, "why_not": "it has not accepted the roster"}
     elif readiness := _readiness(party_folder, data):
         notes += readiness.shortfalls
-        why_not = None if readiness.is_ready else "too few new pictures"
+        why_not = None if readiness.is_ready else "it has too few pictures that it may send"
         found = {"accepted": True, "ready": readiness.is_ready, "why_not": why_not}
     else:
         notes.append("To learn whether this site has enough pictures, name them after DIR.")
@@ -97,7 +100,7 @@ def _of_site(party_folder: MemberFolder, data: Sequence[Path]) -> PartyStatus:
     }
     status = _status("site", roster, unseen | standings | {name: own.model_copy(update=found)})
     if not standings:
-        notes.append("The coordinator is not listening, so nothing is known of the other sites.")
+        notes.append(f"Nothing is known of the other sites. {trouble}")
     held = party_folder.models.held()
     return status.model_copy(
         update={

@@ -7,7 +7,7 @@ from typing import Literal
 
 from pydantic import ConfigDict, ValidationError
 
-from fedfire.consortium.withdrawal_log import Withdrawal
+from fedfire.consortium.withdrawal_log import SumId, Withdrawal
 from fedfire.federation.link import Addressed, Link, Requests
 from fedfire.privacy.primitives import decrypt, derive, encrypt
 from fedfire.privacy.refusals import Malformed, Refusal
@@ -32,6 +32,8 @@ class Notices(Record):
     withdrawals: tuple[Withdrawal, ...] = ()
     no_model: NoModel | None = None
     """Why a run ended without one."""
+    sums: tuple[SumId, ...] | None = None
+    """At the end of a run, all the sums that the next would add to."""
 
 
 def is_private(content: Buffer) -> bool:

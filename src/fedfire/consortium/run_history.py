@@ -13,8 +13,14 @@ from fedfire.privacy.roster import Roster
 from fedfire.runs.folder import RunFolder
 from fedfire.runs.settings import Settings
 from fedfire.storage.records import Record, load_record, store_record
+from fedfire.storage.tensor_file import Arrays
 
 _FILE_NAME = "run.json"
+
+
+def sum_ids_in(state: Arrays) -> set[str]:
+    """Of the sums that a one-shot run's state holds."""
+    return {key.partition("/")[0] for key in state} - {starter.NAME}
 
 
 class RunState(Record):
@@ -23,8 +29,8 @@ class RunState(Record):
     settings: Settings
     roster: str
     round_offset: int
-    stage: Literal["open", "finished", "abandoned", "held", "dropped"] = "open"
-    """Nothing builds on a run that is held or dropped. Version 2 added those two."""
+    stage: Literal["open", "finished", "abandoned", "held", "failed", "undone"] = "open"
+    """Nothing builds on a run that is held, failed or undone. Version 2 added those three."""
     objections: tuple[str, ...] = ()
     """Why it was held."""
     best: int | None = None
@@ -59,6 +65,9 @@ class StoredRun:
 
     def checkpoint(self) -> Checkpoint:
         return Checkpoint.load(self.folder.checkpoint)
+
+    def sum_ids(self) -> set[str]:
+        return sum_ids_in(self.checkpoint().state)
 
     def current_round(self) -> int:
         """The last round that any site may have heard of."""
@@ -117,7 +126,7 @@ class RunHistory:
         for run in reversed(self.newest_first()):
             if run.is_one_shot and (checkpoint := run.checkpoint()).history.rounds:
                 # The roster may have changed since, so the id is read from the state.
-                ids = {key.partition("/")[0] for key in checkpoint.state} - {starter.NAME}
+                ids = sum_ids_in(checkpoint.state)
                 if len(new := ids - seen) == 1:
                     found[new.pop()] = checkpoint.history.rounds[0]
                 seen |= ids

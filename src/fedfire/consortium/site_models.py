@@ -10,9 +10,9 @@ from fedfire.data.pictures import Picture
 from fedfire.detector.gate import HeldModel, try_model
 from fedfire.detector.label_check import starter_at_hand
 from fedfire.detector.opener import open_model
-from fedfire.errors import ModelError, UsageError
+from fedfire.errors import ModelError, RunError, UsageError
 from fedfire.evaluation.comparison import NONE, ModelComparison, Tolerance
-from fedfire.model import model_file
+from fedfire.model import model_file, starter
 from fedfire.model.model_file import Model, model_id
 from fedfire.model.predictor import Predictor
 from fedfire.progress import log
@@ -30,6 +30,8 @@ class Settlement:
     before: Predictor | None = None
     comparison: ModelComparison | None = None
     objections: tuple[str, ...] = ()
+    is_news: bool = True
+    """False for a model that the site had been sent already."""
 
 
 class SiteModels:
@@ -53,47 +55,70 @@ class SiteModels:
 
     def settle(self, settings: SiteSettings, pictures: Sequence[Picture]) -> Settlement:
         """Put the candidate to use if it passes the gate, and otherwise hold it."""
-        name = model_id(self.candidate)
         if held := self.held():
-            return Settlement(self.candidate, objections=held.objections)
-        if any(f.exists() and model_id(f) == name for f in (self.in_use, self.previous)):
-            return Settlement(self.accept())  # Going back is always allowed.
-        new, old = open_model(self.candidate, settings.backbone, "cpu"), self.open_in_use(settings)
+            return Settlement(self.candidate, objections=held.objections, is_news=False)
+        if _are_same(self.candidate, self.in_use):
+            return Settlement(self._promote(), is_news=False)
+        if _are_same(self.candidate, self.previous):  # Going back is always allowed.
+            return Settlement(self._promote())
+        try:
+            new = open_model(self.candidate, settings.backbone, "cpu")
+        except ModelError as error:
+            self.candidate.unlink()
+            raise RunError(f"The run's model is refused, and is not kept. {error}") from error
+        old = self.open_in_use(settings)
         leeway = NONE if old or new.card.training.get("starter") else _FIRST_MODEL
         if not (old := old or starter_at_hand(settings.backbone)):
-            return Settlement(self.accept())
+            log.warning("This site has no other model, so it takes this one untested.")
+            return Settlement(self._promote())
         log.info("Comparing the new model with the one that this site has.")
         result = try_model(old, new, pictures, leeway)
         if result.objections:
             self._hold(result.objections)
-        file = self.candidate if result.objections else self.accept()
+        file = self.candidate if result.objections else self._promote()
         return Settlement(file, old, result.comparisons[0], result.objections)
 
     def accept(self) -> Path:
-        if not self.candidate.exists():
+        if not self.held():
             raise UsageError(
                 f"{self.in_use.parent} holds no model back, so there is none to accept."
             )
+        return self._promote()
+
+    def roll_back(self) -> str:
+        """Returns what it went back to. The model that is given up is held, so that it cannot come
+        back unseen."""
+        has_previous, first = _is_sound(self.previous), starter.FOLDER / model_file.FILE_NAME
+        if not has_previous and (not self.in_use.exists() or _are_same(self.in_use, first)):
+            raise UsageError(f"There is no sound {self.previous} to go back to.")
+        if _is_sound(self.in_use):
+            write_atomically(self.candidate, self.in_use.read_bytes())
+            self._hold(("A person at this site went back from it to the model before.",))
+        if has_previous:
+            self.previous.replace(self.in_use)
+        else:
+            write_atomically(self.in_use, first.read_bytes())
+        return "the model before" if has_previous else "the starter"
+
+    def _promote(self) -> Path:
+        """A model that is given up for the one before it is not one to go back to."""
         card = Model.load(self.candidate).card
-        if _is_sound(self.in_use) and model_id(self.in_use) != model_id(self.candidate):
+        if _are_same(self.candidate, self.previous):
+            self.previous.unlink()
+        elif _is_sound(self.in_use) and not _are_same(self.in_use, self.candidate):
             write_atomically(self.previous, self.in_use.read_bytes())
         self.candidate.replace(self.in_use)
         self._held_file.unlink(missing_ok=True)
         card.log_warnings()
         return self.in_use
 
-    def roll_back(self) -> None:
-        """The model that is given up is held, so that it cannot come back unseen."""
-        if not _is_sound(self.previous):
-            raise UsageError(f"There is no sound {self.previous} to go back to.")
-        if _is_sound(self.in_use):
-            write_atomically(self.candidate, self.in_use.read_bytes())
-            self._hold(("A person at this site went back from it to the model before.",))
-        self.previous.replace(self.in_use)
-
     def _hold(self, objections: tuple[str, ...]) -> None:
         held = HeldModel(model=model_id(self.candidate), objections=objections)
         store_record(self._held_file, held)
+
+
+def _are_same(one: Path, other: Path) -> bool:
+    return one.exists() and other.exists() and model_id(one) == model_id(other)
 
 
 def _is_sound(file: Path) -> bool:

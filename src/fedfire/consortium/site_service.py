@@ -14,13 +14,13 @@ from fedfire.consortium.roster_offer import fetch_roster, how_to_accept
 from fedfire.consortium.sent_log import SentLog
 from fedfire.consortium.settings import SiteSettings, site_settings
 from fedfire.consortium.site_labels import check_labels
-from fedfire.consortium.site_readiness import readiness_of
+from fedfire.consortium.site_readiness import Readiness, readiness_of
 from fedfire.consortium.site_scores import SiteScores, score_at_site, write_report
 from fedfire.consortium.site_session import SiteSession
 from fedfire.data.dataset import load_dataset
 from fedfire.data.loading import load_and_warn, without_skipped
 from fedfire.data.pictures import Picture
-from fedfire.errors import FedfireError, RunError, UsageError
+from fedfire.errors import DataError, FedfireError, RunError, UsageError
 from fedfire.federation.site.data import SiteData
 from fedfire.federation.site.journal import Journal
 from fedfire.federation.site.ledger import Ledger
@@ -91,7 +91,7 @@ def _one_run(
             f" time, the protocol's number and the digest of the roster {party.roster.fingerprint}."
         )
         factory = RecipeFactory(settings)
-        prepare = partial(_prepare, party_folder, settings, factory)
+        prepare = partial(_prepare, party_folder, settings, factory, forever)
         pictures, models = prepare(loaded), party_folder.models
         if models.candidate.exists() and not models.held():  # It was stopped while it tested one.
             models.settle(settings, pictures)
@@ -108,9 +108,10 @@ def _one_run(
     pictures = list(site.site_data.pictures)
     settled = models.settle(settings, pictures)
     scores = score_at_site(session.ending, settled, pictures)
-    store_record(party_folder.scores, scores)
     store_record(party_folder.readiness, readiness_of(party_folder, settings, pictures))
-    write_report(party_folder, scores, settled, session.summed_with)
+    if settled.is_news or not party_folder.report.exists():
+        store_record(party_folder.scores, scores)
+        write_report(party_folder, scores, settled, session.summed_with)
     return scores
 
 
@@ -142,9 +143,17 @@ def _prepare(
     party_folder: MemberFolder,
     settings: SiteSettings,
     factory: RecipeFactory,
+    forever: bool,
     pictures: Sequence[Picture],
 ) -> list[Picture]:
-    check_labels(party_folder, settings, pictures)
+    try:
+        check_labels(party_folder, settings, pictures)
+    except DataError as doubt:
+        store_record(party_folder.readiness, Readiness(pictures=0, shortfalls=(str(doubt),)))
+        if not forever:
+            raise
+        log.warning("%s Until then, this site only receives models.", doubt)
+        return []
     return sorted(without_skipped(pictures, factory.prepare(pictures)), key=lambda p: p.digest)
 
 

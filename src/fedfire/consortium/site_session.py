@@ -93,6 +93,9 @@ class SiteSession:
         message = messages.verify(party, COORDINATOR, request)
         result = FinalModel.open(party, message)
         journal.forget_secrets(message.round)
+        if notices and notices.sums is not None:
+            sent = frozenset(self.site.site_data.ledger.training_sums())
+            self.party_folder.withdrawals.note_unused_sums(sent.difference(notices.sums))
         if not result.model_file:
             own, why = self.site.last_refusal, _NO_MODEL[notices.no_model if notices else None]
             self.ending = RunError(

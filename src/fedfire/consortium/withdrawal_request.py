@@ -34,6 +34,7 @@ START_AFRESH = (
     "To take its pictures out, the consortium must start afresh: the coordinator removes the site"
     " from the roster, the other sites set allow_repeat = true, and the coordinator runs fedfire"
     " coordinator HUB --fresh and then deletes the earlier folders under runs, with their backups."
+    " The sites then remove allow_repeat again."
 )
 
 
@@ -87,6 +88,7 @@ def prepare_withdrawal(party_folder: MemberFolder) -> tuple[WithdrawalRequest, l
         sum_id: epsilon
         for sum_id, epsilon in Ledger(party_folder.ledger).training_sums().items()
         if name not in party_folder.withdrawals.gone_from(sum_id)
+        and sum_id not in party_folder.withdrawals.unused_sums()
     }
     if not sums:
         raise RunError(f"{name} has no pictures in any solve, so there is nothing to withdraw.")
@@ -103,7 +105,8 @@ def prepare_withdrawal(party_folder: MemberFolder) -> tuple[WithdrawalRequest, l
         " few to hide one another."
         if None in remaining
         else f"Each sum will keep at least {count(min(filter(None, remaining)), 'other site')},"
-        " which hide one another less well than before."
+        " which hide one another less well than before. That is true only if no other site is"
+        " withdrawing too, so ask the others directly."
     )
     updates = {
         f"{sum_id}/{part}": array

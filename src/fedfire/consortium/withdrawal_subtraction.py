@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from fedfire.consortium.coordinator_folder import CoordinatorFolder
-from fedfire.consortium.run_history import StoredRun
-from fedfire.consortium.settings import coordinator_settings
+from fedfire.consortium.next_run import reopened_run
+from fedfire.consortium.run_history import StoredRun, sum_ids_in
 from fedfire.consortium.withdrawal_log import Withdrawal
 from fedfire.consortium.withdrawal_request import (
     START_AFRESH,
@@ -23,7 +23,6 @@ from fedfire.privacy import messages
 from fedfire.privacy.roster import COORDINATOR, Party
 from fedfire.recipes.interface import Aggregate, Recipe
 from fedfire.runs.review import fit_objections
-from fedfire.runs.start import Run
 from fedfire.storage.atomic import write_atomically
 from fedfire.storage.lock import lock_folder
 from fedfire.storage.tensor_file import Arrays
@@ -48,9 +47,14 @@ def subtract_site(party_folder: CoordinatorFolder, file: Path) -> tuple[Withdraw
             raise UsageError(
                 f"The run in {unfinished.folder.path} is unfinished. Finish or --abandon it first."
             )
+        if held := party_folder.runs.held():
+            raise UsageError(
+                f"Run {held.number} is held. First decide on it, with fedfire accept or fedfire"
+                " consortium undo."
+            )
         if not (latest := party_folder.runs.latest_with_sums()):
             raise UsageError(f"{party_folder.path} holds no sums, so there is nothing to take out.")
-        recipe = _recipe(party_folder, latest)
+        recipe = reopened_run(party_folder, latest).recipe
         own = party_folder.runs.sums_of(request.name)
         _check(party_folder, request, recipe, latest, own)
         # The latest goes last, so that a withdrawal that is cut short is seen to be unfinished.
@@ -68,13 +72,6 @@ def subtract_site(party_folder: CoordinatorFolder, file: Path) -> tuple[Withdraw
     return done, receipt
 
 
-def _recipe(party_folder: CoordinatorFolder, run: StoredRun) -> Recipe:
-    _, training = coordinator_settings(party_folder.settings_file, {})
-    backbone = training.get("backbone") or run.state.settings.backbone
-    settings = run.state.settings.model_copy(update={"backbone": backbone})
-    return Run.resume(settings, run.checkpoint(), run.folder.path).recipe
-
-
 def _check(
     party_folder: CoordinatorFolder,
     request: WithdrawalRequest,
@@ -83,6 +80,11 @@ def _check(
     own: Collection[str],
 ) -> None:
     state, name = latest.checkpoint().state, request.name
+    if (request.sums & sum_ids_in(state)) - party_folder.runs.sums().keys():
+        raise RunError(
+            f"Some folders under {party_folder.path / 'runs'} are missing, so it is not known who is"
+            " in each sum. Restore them from a backup."
+        )
     if not own:
         raise UsageError(f"No run holds pictures of {name}, so there is nothing to take out.")
     if not request.sums.issuperset(held := _still_holding(state, name, own)):
@@ -133,9 +135,11 @@ def _rewrite(
         except DataError:
             model = None
     if model is None:
-        run.note(stage="dropped")
+        run.note(stage="undone" if run.state.stage == "undone" else "failed")
         run.folder.model.unlink(missing_ok=True)
-        checkpoint = replace(checkpoint, state={})
+        # The ids stay, since they tell which run made which sum.
+        ids = {f"{sum_id}/deleted": np.ones(1, np.int64) for sum_id in sum_ids_in(checkpoint.state)}
+        checkpoint = replace(checkpoint, state=ids)
     elif run.folder.model.exists():
         card = Model.load(run.folder.model).card.model_copy(update={"classes": model.card.classes})
         Model(card, model.tensors).save(run.folder.model)
@@ -143,7 +147,7 @@ def _rewrite(
 
 
 def _still_holding(state: Arrays, name: str, own: Collection[str]) -> set[str]:
-    present = {key.partition("/")[0] for key in state}
+    present = sum_ids_in(state)
     return {
         sum_id for sum_id in present.intersection(own) if f"{sum_id}/{_GONE}{name}" not in state
     }

@@ -19,7 +19,7 @@ from fedfire.data.scenes import SITES, draw_scene
 from fedfire.detector.opener import scoring_for
 from fedfire.errors import PictureError
 from fedfire.evaluation.comparison import HELD_OUT, NONE, ModelComparison, PairedAlarms, Tolerance
-from fedfire.model.prediction import alarm_scores, strongest
+from fedfire.model.prediction import alarm_scores
 from fedfire.model.predictor import Predictor
 from fedfire.parallel import parallel_map
 from fedfire.storage.records import Record
@@ -64,7 +64,7 @@ def try_model(
     trials = (
         (_on_pictures("held-out pictures", old, new, held_out), HELD_OUT),
         (_on_pictures("marked alarms", old, new, list(marks.values())[:MAX_MARKS]), NONE),
-        (_on_drawn(old, new, neutrals, rng), DRAWN),
+        *((comparison, DRAWN) for comparison in _on_drawn(old, new, neutrals, rng)),
     )
     objections = [
         sentence
@@ -91,15 +91,18 @@ def _on_pictures(
 
 def _on_drawn(
     old: Predictor, new: Predictor, neutrals: Sequence[Picture], rng: np.random.Generator
-) -> ModelComparison:
-    def alarms(image: Image.Image) -> tuple[bool, bool]:
-        before, after = (
-            strongest(each.infer_all(image)).score >= each.card.threshold for each in (old, new)
-        )
-        return before, after
+) -> list[ModelComparison]:
+    """As if each picture were a tile, if both models score tiles, and then as a whole picture."""
+
+    def compared(source: str, before: float, after: float) -> ModelComparison:
+        return _compared(source, labels, [(a >= before, b >= after) for a, b in scores])
 
     labels, images = zip(*_drawn(lambda: _background(neutrals, rng), rng), strict=True)
-    return _compared("drawn pictures", labels, list(parallel_map(alarms, images)))
+    scores = list(parallel_map(lambda i: (old.infer(i).score, new.infer(i).score), images))
+    whole = compared("drawn pictures", old.card.threshold, new.card.threshold)
+    if old.card.tile_threshold and new.card.tile_threshold:
+        return [compared("drawn tiles", old.card.tile_threshold, new.card.tile_threshold), whole]
+    return [whole]
 
 
 def _drawn(

@@ -127,8 +127,9 @@ class WatchClient:
             raise ModelError(str(error).replace(str(file), "The file")) from error
 
     def choose_model(self, name: str) -> None:
-        """A person's choice also settles whether a held model is used."""
         self._models.choose(name, self.loaded_models().configured)
+
+    def end_hold(self) -> None:
         self._models.held_file.unlink(missing_ok=True)
 
     def held_model(self) -> HeldModel | None:
@@ -142,6 +143,7 @@ class WatchClient:
                 " the state folder of a watch that has held one."
             )
         self.choose_model(held.model)
+        self._models.held_file.unlink()
         return held.model
 
     def discard_model(self, name: str) -> None:

@@ -29,8 +29,14 @@ class ConfigReloader:
         self._model_store = ModelStore(config.state) if config.state else None
         self.predictor, self.model = predictor, name_of_file(self._file)
         self._configured = self.model
-        self._used = [self.model]
-        """The model in use, after the one before it. Going back to that needs no test."""
+        self._previous: str | None = None
+        """The model before the one in use. Going back to it needs no test."""
+        self._has_begun = False
+        with suppress(OSError, ModelError):
+            if (loaded := self._model_store and self._model_store.loaded()) and (
+                loaded.current == self.model
+            ):
+                self._previous = loaded.previous
         self._held: HeldModel | None = None
         self.cameras = list(config.cameras)
         self._faults = {label: FaultTimer(label) for label in ("model", "settings")}
@@ -96,24 +102,22 @@ class ConfigReloader:
         model_store = self._model_store
         self._configured = configured = name_of_file(self._file)
         wanted = model_store.wanted(configured) if model_store else configured
+        is_starting, self._has_begun = not self._has_begun, True
         if wanted != self.model:
             file = (
                 model_store.folder / wanted if model_store and wanted != configured else self._file
             )
             opened = open_checked(file, self._config.backbone, self._config.device)
             choice = model_store and model_store.choice()
-            if not (choice and choice.instead_of == configured) and not self._may_go_back(wanted):
+            if not (choice and choice.instead_of == configured) and wanted != self._previous:
                 self._test(wanted, opened)
+            # The file that a watch is started with may be a held one, which it has never used.
+            self._previous = None if is_starting or wanted == self._previous else self.model
             self.predictor, self.model = opened, wanted
-            self._used = [self._used[-1], wanted]
             log.info("Now watching with the model in %s.", file)
             self.predictor.card.log_warnings()
         if model_store and (held := model_store.held(configured)):
             raise self._holding(held)
-
-    def _may_go_back(self, name: str) -> bool:
-        loaded = self._model_store and self._model_store.loaded()
-        return name in self._used or bool(loaded and loaded.previous == name)
 
     def _test(self, name: str, new: Predictor) -> None:
         """For a model that no person has chosen."""

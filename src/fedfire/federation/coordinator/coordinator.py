@@ -19,7 +19,7 @@ from fedfire.federation.link import Link
 from fedfire.federation.task import READY, ReadyQuestion, Task, TaskConfig
 from fedfire.model.model_file import Model
 from fedfire.privacy.messages import parse
-from fedfire.privacy.refusals import CODES, CorruptSum, RoundFailed, VoidRound
+from fedfire.privacy.refusals import CODES, ChangedSites, CorruptSum, RoundFailed, VoidRound
 from fedfire.privacy.roster import Party, Roster
 from fedfire.privacy.schemes.interface import PhaseRequest
 from fedfire.progress import count, log, progress_log, some
@@ -85,6 +85,7 @@ class Coordinator:
             checkpoint = self._train(checkpoint)
             checkpoint.save(self.checkpoint_file)
             self._exchange(len(checkpoint.history.rounds)).spool.clear()
+            _stop_if_sites_changed(checkpoint.history.rounds[-1])
         if checkpoint.history.verdict is None:
             checkpoint = self._evaluate(checkpoint)
             checkpoint.save(self.checkpoint_file)
@@ -123,7 +124,7 @@ class Coordinator:
         elif recipe.plan.one_shot and isinstance(outcome.failure, VoidRound):
             raise RunFailed(
                 f"Round {step} failed: {record.failure}.{_absences(record)} No sum was opened, so"
-                " the sites may use the same pictures in the next run."
+                " every site that has upgraded may use the same pictures in the next run."
             )
         elif recipe.plan.one_shot:
             raise self._stall(checkpoint, outcome, record, f"Round {step}")
@@ -143,9 +144,10 @@ class Coordinator:
         model, plan, history = self.model(checkpoint), self.recipe.plan, checkpoint.history
         log.debug("Evaluation")
         exchange, quorum = self._exchange(plan.rounds + 1), self._roster.terms.quorum
-        cohort, old = self._evaluators(exchange, history.rounds)
+        cohort, old = self._evaluators(exchange, history.rounds, fresh := not history.base_epsilons)
         config = self._task_config(
             job="evaluate",
+            fresh=fresh,
             step=plan.rounds,
             cohort=cohort or tuple(self._roster.names),
             classes=model.card.classes,
@@ -172,7 +174,7 @@ class Coordinator:
         return checkpoint.with_history(verdict=verdict, stalled=None)
 
     def _evaluators(
-        self, exchange: Exchange, rounds: Sequence[RoundRecord]
+        self, exchange: Exchange, rounds: Sequence[RoundRecord], fresh: bool
     ) -> tuple[tuple[int, ...], list[str]]:
         """The cohort, and the names of those in it that run the first release."""
         names, spool = self._roster.names, exchange.spool
@@ -181,7 +183,7 @@ class Coordinator:
         old = [i for i in asked if (reply := spool.get(READY, i)) and not parse(reply).body]
         cohort = spool.decided(_COHORT) or tuple(old)
         if not spool.decided(_COHORT) and (others := [i for i in asked if i not in old]):
-            question = ReadyQuestion(plan=self.recipe.plan, job="evaluate")
+            question = ReadyQuestion(plan=self.recipe.plan, fresh=fresh, job="evaluate")
             cohort += ask_if_ready(self.endpoint, exchange, question, others)
         return tuple(sorted(cohort)), [names[site] for site in old]
 
@@ -294,6 +296,16 @@ def ask_if_ready(
             endpoint.on_ready(name, why_not)
 
     return tuple(exchange.ask(ask, on_reply=tell))
+
+
+def _stop_if_sites_changed(record: RoundRecord) -> None:
+    """Every later round would fail in the same way."""
+    if not record.ok and ChangedSites.code in record.absent.values():
+        raise RunError(
+            f"Round {record.round} had other sites than the last sum, and not all agree to that. Have"
+            " just the sites of that sum running, or have each set allow_changing_sites = true. Then"
+            " start the coordinator again, and it goes on with the next round."
+        )
 
 
 def _impossible(what: str, problem: str, record: RoundRecord) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from fedfire.privacy.messages import parse
+from fedfire.privacy.round_keys import READY
 from fedfire.privacy.wire import Buffer
 from fedfire.storage.atomic import write_atomically
 
@@ -30,7 +31,10 @@ class Spool:
         return tuple(sorted(sites))
 
     def put(self, phase: str, site: int, reply: Buffer) -> None:
-        self._file(phase, site).write_bytes(reply)
+        if phase == READY:  # It holds a round key, and a resumed round does not ask for it again.
+            write_atomically(self._file(phase, site), reply)
+        else:
+            self._file(phase, site).write_bytes(reply)
 
     def get(self, phase: str, site: int) -> Buffer:
         """Empty if there is none. It is mapped, so that only the parts in use take memory."""

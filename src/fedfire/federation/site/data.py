@@ -24,7 +24,7 @@ class SiteData:
     def for_job(self, job: str, plan: Plan, sum_id: str, fresh: bool) -> list[Picture]:
         if job == "train":
             return self.for_training(plan, sum_id, fresh)
-        return self.for_evaluation(plan, sum_id)
+        return self.for_evaluation(plan, sum_id, fresh)
 
     def for_training(self, plan: Plan, sum_id: str, fresh: bool = False) -> list[Picture]:
         pictures = [
@@ -50,13 +50,13 @@ class SiteData:
             raise TooFewPictures(" ".join(self.policy.shortfalls(pictures)))
         return kept
 
-    def for_evaluation(self, plan: Plan, sum_id: str) -> list[Picture]:
+    def for_evaluation(self, plan: Plan, sum_id: str, fresh: bool) -> list[Picture]:
         pictures = [picture for picture in self.pictures if picture.split != "train"]
         if plan.epsilon is not None:
             pictures = self._affordable(distinct(pictures), plan.epsilon, sum_id)
         if self.policy.allow_old_coordinator:  # It stalls for good if sites stay out.
             return pictures
-        if plan.one_shot and not self.policy.allow_repeat:
+        if plan.one_shot and not (fresh and self.policy.allow_repeat):
             scored = self.ledger.sent("evaluate", sum_id)
             pictures = [picture for picture in pictures if picture.digest not in scored]
         if lack := self.policy.lack(distinct(pictures), "min_per_class"):

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from fedfire.data.pictures import Picture
 from fedfire.federation.site.journal import Journal
@@ -37,7 +38,11 @@ class RoundRules:
     def note_upload(self, round: int, task: Task, pictures: Sequence[Picture]) -> None:
         config, work = task.config, None
         if not config.plan.one_shot:
-            settings = config.model_dump_json(include={"plan", "job", "step"}).encode()
+            # Of the settings, only those that seed the work must make two tasks differ.
+            seeds: dict[str, Any] = (
+                {"step": True, "plan": {"seed"}} if config.job == "train" else {}
+            )
+            settings = config.model_dump_json(include={"job": True, **seeds}).encode()
             arrays = (array.reshape(-1).data for _, array in sorted(task.arrays.items()))
             work = sha256([settings, *arrays, *(picture.digest for picture in pictures)])
         self.journal.note_upload(round, config.job, self.clock(), work)

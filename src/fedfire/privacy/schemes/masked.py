@@ -26,8 +26,10 @@ from fedfire.privacy.random_masks import apply_masks
 from fedfire.privacy.refusals import (
     BadCohort,
     BadSignature,
+    BelowQuorum,
     CorruptSum,
     Refusal,
+    RoundFailed,
     UnconfirmedView,
     VoidRound,
 )
@@ -193,6 +195,8 @@ class MaskedAggregator(Aggregator):
         view = list(self._accept("uploads", uploads, check_sizes))
         if checkers := [site for site in view if site in self.upgraded]:
             reports = yield PhaseRequest(CHECK, checkers, lambda site: [view, boxes_for(site)])
+            if (heard := len(view) - len(checkers) + len(reports)) < round.quorum:
+                raise BelowQuorum("checks of the shares", heard, round.quorum)
             view = list(self.decide(VIEW, self._undisputed(view, reports)))
             if len(view) < round.quorum:
                 raise (yield from self._declare_void())
@@ -224,7 +228,7 @@ class MaskedAggregator(Aggregator):
             )
         return [site for site in uploaders if site not in faulty]
 
-    def _declare_void(self) -> Generator[PhaseRequest, Replies, CorruptSum]:
+    def _declare_void(self) -> Generator[PhaseRequest, Replies, RoundFailed]:
         """Sites that sign the empty view can sign no other, so enough of them bar every sum."""
         sites = [site for site in self.round.cohort if site in self.upgraded]
         proof = []
@@ -232,8 +236,10 @@ class MaskedAggregator(Aggregator):
             with suppress(Refusal):
                 proof.append((site, self._signature([], site, reply)))
         why = f"fewer than {self.round.quorum} sites remain once bad shares are left out"
-        if len(proof) < _needed(self.party, self.round, []):
+        if len(sites) < (needed := _needed(self.party, self.round, [])):
             return CorruptSum(why)
+        if len(proof) < needed:
+            return BelowQuorum("signatures that free the pictures", len(proof), needed)
         yield PhaseRequest(LEFT_OUT, sites, lambda site: [[], proof], is_receipt=True)
         return VoidRound(why)
 

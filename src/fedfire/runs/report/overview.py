@@ -37,7 +37,10 @@ class RunOverview:
         if not self.older:
             return "The model was not compared with an earlier one."
         if not (found and (pictures := found.fires.pictures + found.neutrals.pictures)):
-            return f"There were no held-out pictures on which to compare it with {self.older}."
+            return (
+                f"The model could not be compared with {self.older} on held-out pictures. That takes"
+                " enough such pictures, a run without noise, and sites that have all upgraded."
+            )
         fires, neutrals = found.fires, found.neutrals
         said = (
             f"Of {count(fires.pictures, 'held-out picture')} with fire or smoke, the new model"

@@ -36,8 +36,8 @@ def threshold_shift(
     is_in_sight: bool,
 ) -> float:
     """What is added to the place's margin. A fire soon becomes part of the background, so one that
-    `is_alight` counts as new for as long as its alarm is open. Only while it `is_in_sight` need it
-    not show how it moves, or passing headlights could keep its alarm open for ever."""
+    `is_alight` counts as new for as long as its alarm is open. A flame must flicker again once it
+    is no longer `is_in_sight`, or passing headlights could keep its alarm open for ever."""
     if movement in ("still", "blinking"):
         return 0
     shift = _video_shift(card)
@@ -63,7 +63,7 @@ def _close_up_shift(
         if not (is_in_sight or flickers(motion, box)):
             return 0
         return shift + (VIDEO - NEW_FLAME) * (is_alight or is_newly_lit(motion, box))
-    drift = "up" if is_in_sight else drift_in(motion, box)
+    drift = "up" if is_alight else drift_in(motion, box)
     return (
         SIDEWAYS_SHIFT if drift == "sideways" else shift + (VIDEO - RISING_SMOKE) * (drift == "up")
     )
