@@ -12,8 +12,17 @@ from fedfire.consortium.coordinator_folder import CoordinatorFolder
 from fedfire.consortium.member_folder import MemberFolder
 from fedfire.consortium.next_run import new_run
 from fedfire.consortium.settings import coordinator_settings, site_settings
+from fedfire.consortium.site_readiness import Readiness
 from fedfire.consortium.site_scores import SiteScores
+from fedfire.consortium.withdrawal_request import (
+    WithdrawalRequest,
+    check_receipt,
+    prepare_withdrawal,
+)
 from fedfire.data.dataset import load_dataset
+from fedfire.errors import RunError
+from fedfire.federation.site.journal import Journal
+from fedfire.federation.site.ledger import Ledger
 from fedfire.model.model_file import Model
 from fedfire.network import credentials
 from fedfire.storage.records import load_record
@@ -98,3 +107,26 @@ def test_a_study_keeps_its_findings_and_runs(stored):
     assert len(load_record(Findings, study / "work/convergence/findings.json", "").claims) == 3
     kept = [load_record(Trial, file, "") for file in study.glob("work/kept/*.json")]
     assert [len(trial.rounds) for trial in kept] == [2] * 4
+
+
+def test_a_journal_and_a_ledger_of_version_1_gain_what_the_new_rules_need(stored):
+    party_folder = MemberFolder(stored / "a")
+    journal = Journal(party_folder.path, party_folder.parties()[0].roster.digest)
+    assert (journal.latest_round(), journal.uploads(1)) == (2, (None, []))
+    assert Ledger(party_folder.ledger).confirmed() == {}
+    with pytest.raises(RunError, match=r"first release kept none.*--fresh"):
+        prepare_withdrawal(party_folder)
+
+
+def test_a_held_model_and_a_withdrawal_of_version_2_open(tmp_path):
+    folder = shutil.copytree(Path(__file__).parent / "fixtures" / "consortium-v2", tmp_path / "v2")
+    hub, site = CoordinatorFolder(folder / "coordinator"), MemberFolder(folder / "a")
+    assert [run.state.stage for run in hub.runs.newest_first()] == ["finished"]
+    request = WithdrawalRequest.load(hub.keys, site.path / "a.withdrawal")
+    assert request.sums == prepare_withdrawal(site)[0].sums
+    assert check_receipt(site, hub.path / "a.receipt") == hub.withdrawals.all()[0]
+    assert "went back" in site.models.held().objections[0]
+    assert load_record(SiteScores, site.scores, "").held == ()
+    assert not load_record(Readiness, site.readiness, "").is_ready
+    _, uploads = Journal(site.path, request.roster.digest).uploads(0)
+    assert [(each.job, len(each.sites)) for each in uploads] == [("train", 3), ("evaluate", 3)]

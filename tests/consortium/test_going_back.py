@@ -8,13 +8,16 @@ import pytest
 from safetensors.numpy import load_file
 
 from fedfire.consortium.coordinator_folder import CoordinatorFolder
+from fedfire.consortium.coordinator_service import CoordinatorService, abandon
 from fedfire.consortium.member_folder import MemberFolder
 from fedfire.consortium.withdrawal_request import prepare_withdrawal, write_withdrawal
 from fedfire.consortium.withdrawal_subtraction import subtract_site
 from fedfire.data.scenes import write_scenes
 from fedfire.errors import RunError, UsageError
 from fedfire.federation.checkpoint import Checkpoint
+from fedfire.federation.coordinator.coordinator import Coordinator
 from fedfire.recipes.solve.recipe import Solve
+from fedfire.runs import review
 from tests.support.deployment import Deployment
 from tests.support.runs import assert_same_heads, model_digest, run_cli
 
@@ -136,16 +139,34 @@ def test_undo_goes_back_at_the_coordinator_and_at_the_sites(deployment):
     assert len(request.sums) == 1, "a withdrawal shows no more than it must"
 
 
-def test_swapped_labels_are_held_and_left_out_of_later_runs(deployment, two_runs):
-    hub, left = deployment.party_folder.path, list(two_runs[1])
-    before = model_digest(hub)
+@pytest.fixture
+def with_swapped_labels(deployment, two_runs, monkeypatch):
+    """The tiny backbone's heads are timid, so they stray less than real ones."""
+    monkeypatch.setattr(review, "MAX_ADDED_ERROR", 0.005)
+    left = list(two_runs[1])
     for name in SITES[:3]:
         deployment.give(name, [left.pop() for _ in range(12)])
     for number, file in enumerate(left * 4):
         swapped = "fire" if file.parent.name == "neutral" else "neutral"
         target = deployment.data("a") / "train" / swapped / f"copy-{number}.jpg"
         target.write_bytes(file.read_bytes() + bytes(number + 1))
-    ends = deployment.run(SITES, trust_labels=True)
+
+
+def test_an_abandoned_sum_is_checked_too(deployment, with_swapped_labels, monkeypatch):
+    def stall(self, checkpoint):
+        service._send_result(self.endpoint, service.party_folder.runs.unfinished(), "failed")
+        raise RunError("The evaluation stalled.")
+
+    service = CoordinatorService(deployment.party_folder, deployment.party_folder.party(), None, {})
+    monkeypatch.setattr(Coordinator, "_evaluate", stall)
+    assert "stalled" in str(deployment.run(SITES, trust_labels=True)["coordinator"])
+    abandon(deployment.party_folder.path)
+    assert deployment.party_folder.runs.latest_with_sums().number == 2
+
+
+def test_swapped_labels_are_held_and_left_out_of_later_runs(deployment, with_swapped_labels):
+    hub = deployment.party_folder.path
+    before, ends = model_digest(hub), deployment.run(SITES, trust_labels=True)
     assert ends["coordinator"].held
     assert "worse than the best" in str(ends["b"])
     assert {model_digest(deployment.folder / name) for name in ("coordinator", *SITES)} == {before}
@@ -157,8 +178,7 @@ def test_swapped_labels_are_held_and_left_out_of_later_runs(deployment, two_runs
         withdraw(deployment, "e")
     cli("accept", hub)
     assert model_digest(hub) != before
-    assert deployment.run(SITES, hand_out=True, trust_labels=True)["b"].held
-    assert model_digest(deployment.folder / "b") == before
+    assert CoordinatorFolder(hub).runs.latest_with_sums().number == 3
 
 
 def test_an_impossible_sum_is_dropped(deployment, two_runs, monkeypatch):

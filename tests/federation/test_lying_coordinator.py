@@ -212,3 +212,12 @@ def test_an_honest_run_keeps_todays_rules_and_goes_on_without_an_evaluation(tmp_
     consortium.next_run(new_roster=False)
     with pytest.raises(RunError, match="too few new pictures"):
         consortium.run()
+
+
+def test_an_honest_run_stops_with_the_remedy_when_the_sites_have_changed(tmp_path, many_rounds):
+    consortium = Consortium(tmp_path, "masked", policy=TODAY)
+    consortium.run()
+    consortium.next_run(new_roster=False)
+    consortium.pictures[4] = []
+    with pytest.raises(RunError, match="allow_changing_sites = true"):
+        consortium.run()

@@ -82,8 +82,8 @@ def _check(
     state, name = latest.checkpoint().state, request.name
     if (request.sums & sum_ids_in(state)) - party_folder.runs.sums().keys():
         raise RunError(
-            f"Some folders under {party_folder.path / 'runs'} are missing, so it is not known who is"
-            " in each sum. Restore them from a backup."
+            f"Some folders under {party_folder.path / 'runs'} are missing, so it is not known who"
+            " is in each sum. Restore them from a backup."
         )
     if not own:
         raise UsageError(f"No run holds pictures of {name}, so there is nothing to take out.")

@@ -302,9 +302,9 @@ def _stop_if_sites_changed(record: RoundRecord) -> None:
     """Every later round would fail in the same way."""
     if not record.ok and ChangedSites.code in record.absent.values():
         raise RunError(
-            f"Round {record.round} had other sites than the last sum, and not all agree to that. Have"
-            " just the sites of that sum running, or have each set allow_changing_sites = true. Then"
-            " start the coordinator again, and it goes on with the next round."
+            f"Round {record.round} had other sites than the last sum, and not all agree to that."
+            " Have just the sites of that sum running, or have each set allow_changing_sites ="
+            " true. Then start the coordinator again, and it goes on with the next round."
         )
 
 

@@ -38,8 +38,8 @@ class RunOverview:
             return "The model was not compared with an earlier one."
         if not (found and (pictures := found.fires.pictures + found.neutrals.pictures)):
             return (
-                f"The model could not be compared with {self.older} on held-out pictures. That takes"
-                " enough such pictures, a run without noise, and sites that have all upgraded."
+                f"The model could not be compared with {self.older} on held-out pictures. That"
+                " takes enough such pictures, a run without noise, and sites that have all upgraded."
             )
         fires, neutrals = found.fires, found.neutrals
         said = (
