@@ -11,16 +11,13 @@ from fedfire.detector.gate import HeldModel, try_model
 from fedfire.detector.label_check import starter_at_hand
 from fedfire.detector.opener import open_model
 from fedfire.errors import ModelError, RunError, UsageError
-from fedfire.evaluation.comparison import NONE, ModelComparison, Tolerance
+from fedfire.evaluation.comparison import ModelComparison
 from fedfire.model import model_file, starter
 from fedfire.model.model_file import Model, model_id
 from fedfire.model.predictor import Predictor
 from fedfire.progress import log
 from fedfire.storage.atomic import write_atomically
 from fedfire.storage.records import load_record, store_record
-
-_FIRST_MODEL = Tolerance(0.5, 2)
-"""For a first model that does without the starter. It need not match the starter, only work."""
 
 
 @dataclass(frozen=True)
@@ -67,12 +64,18 @@ class SiteModels:
             self.candidate.unlink()
             raise RunError(f"The run's model is refused, and is not kept. {error}") from error
         old = self.open_in_use(settings)
-        leeway = NONE if old or new.card.training.get("starter") else _FIRST_MODEL
+        must_pass = bool(old or new.card.training.get("starter"))
         if not (old := old or starter_at_hand(settings.backbone)):
             log.warning("This site has no other model, so it takes this one untested.")
             return Settlement(self._promote())
         log.info("Comparing the new model with the one that this site has.")
-        result = try_model(old, new, pictures, leeway)
+        result = try_model(old, new, pictures)
+        if result.objections and not must_pass:
+            log.warning(
+                "This site has no model yet, so it takes this one. It is worse than the starter. %s",
+                " ".join(result.objections),
+            )
+            return Settlement(self._promote(), old, result.comparisons[0])
         if result.objections:
             self._hold(result.objections)
         file = self.candidate if result.objections else self._promote()

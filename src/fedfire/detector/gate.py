@@ -50,11 +50,10 @@ def try_model(
     old: Predictor,
     new: Predictor,
     pictures: Sequence[Picture] = (),
-    at_least: Tolerance = NONE,
     seed: int | None = None,
 ) -> GateResult:
-    """Of `pictures`, it uses those that are held out and the marks. `at_least` widens every
-    tolerance. The drawn fires are new each time, so that no model can be fitted to them."""
+    """Of `pictures`, it uses those that are held out and the marks. The drawn fires are new
+    each time, so that no model can be fitted to them."""
     rng = np.random.default_rng(secrets.randbits(64) if seed is None else seed)
     ordered = sorted(pictures, key=lambda picture: picture.digest)
     held_out = [picture for picture in ordered if picture.split != "train"][:MAX_HELD_OUT]
@@ -66,14 +65,8 @@ def try_model(
         (_on_pictures("marked alarms", old, new, list(marks.values())[:MAX_MARKS]), NONE),
         *((comparison, DRAWN) for comparison in _on_drawn(old, new, neutrals, rng)),
     )
-    objections = [
-        sentence
-        for comparison, own in trials
-        for sentence in comparison.objections(
-            Tolerance(max(own.share, at_least.share), max(own.deviations, at_least.deviations))
-        )
-    ]
-    if old.card.tile_threshold and not new.card.tile_threshold and at_least == NONE:
+    objections = [said for found, tolerance in trials for said in found.objections(tolerance)]
+    if old.card.tile_threshold and not new.card.tile_threshold:
         objections.append("It scores no tiles, and so would miss more small fires.")
     return GateResult(tuple(comparison for comparison, _ in trials), tuple(objections))
 

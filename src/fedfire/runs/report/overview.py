@@ -39,7 +39,7 @@ class RunOverview:
         if not (found and (pictures := found.fires.pictures + found.neutrals.pictures)):
             return (
                 f"The model could not be compared with {self.older} on held-out pictures. That"
-                " takes enough such pictures, a run without noise, and sites that have all upgraded."
+                " takes enough such pictures, a run without noise, and upgraded sites."
             )
         fires, neutrals = found.fires, found.neutrals
         said = (
