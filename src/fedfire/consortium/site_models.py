@@ -72,7 +72,7 @@ class SiteModels:
         result = try_model(old, new, pictures)
         if result.objections and not must_pass:
             log.warning(
-                "This site has no model yet, so it takes this one. It is worse than the starter. %s",
+                "This site has no model, so it takes this one, though the starter is better. %s",
                 " ".join(result.objections),
             )
             return Settlement(self._promote(), old, result.comparisons[0])
