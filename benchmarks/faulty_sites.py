@@ -28,10 +28,9 @@ from fedfire.federation.checkpoint import Checkpoint
 from fedfire.federation.coordinator.coordinator import RunFailed
 from fedfire.federation.site.ledger import Ledger
 from fedfire.federation.site.policy import Policy
-from fedfire.model.backbones.dinov2 import Dinov2
+from fedfire.model.backbones.registry import BACKBONES, DEFAULT_BACKBONE
 from fedfire.model.model_file import Model
 from fedfire.privacy.roster import RosterTerms
-from fedfire.recipes.solve.feature_cache import FeatureCache
 from fedfire.runs.base_sums import BaseSums
 from fedfire.runs.execution import carry_out
 from fedfire.runs.folder import RunFolder
@@ -39,22 +38,10 @@ from fedfire.runs.review import Review
 from fedfire.runs.settings import resolve
 from fedfire.runs.start import Run
 from fedfire.simulation.parties import SimulatedParties, create_parties, link_to
+from scripts.starter.cached_backbone import CachedBackbone
 
 FAULTS = ("swaps", "shuffles", "scales", "sends noise")
 SWAPPED = {"fire": "neutral", "smoke": "neutral", "neutral": "fire"}
-
-
-def remember_passes():
-    """The gates score the same tiles again and again."""
-    tokens, kept = Dinov2.tokens, FeatureCache("benchmark-passes")
-
-    def remembered(self, image, **how):
-        key = hashlib.sha256(repr((image.size, how)).encode() + image.tobytes()).digest()
-        if not (content := kept.get(key)):
-            kept.put(key, content := tokens(self, image, **how).tobytes())
-        return np.frombuffer(content, np.int8).reshape(-1, 2, self.width)
-
-    Dinov2.tokens = remembered
 
 
 def share(pictures, seed, low, high):
@@ -167,7 +154,8 @@ def main():
     parser.add_argument("--seed", type=int, default=100)
     options = parser.parse_args()
     logging.getLogger("fedfire").setLevel(logging.ERROR)
-    remember_passes()
+    backbone = CachedBackbone()  # The gates score the same tiles again and again.
+    BACKBONES[DEFAULT_BACKBONE] = lambda *_: backbone
     pictures = load_dataset([options.data]).pictures
     sites, test = by_site(pictures), in_split(pictures, "test")
 
