@@ -31,6 +31,7 @@ from fedfire.federation.site.policy import Policy
 from fedfire.model.backbones.registry import BACKBONES, DEFAULT_BACKBONE
 from fedfire.model.model_file import Model
 from fedfire.privacy.roster import RosterTerms
+from fedfire.recipes.solve.scoring import CachedScoring
 from fedfire.runs.base_sums import BaseSums
 from fedfire.runs.execution import carry_out
 from fedfire.runs.folder import RunFolder
@@ -156,6 +157,8 @@ def main():
     logging.getLogger("fedfire").setLevel(logging.ERROR)
     backbone = CachedBackbone()  # The gates score the same tiles again and again.
     BACKBONES[DEFAULT_BACKBONE] = lambda *_: backbone
+    # Half of the corpus has too few mosaics to set a threshold for tiles, so none is scored.
+    CachedScoring.mosaic_scores = lambda *_: np.empty(0)
     pictures = load_dataset([options.data]).pictures
     sites, test = by_site(pictures), in_split(pictures, "test")
 

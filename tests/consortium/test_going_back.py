@@ -71,6 +71,7 @@ def test_a_withdrawal_leaves_the_heads_of_those_that_never_had_the_pictures(
     name = "neutral/patch/gram"
     np.testing.assert_array_equal(first[f"{sum_id}/{name}"], sum(each[name] for each in kept))
 
+    assert "a withdrew its pictures" in (hub / "runs/1/report.html").read_text()
     assert "signature" in cli("consortium", "withdraw", site, hub / "a.receipt")
     assert "not the coordinator's receipt" in cli(
         "consortium", "withdraw", deployment.folder / "b", hub / "a.receipt", status=1

@@ -131,6 +131,7 @@ def roster(
 
     from fedfire.consortium import rosters
     from fedfire.consortium.coordinator_folder import CoordinatorFolder
+    from fedfire.privacy.quorum import default_quorum
 
     party_folder = CoordinatorFolder(folder)
     party_folder.expect(coordinators=True)
@@ -138,12 +139,17 @@ def roster(
     drawn = rosters.update_roster(party_folder, files or [], remove or [], quorum, colluders, renew)
     for line in rosters.describe(drawn, before):
         say(line)
+    terms = drawn.terms
+    if quorum is None and terms.quorum > (
+        usual := default_quorum(len(drawn.sites), terms.colluders)
+    ):
+        say(f"The quorum is still that of an earlier roster. To lower it, add --quorum {usual}.")
     if not before or before.digest != drawn.digest:
         say(f"To let the sites fetch it, open the port with:  fedfire status {folder} --wait 3600")
         say("Each site then runs:  fedfire consortium roster DIR")
         say(
-            f"A site of the first release{' and the dealer' * bool(drawn.dealer)} must be sent"
-            f" {party_folder.roster_file} instead."
+            f"Send {party_folder.roster_file} to {'the dealer, and to ' * bool(drawn.dealer)}any"
+            " site whose fedfire is too old to fetch it."
         )
 
 

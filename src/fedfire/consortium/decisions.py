@@ -8,6 +8,7 @@ from fedfire.consortium.run_history import StoredRun
 from fedfire.errors import DataError, UsageError
 from fedfire.federation.coordinator.spool import clear_spool
 from fedfire.progress import log
+from fedfire.runs.report.notice import add_notice
 from fedfire.storage.lock import lock_folder
 
 
@@ -18,6 +19,7 @@ def accept_run(party_folder: CoordinatorFolder) -> StoredRun:
                 f"{party_folder.path} holds no model back, so there is none to accept."
             )
         run.note(stage="finished", best=run.number)
+        add_notice(run.folder.report, "a person accepted this model all the same.")
         party_folder.use_latest_model()
     return run
 
@@ -35,6 +37,7 @@ def undo_run(party_folder: CoordinatorFolder) -> tuple[StoredRun, bool, StoredRu
             raise UsageError(f"{party_folder.path} has no run to undo.")
         had_failed = not (run.counts or run.state.stage == "held")
         run.note(stage="undone")
+        add_notice(run.folder.report, "this run was undone. No later model builds on it.")
         party_folder.use_latest_model()
         return run, had_failed, runs.latest_finished()
 

@@ -45,7 +45,6 @@ class MemberFolder(PartyFolder):
         self.journal = path / journal.FILE_NAME
         self.sent_log = path / "sent.log"
         self.scores = path / "scores.json"
-        self.report = path / "report.html"
         self.readiness = path / "readiness.json"
         self.offered_roster = path / "offered-roster.json"
         self.models = SiteModels(path)

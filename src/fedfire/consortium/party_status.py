@@ -84,12 +84,14 @@ def _of_site(party_folder: MemberFolder, data: Sequence[Path]) -> PartyStatus:
     except ValidationError:
         trouble = "The coordinator's answer cannot be read. Upgrade fedfire."
     own = standings.get(name, SiteStanding(name=name))
+    if not is_locked(party_folder.path):  # The coordinator takes a while to miss a site.
+        own = own.model_copy(update={"connected": False})
     if not accepted or accepted.digest != roster.digest:
         notes.append(how_to_accept(party_folder))
         found = {"accepted": False, "ready": False, "why_not": "it has not accepted the roster"}
     elif readiness := _readiness(party_folder, data):
         notes += readiness.shortfalls
-        why_not = None if readiness.is_ready else "it has too few pictures that it may send"
+        why_not = None if readiness.is_ready else "see the note on its pictures"
         found = {"accepted": True, "ready": readiness.is_ready, "why_not": why_not}
     else:
         notes.append("To learn whether this site has enough pictures, name them after DIR.")

@@ -16,6 +16,7 @@ from fedfire.model import model_file, starter
 from fedfire.model.model_file import Model, model_id
 from fedfire.model.predictor import Predictor
 from fedfire.progress import log
+from fedfire.runs.report.notice import add_notice
 from fedfire.storage.atomic import write_atomically
 from fedfire.storage.records import load_record, store_record
 
@@ -25,6 +26,7 @@ class Settlement:
     file: Path
     """Where the new model now is."""
     before: Predictor | None = None
+    """The model that the site had, or else the starter."""
     comparison: ModelComparison | None = None
     objections: tuple[str, ...] = ()
     is_news: bool = True
@@ -36,6 +38,7 @@ class SiteModels:
         self.in_use = folder / model_file.FILE_NAME
         self.previous = folder / "previous.safetensors"
         self.candidate = folder / "candidate.safetensors"
+        self.report = folder / "report.html"
         self._held_file = folder / "held.json"
 
     def held(self) -> HeldModel | None:
@@ -57,7 +60,12 @@ class SiteModels:
         if _are_same(self.candidate, self.in_use):
             return Settlement(self._promote(), is_news=False)
         if _are_same(self.candidate, self.previous):  # Going back is always allowed.
-            return Settlement(self._promote())
+            log.info(
+                "The coordinator has sent the model before this site's, so the site goes back."
+            )
+            self._promote()
+            self._note_change("the coordinator sent the model before this one")
+            return Settlement(self.in_use, is_news=False)
         try:
             new = open_model(self.candidate, settings.backbone, "cpu")
         except ModelError as error:
@@ -86,7 +94,9 @@ class SiteModels:
             raise UsageError(
                 f"{self.in_use.parent} holds no model back, so there is none to accept."
             )
-        return self._promote()
+        self._promote()
+        self._note_change("a person accepted the held model")
+        return self.in_use
 
     def roll_back(self) -> str:
         """Returns what it went back to. The model that is given up is held, so that it cannot come
@@ -101,6 +111,7 @@ class SiteModels:
             self.previous.replace(self.in_use)
         else:
             write_atomically(self.in_use, first.read_bytes())
+        self._note_change("a person went back from this model")
         return "the model before" if has_previous else "the starter"
 
     def _promote(self) -> Path:
@@ -114,6 +125,9 @@ class SiteModels:
         self._held_file.unlink(missing_ok=True)
         card.log_warnings()
         return self.in_use
+
+    def _note_change(self, why: str) -> None:
+        add_notice(self.report, f"{why}. The site now uses the model {model_id(self.in_use)[:8]}.")
 
     def _hold(self, objections: tuple[str, ...]) -> None:
         held = HeldModel(model=model_id(self.candidate), objections=objections)

@@ -62,10 +62,14 @@ def write_report(
 ) -> None:
     from fedfire.runs.report.page import fill
 
+    older = "the model used before" if party_folder.models.previous.exists() else "the starter"
+    if settled.objections and party_folder.model.exists():
+        older = "the model in use"
     overview = RunOverview(
         model_id(settled.file)[:8],
-        sorted(sites) or ["This site was not in the last sum, so it does not know."],
-        older="the model used before" if settled.before else None,
+        sorted(sites)
+        or ["This site does not know, since it got the model outside a run that it was in."],
+        older=older if settled.before else None,
         comparison=settled.comparison,
         objections=settled.objections,
     )
@@ -80,7 +84,7 @@ def write_report(
         pictures=scores.test.pictures,
         models=scores.by_model,
     )
-    write_atomically(party_folder.report, page.encode())
+    write_atomically(party_folder.models.report, page.encode())
 
 
 def _train_alone(recipe: Recipe, pictures: Sequence[Picture]) -> Model | None:

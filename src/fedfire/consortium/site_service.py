@@ -109,7 +109,7 @@ def _one_run(
     settled = models.settle(settings, pictures)
     scores = score_at_site(session.ending, settled, pictures)
     store_record(party_folder.readiness, readiness_of(party_folder, settings, pictures))
-    if settled.is_news or not party_folder.report.exists():
+    if settled.is_news or not models.report.exists():
         store_record(party_folder.scores, scores)
         write_report(party_folder, scores, settled, session.summed_with)
     return scores

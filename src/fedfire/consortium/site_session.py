@@ -20,7 +20,7 @@ from fedfire.storage.atomic import write_atomically
 
 _NO_MODEL: dict[NoModel | None, str] = {
     None: "too few sites could take part, or the coordinator held its model back",
-    "too few sites": "too few sites could take part",
+    "too few sites": "too few sites could take part. Start this site again for the next run",
     "held": "the coordinator found its model worse than the best so far. Check this site's labels",
     "failed": "a site sent faulty data",
 }

@@ -18,10 +18,11 @@ from fedfire.consortium.withdrawal_request import (
     too_few_remain,
 )
 from fedfire.errors import DataError, RunError, UsageError
-from fedfire.model.model_file import Model
+from fedfire.model.model_file import Model, model_id
 from fedfire.privacy import messages
 from fedfire.privacy.roster import COORDINATOR, Party
 from fedfire.recipes.interface import Aggregate, Recipe
+from fedfire.runs.report.notice import add_notice
 from fedfire.runs.review import fit_objections
 from fedfire.storage.atomic import write_atomically
 from fedfire.storage.lock import lock_folder
@@ -144,6 +145,13 @@ def _rewrite(
         card = Model.load(run.folder.model).card.model_copy(update={"classes": model.card.classes})
         Model(card, model.tensors).save(run.folder.model)
     checkpoint.save(run.folder.checkpoint)
+    model_file = run.folder.model
+    now = f"now has the id {model_id(model_file)[:8]}" if model_file.exists() else "is deleted"
+    add_notice(
+        run.folder.report,
+        f"{request.name} withdrew its pictures. This run's model {now}. The rest of this report is"
+        " from before that.",
+    )
 
 
 def _still_holding(state: Arrays, name: str, own: Collection[str]) -> set[str]:

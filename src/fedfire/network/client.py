@@ -29,6 +29,7 @@ _PASSING = (
     HTTPStatus.REQUEST_TIMEOUT,
     HTTPStatus.TOO_MANY_REQUESTS,
     HTTPStatus.SERVICE_UNAVAILABLE,
+    HTTPStatus.INTERNAL_SERVER_ERROR,  # A call that is held open ends so when the port closes.
 )
 
 
@@ -177,7 +178,7 @@ class Client:
         if response.status_code == HTTPStatus.OK:
             return
         if response.status_code in _PASSING:
-            raise _Unreachable("it is busy, or starting")
+            raise _Unreachable("it is busy, starting or stopping")
         reason = {r.value: r for r in Rejection}.get(response.headers.get(credentials.REASON))
         if reason == Rejection.RESTARTED:
             raise CoordinatorRestarted

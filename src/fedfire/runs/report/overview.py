@@ -15,8 +15,8 @@ def too_few(pictures: int) -> str | None:
     if not 0 < pictures < FEW_PICTURES:
         return None
     return (
-        f"These scores rest on only {count(pictures, 'picture')}, which is too few to rely on. One"
-        f" more mistake would cost {100 / pictures:.0f} of the 100 points of ACC."
+        f"These scores rest on only {count(pictures, 'test picture')}, which is too few to rely on."
+        f" One more mistake would cost {100 / pictures:.0f} of the 100 points of accuracy."
     )
 
 
@@ -42,8 +42,12 @@ class RunOverview:
                 " takes enough such pictures, a run without noise, and upgraded sites."
             )
         fires, neutrals = found.fires, found.neutrals
+        more = found.extra_mistakes
+        verdict = f"{count(abs(more), 'mistake')} {'more' if more > 0 else 'fewer'} than"
         said = (
-            f"Of {count(fires.pictures, 'held-out picture')} with fire or smoke, the new model"
+            f"On {count(pictures, 'picture')} that were held out for validation or testing, the new"
+            f" model makes {verdict if more else 'as many mistakes as'} {self.older}."
+            f" Of {fires.pictures:,} with fire or smoke, the new model"
             f" catches {fires.new:,}, and {self.older} catches {fires.old:,}. Of"
             f" {neutrals.pictures:,} with neither, the new model raises a false alarm at"
             f" {neutrals.new:,}, and {self.older} at {neutrals.old:,}."
