@@ -143,7 +143,7 @@ def test_undo_goes_back_at_the_coordinator_and_at_the_sites(deployment):
 @pytest.fixture
 def with_swapped_labels(deployment, two_runs, monkeypatch):
     """The tiny backbone's heads are timid, so they stray less than real ones."""
-    monkeypatch.setattr(review, "MAX_ADDED_ERROR", 0.005)
+    monkeypatch.setattr(review, "MAX_ADDED_BY_POOR_FIT", 0.005)
     left = list(two_runs[1])
     for name in SITES[:3]:
         deployment.give(name, [left.pop() for _ in range(12)])

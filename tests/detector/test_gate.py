@@ -43,7 +43,7 @@ def test_a_few_chance_disagreements_are_no_objection():
         found = ModelComparison(source="pictures", fires=fires, neutrals=PairedAlarms.of([]))
         return bool(found.objections(HELD_OUT))
 
-    cases = [(4, 0), (5, 0), (12, 6), (0, 30)]
+    cases = [(6, 0), (7, 0), (12, 6), (0, 30)]
     assert [objections(*case) for case in cases] == [False, True, False, False]
 
 

@@ -66,5 +66,6 @@ def _objections_to_sum(party_folder: CoordinatorFolder, stored: StoredRun) -> li
     run = reopened_run(party_folder, stored)
     with suppress(DataError):  # The sums may lack a class, which a later run can bring.
         if found := review_for(party_folder.runs, stored, run):
-            return found[1].objections(run.recipe, run.recipe.model(run.checkpoint.state))
+            state = run.checkpoint.state
+            return found[1].objections(run.recipe, run.recipe.model(state), state)
     return []

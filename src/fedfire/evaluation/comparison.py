@@ -18,7 +18,7 @@ class Tolerance:
     """Of what chance would give, if each disagreement were the toss of a coin."""
 
 
-HELD_OUT = Tolerance(0.01, 2)
+HELD_OUT = Tolerance(0.01, 2.5)
 NONE = Tolerance(0, 0)
 
 

@@ -103,7 +103,7 @@ def carry_out(
         on_one_machine=bool(sites),
         older=review.best_name if review else None,
         comparison=review.comparison if review else None,
-        objections=review.objections(recipe, model) if review else (),
+        objections=review.objections(recipe, model, checkpoint.state) if review else (),
     )
     _save_report(folder, record := record.model_copy(update=found), model.card, overview)
     for warning in warnings_of(record):

@@ -12,7 +12,10 @@ from fedfire.storage.records import Record, load_record, store_record
 from fedfire.storage.tensor_file import Arrays
 
 MAX_ADDED_ERROR = 0.05
-"""Of the mean squared error on the earlier pictures. A model that guesses has an error of 0.25."""
+"""Of the mean squared error on the earlier pictures. A model that guesses has an error of 0.25.
+Honest pictures that are many, and unlike the earlier ones, have added up to 0.03."""
+POOR_FIT, MAX_ADDED_BY_POOR_FIT = 0.1, 0.012
+"""Wrong labels show twice: the model fits them poorly, and fits the earlier pictures less well."""
 
 
 class _ComparisonFile(Record):
@@ -42,17 +45,23 @@ class Review:
             return None
         return load_record(_ComparisonFile, self.file, "Restore it from a backup.").comparison
 
-    def objections(self, recipe: Recipe, model: Model) -> list[str]:
+    def objections(self, recipe: Recipe, model: Model, state: Arrays) -> list[str]:
+        """`state` is the one that gave `model`."""
         on_pictures = found.objections(HELD_OUT) if (found := self.comparison) else []
         if not self.best.card.has_design_of(model.card):
             return on_pictures
-        return on_pictures + fit_objections(recipe, self.state, self.best, model)
+        added = {name: array for name, array in state.items() if name not in self.state}
+        is_poor = (recipe.error_on(added, model) or 0) > POOR_FIT
+        return on_pictures + fit_objections(recipe, self.state, self.best, model, is_poor)
 
 
-def fit_objections(recipe: Recipe, state: Arrays, old: Model, new: Model) -> list[str]:
+def fit_objections(
+    recipe: Recipe, state: Arrays, old: Model, new: Model, is_poor_fit: bool = False
+) -> list[str]:
     """The sums tell how well any model fits their pictures, so this needs no site."""
     before, after = (recipe.error_on(state, model) for model in (old, new))
-    if before is None or after is None or after <= before + MAX_ADDED_ERROR:
+    allowed = MAX_ADDED_BY_POOR_FIT if is_poor_fit else MAX_ADDED_ERROR
+    if before is None or after is None or after <= before + allowed:
         return []
     return [
         f"It contradicts the earlier pictures: its mean squared error on them is {after:.3f}, where"
