@@ -152,7 +152,7 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("--honest", type=int, default=20)
     parser.add_argument("--faults", nargs="*", default=FAULTS)
-    parser.add_argument("--seed", type=int, default=200)
+    parser.add_argument("--seed", type=int, default=300)
     options = parser.parse_args()
     logging.getLogger("fedfire").setLevel(logging.ERROR)
     backbone = CachedBackbone()  # The gates score the same tiles again and again.

@@ -17,7 +17,6 @@ from fedfire.errors import RunError, UsageError
 from fedfire.federation.checkpoint import Checkpoint
 from fedfire.federation.coordinator.coordinator import Coordinator
 from fedfire.recipes.solve.recipe import Solve
-from fedfire.runs import review
 from tests.support.deployment import Deployment
 from tests.support.runs import assert_same_heads, model_digest, run_cli
 
@@ -141,9 +140,7 @@ def test_undo_goes_back_at_the_coordinator_and_at_the_sites(deployment):
 
 
 @pytest.fixture
-def with_swapped_labels(deployment, two_runs, monkeypatch):
-    """The tiny backbone's heads are timid, so they stray less than real ones."""
-    monkeypatch.setattr(review, "MAX_ADDED_BY_POOR_FIT", 0.005)
+def with_swapped_labels(deployment, two_runs):
     left = list(two_runs[1])
     for name in SITES[:3]:
         deployment.give(name, [left.pop() for _ in range(12)])

@@ -11,11 +11,12 @@ from fedfire.recipes.interface import Recipe
 from fedfire.storage.records import Record, load_record, store_record
 from fedfire.storage.tensor_file import Arrays
 
-MAX_ADDED_ERROR = 0.05
-"""Of the mean squared error on the earlier pictures. A model that guesses has an error of 0.25.
-Honest pictures that are many, and unlike the earlier ones, have added up to 0.03."""
-POOR_FIT, MAX_ADDED_BY_POOR_FIT = 0.1, 0.012
+MAX_ADDED_ERROR, USUAL_ADDED_ERROR = 0.05, 0.015
+"""Of the mean squared error on the earlier pictures. A model that guesses has an error of 0.25."""
+POOR_FIT, ADDED_BY_POOR_FIT = 0.1, 0.006
 """Wrong labels show twice: the model fits them poorly, and fits the earlier pictures less well."""
+_GAIN_PER_LOSS = 4
+"""Honest pictures of a new kind gain five times what they cost, and scaled sums under three."""
 
 
 class _ComparisonFile(Record):
@@ -51,16 +52,19 @@ class Review:
         if not self.best.card.has_design_of(model.card):
             return on_pictures
         added = {name: array for name, array in state.items() if name not in self.state}
-        is_poor = (recipe.error_on(added, model) or 0) > POOR_FIT
-        return on_pictures + fit_objections(recipe, self.state, self.best, model, is_poor)
+        before, after = (recipe.error_on(added, each) for each in (self.best, model))
+        allowed = MAX_ADDED_ERROR
+        if before is not None and after is not None:
+            usual = ADDED_BY_POOR_FIT if after > POOR_FIT else USUAL_ADDED_ERROR
+            allowed = min(max(usual, (before - after) / _GAIN_PER_LOSS), allowed)
+        return on_pictures + fit_objections(recipe, self.state, self.best, model, allowed)
 
 
 def fit_objections(
-    recipe: Recipe, state: Arrays, old: Model, new: Model, is_poor_fit: bool = False
+    recipe: Recipe, state: Arrays, old: Model, new: Model, allowed: float = MAX_ADDED_ERROR
 ) -> list[str]:
     """The sums tell how well any model fits their pictures, so this needs no site."""
     before, after = (recipe.error_on(state, model) for model in (old, new))
-    allowed = MAX_ADDED_BY_POOR_FIT if is_poor_fit else MAX_ADDED_ERROR
     if before is None or after is None or after <= before + allowed:
         return []
     return [
