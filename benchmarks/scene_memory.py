@@ -140,15 +140,14 @@ def flame_before_a_lamp():
     name = "amos_orange_street"
     pipeline, night = pipeline_for(name), noisy(opened(CORPUS / f"cameras/stills/{name}/028.jpg"))
     memory, first = pipeline.detector.memory, show(pipeline, night, 0, 60, FPS)
-    # If the street raises a false alarm, a person marks it.
-    memory.restore([each.place for each in memory.news() if each.has_alarmed], drops_waiting=False)
+    memory.tick(APART_S - 1)
     pipeline.state = AlarmState()
-    before = hours_of(pipeline, night, 600)
+    before = show(pipeline, night, APART_S, 60, FPS)
     place = max((each.seen.box for each in memory.places), key=lambda box: box.area)
     x, y = (place.x0 + place.x1) / 2, (place.y0 + place.y1) / 2
     flame = Box("fire", x - 0.04, y - 0.07, x + 0.04, y + 0.07)
-    said = show(pipeline, lambda t: with_fire(night(t), flame, t % 5), 12_621, 300, FPS)
-    return f"A lit street: {first}, then for 3.5 hours: {before}. A flame before it: {said}"
+    said = show(pipeline, lambda t: with_fire(night(t), flame, t % 5), APART_S + 60, 300, FPS)
+    return f"A lit street: {first}, and four hours later: {before}. A flame before it: {said}"
 
 
 if __name__ == "__main__":

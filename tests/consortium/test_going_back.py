@@ -17,6 +17,7 @@ from fedfire.errors import RunError, UsageError
 from fedfire.federation.checkpoint import Checkpoint
 from fedfire.federation.coordinator.coordinator import Coordinator
 from fedfire.recipes.solve.recipe import Solve
+from fedfire.runs import review
 from tests.support.deployment import Deployment
 from tests.support.runs import assert_same_heads, model_digest, run_cli
 
@@ -140,7 +141,9 @@ def test_undo_goes_back_at_the_coordinator_and_at_the_sites(deployment):
 
 
 @pytest.fixture
-def with_swapped_labels(deployment, two_runs):
+def with_swapped_labels(deployment, two_runs, monkeypatch):
+    """The tiny backbone's heads are timid, so they stray less than real ones."""
+    monkeypatch.setattr(review, "MAX_ADDED_ERROR", 0.005)
     left = list(two_runs[1])
     for name in SITES[:3]:
         deployment.give(name, [left.pop() for _ in range(12)])

@@ -15,6 +15,8 @@ MAX_ADDED_ERROR, USUAL_ADDED_ERROR = 0.05, 0.015
 """Of the mean squared error on the earlier pictures. A model that guesses has an error of 0.25."""
 POOR_FIT, ADDED_BY_POOR_FIT = 0.1, 0.006
 """Wrong labels show twice: the model fits them poorly, and fits the earlier pictures less well."""
+_WEAK_FIT = 0.15
+"""A model with this error on its own pictures is too weak for small changes to tell anything."""
 _GAIN_PER_LOSS = 4
 """Honest pictures of a new kind gain five times what they cost, and scaled sums under three."""
 
@@ -54,7 +56,8 @@ class Review:
         added = {name: array for name, array in state.items() if name not in self.state}
         before, after = (recipe.error_on(added, each) for each in (self.best, model))
         allowed = MAX_ADDED_ERROR
-        if before is not None and after is not None:
+        is_weak = (recipe.error_on(self.state, self.best) or 0) > _WEAK_FIT
+        if before is not None and after is not None and not is_weak:
             usual = ADDED_BY_POOR_FIT if after > POOR_FIT else USUAL_ADDED_ERROR
             allowed = min(max(usual, (before - after) / _GAIN_PER_LOSS), allowed)
         return on_pictures + fit_objections(recipe, self.state, self.best, model, allowed)
