@@ -1,5 +1,6 @@
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from filelock import FileLock
@@ -7,6 +8,7 @@ from hypothesis import settings
 
 import fedfire
 from fedfire.data.scenes import write_scenes
+from fedfire.detector import gate
 from fedfire.model.backbones.registry import open_backbone
 from fedfire.runs.report import page
 from tests.support.backbone import write_tiny_dinov2
@@ -15,7 +17,17 @@ from tests.support.runs import QUICK_KEYS
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=40)
 settings.load_profile("seeded")
 pytest_plugins = ["tests.support.workers"]
-SLOW_FILES = ("runs", "browser", "commands", "study", "training", "stalls", "live", "crashes")
+SLOW_FILES = (
+    "runs",
+    "browser",
+    "going_back",
+    "commands",
+    "study",
+    "training",
+    "stalls",
+    "live",
+    "crashes",
+)
 
 
 def pytest_collection_modifyitems(items):
@@ -36,6 +48,11 @@ def private_cache(tmp_path_factory):
 def blank_plots(monkeypatch):
     """Drawing a report's plots takes longer than a small run. The report's own tests draw them."""
     monkeypatch.setattr(page, "plots", BlankPlots())
+
+
+@pytest.fixture(autouse=True)
+def same_drawn_fires(monkeypatch):
+    monkeypatch.setattr(gate, "secrets", SimpleNamespace(randbits=lambda bits: 0))
 
 
 class BlankPlots:
@@ -69,7 +86,7 @@ def scenes(tmp_path_factory):
 def train(backbone):
     """`fedfire.train` on the tiny backbone, with keys that are quick to make."""
     return lambda data, out, **given: fedfire.train(
-        data, out=out, **{"backbone": backbone, **QUICK_KEYS, **given}
+        data, out=out, **{"backbone": backbone, "trust_labels": True, **QUICK_KEYS, **given}
     )
 
 

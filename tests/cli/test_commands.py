@@ -128,7 +128,12 @@ def test_a_stalled_solve_exits_1_and_resume_finishes_it(scenes, solved, quick, t
 
 def test_a_run_with_no_successful_round_exits_1(scenes, tmp_path):
     done = run_cli(
-        "train", scenes, "--out", tmp_path, "--json", *flags(**TINY_FEDAVG, **QUICK_KEYS, dropout=1)
+        "train",
+        scenes,
+        "--out",
+        tmp_path,
+        "--json",
+        *flags(**TINY_FEDAVG, trust_labels=True, **QUICK_KEYS, dropout=1),
     )
     assert (done.returncode, [r["ok"] for r in json.loads(done.stdout)["rounds"]]) == (
         1,
