@@ -4,8 +4,9 @@
 
 VIDEOS is the folder of the clips. The busy cameras show traffic or people, and the others a still
 scene with sensor noise. One busy camera shows the first 5 s of FLAME_CLIP again and again, and
-every two minutes the rest of it, in which a flame appears. All are H.264 at 15 frames/s, and their
-publishers only copy.
+every two minutes the rest of it, in which a flame appears. One still camera shows a frame from just
+before that flame, and then the flame, which begins at the worst moment: just after a key frame. All
+are H.264 at 15 frames/s, and their publishers only copy.
 """
 
 import argparse
@@ -29,9 +30,12 @@ from tests.support.runs import COMMAND
 
 BUSY = ("city_traffic_day", "highway_trees", "kiosk_cctv", "street_night_car_lights")
 STILL = ("car_park", "lab_red_bag")
+NOISE = ",noise=alls=5:allf=t"
 WARM_UP_S, FLOOR_S = 30, 40
 ONSET_S, FLAME_S, QUIET_TURNS = 5, 10, 22
 CYCLE_S = QUIET_TURNS * ONSET_S + FLAME_S
+LEADS_S = {"busy-flame": 0, "still-flame": 0.2}
+"""The time from the key frame at which each camera's flame clip begins, to its flame."""
 
 
 def make_clips(options, folder):
@@ -61,14 +65,20 @@ def make_clips(options, folder):
     for name in STILL:
         source = options.videos / "neutral" / f"{name}.mp4"
         services.ffmpeg("-i", source, "-frames:v", 1, folder / "1.png")
-        encode(name, "-loop", 1, "-i", folder / "1.png", "-t", 12, filters=",noise=alls=5:allf=t")
+        encode(name, "-loop", 1, "-i", folder / "1.png", "-t", 12, filters=NOISE)
     encode("before", "-i", options.flame_clip, "-t", ONSET_S)
     encode("after", "-ss", ONSET_S, "-i", options.flame_clip, "-t", FLAME_S)
     (folder / "parts").write_text("file before.mp4\n" * QUIET_TURNS + "file after.mp4\n")
     services.ffmpeg("-f", "concat", "-i", folder / "parts", "-c", "copy", folder / "flame.mp4")
+    start = ("-ss", ONSET_S - LEADS_S["still-flame"], "-i", options.flame_clip)
+    services.ffmpeg(*start, "-frames:v", 1, folder / "1.png")
+    encode("held", "-loop", 1, "-i", folder / "1.png", "-t", 2 * ONSET_S, filters=NOISE)
+    encode("lit", *start, "-t", FLAME_S, filters=NOISE)
+    (folder / "parts").write_text("file held.mp4\n" * (QUIET_TURNS // 2) + "file lit.mp4\n")
+    services.ffmpeg("-f", "concat", "-i", folder / "parts", "-c", "copy", folder / "still.mp4")
     cameras = {f"busy-{at}": BUSY[at % len(BUSY)] for at in range(options.busy - 1)}
-    cameras |= {f"still-{at}": STILL[at % 2] for at in range(options.cameras - options.busy)}
-    cameras["busy-flame"] = "flame"
+    cameras |= {f"still-{at}": STILL[at % 2] for at in range(options.cameras - options.busy - 1)}
+    cameras |= {"busy-flame": "flame", "still-flame": "still"}
     return {camera: folder / f"{name}.mp4" for camera, name in cameras.items()}
 
 
@@ -118,12 +128,16 @@ def ours(urls, folder, minutes, published_s):
     print(f"Frame age: 95% within {percentile(rise, age, 0.95)} s")
     print(f"{cores:.2f} cores, of {machine_cores:.2f} in use on the machine")
     print(f"Resident MB at each tenth of the run: {resident_mb}")
-    first_s = published_s + QUIET_TURNS * ONSET_S
     starts = [event for event in events if event["event"].endswith("_start")]
-    flames = [e for e in starts if (e["camera"], e["event"]) == ("busy-flame", "alarm_start")]
-    delays_s = [(datetime.fromisoformat(e["utc"]).timestamp() - first_s) % CYCLE_S for e in flames]
-    shown = int((ended_s - first_s - FLAME_S) // CYCLE_S) + 1
-    print(f"Of {shown} flames, alarms after {[round(each, 1) for each in delays_s]} s")
+    flames = [e for e in starts if e["camera"] in LEADS_S and e["event"] == "alarm_start"]
+    for camera, lead_s in LEADS_S.items():
+        first_s = published_s[camera] + QUIET_TURNS * ONSET_S + lead_s
+        times_s = [
+            datetime.fromisoformat(e["utc"]).timestamp() for e in flames if e["camera"] == camera
+        ]
+        delays_s = [round((each - first_s) % CYCLE_S, 1) for each in times_s]
+        shown = int((ended_s - first_s - FLAME_S) // CYCLE_S) + 1
+        print(f"Of {shown} flames on {camera}, alarms after {delays_s} s")
     others = [(e["camera"], e["label"], e["reason"]) for e in starts if e not in flames]
     print(f"Other alarms and faults: {others}", flush=True)
     return cores
@@ -167,10 +181,11 @@ def main():
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name, ExitStack() as stack:
         server, urls = stack.enter_context(services.rtsp_server(Path(name))), {}
+        published_s = {}
         for camera, clip in make_clips(options, Path(name)).items():
-            if camera == "busy-flame":
-                time.sleep(10)  # Once the others have started, this one starts without delay.
-                published_s = time.time()
+            if camera in LEADS_S:
+                time.sleep(5)  # Once the others have started, this one starts without delay.
+                published_s[camera] = time.time()
             stack.enter_context(services.publisher(server, camera, clip))
             login = f"viewer:{quote(services.RTSP_PASSWORD, safe='')}"
             urls[camera] = f"rtsp://{login}@127.0.0.1:{server.port}/{camera}"

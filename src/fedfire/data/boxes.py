@@ -30,6 +30,8 @@ class Rectangle:
         return (self.x1 - self.x0) * (self.y1 - self.y0)
 
     def common_area(self, other: "Rectangle") -> float:
+        if other.x0 >= self.x1 or self.x0 >= other.x1 or other.y0 >= self.y1 or self.y0 >= other.y1:
+            return 0
         wide = min(self.x1, other.x1) - max(self.x0, other.x0)
         high = min(self.y1, other.y1) - max(self.y0, other.y0)
         return max(wide, 0) * max(high, 0)

@@ -1,6 +1,6 @@
 """A decoded video frame's pixels in any format, and whether the decoder found it damaged."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from fedfire.errors import PictureError
@@ -22,11 +22,22 @@ class FrameNote:
     sample_aspect: float = 1
     """A pixel's width over its height."""
     is_damaged: bool = False
+    skipped: int = 0
+    """How many frames were left out on purpose just before it."""
 
 
 def is_damaged(frame: "VideoFrame") -> bool:
     """Whether data was lost in this frame, or in frames before it that could not be decoded."""
     return frame.is_corrupt or _note(frame).is_damaged
+
+
+def skipped_before(frame: "VideoFrame") -> int:
+    return _note(frame).skipped
+
+
+def note_skipped(frame: "VideoFrame", skipped: int, had_damage: bool) -> None:
+    note = _note(frame)
+    frame.opaque = replace(note, skipped=skipped, is_damaged=note.is_damaged or had_damage)
 
 
 def shown_size(frame: "VideoFrame") -> tuple[int, int]:

@@ -73,12 +73,15 @@ def timed(
     key_frames_only: bool = False,
     fps: float | None = None,
     on_packet: Callable[[int], None] = lambda undecoded: None,
+    may_skip: Callable[[], bool] | None = None,
 ) -> Iterator[tuple[int, "VideoFrame"]]:
     """Milliseconds that start at 0 and only go forward, whatever the recorder's clock did.
 
     `fps` times a raw stream. `on_packet` is called after each packet, of sound too, with the
-    number of video packets that have given no frame since the last that did.
+    number of video packets that have given no frame since the last that did. While `may_skip`
+    holds, frames between close key frames are left out.
     """
+    from fedfire.data.frame_skipper import FrameSkipper
     from fedfire.data.video_decoder import VideoDecoder
 
     if not (stream := _video(container)):
@@ -86,11 +89,12 @@ def timed(
     if key_frames_only:
         stream.codec_context.skip_frame = "NONKEY"
     decoder = VideoDecoder.of(stream, MAX_FRAME_PIXELS)
+    decode = FrameSkipper(decoder, may_skip).decode if may_skip else decoder.decode
     fps = fps if is_raw(container) else None
     tick_s = 1 / float(fps or stream.guessed_rate or GUESSED_FPS)
     clock_s, before = -tick_s, None
     for packet in _packets(container):
-        for frame in decoder.decode(packet) if packet.stream.index == stream.index else ():
+        for frame in decode(packet) if packet.stream.index == stream.index else ():
             now = None if fps or frame.pts is None else frame.time
             gap_s = 0 if now is None or before is None else now - before
             clock_s += gap_s if 0 < gap_s < _LONGEST_GAP_S else tick_s

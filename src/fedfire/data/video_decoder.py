@@ -20,6 +20,11 @@ _PARAMETER_SETS = {
     "h264": re.compile(rb"\0\0\x01[\x27\x47\x67]"),
     "hevc": re.compile(rb"\0\0\x01\x40\x01"),
 }
+_IDR_SLICES = {
+    "h264": re.compile(rb"\0\0\x01[\x25\x45\x65]"),
+    "hevc": re.compile(rb"\0\0\x01[\x26\x28]\x01"),
+}
+"""After an IDR frame nothing refers to an earlier one. Other key frames make no such promise."""
 
 
 class VideoDecoder:
@@ -31,7 +36,7 @@ class VideoDecoder:
         self._max_pixels = max_pixels
         self._stated_aspects = (aspect, float(codec.sample_aspect_ratio or 0))
         # With lengths in place of start codes, any packet could pass for a parameter set.
-        self._may_switch = codec.name in _PARAMETER_SETS and (codec.extradata or b"\0")[0] == 0
+        self._has_start_codes = codec.name in _PARAMETER_SETS and (codec.extradata or b"\0")[0] == 0
         self._owed: int | None = None
         """Frames that were lost, and are yet to be counted. Before the first, a loss is usual."""
         self._use(codec)
@@ -60,6 +65,12 @@ class VideoDecoder:
             self._owed, self.undecoded = max((self._owed or 0) - 1, 0), 0
         return frames
 
+    def restarts_at(self, packet: "Packet[Any]") -> bool:
+        """Whether its frame would come at once, and whole, even if the packets before were lost."""
+        if not (packet.is_keyframe and self._has_start_codes) or self._codec.reorder_depth:
+            return False
+        return bool(_IDR_SLICES[self._codec.name].search(memoryview(packet)))
+
     def _use(self, codec: VideoCodecContext) -> None:
         self._codec, self._strict = codec, None
         self._was_whole = False
@@ -74,7 +85,7 @@ class VideoDecoder:
 
     def _follow_codec(self, packet: "Packet[Any]") -> None:
         """A recorder that is set to another codec goes on in the same file or connection."""
-        if not (self._may_switch and packet.size):
+        if not (self._has_start_codes and packet.size):
             return
         other = "hevc" if self._codec.name == "h264" else "h264"
         if _PARAMETER_SETS[other].search(bytes(memoryview(packet)[:128])):

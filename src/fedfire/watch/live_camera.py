@@ -46,6 +46,8 @@ class LiveCamera:
     ) -> None:
         self.id, self.pipeline = camera.id, CameraPipeline(camera, predictor, started_s)
         self._on_event, self._now_s = on_event, now_s
+        self.saves_cpu = False
+        """While this holds and the view is still, only key frames are decoded."""
         self._make_streams(camera)
         self.lag_s = self._waited_s = self._analysed_s = 0.0
         self.lateness = 1.0
@@ -170,7 +172,10 @@ class LiveCamera:
         return self._is_stopped
 
     def _make_streams(self, camera: CameraConfig) -> None:
-        self._disconnected, self.capture = threading.Event(), CaptureThread(camera, self._add_frame)
+        self._disconnected = threading.Event()
+        self.capture = CaptureThread(
+            camera, self._add_frame, may_skip=lambda: self.saves_cpu and self.pipeline.is_still
+        )
         self.large_stream = (
             LargeStream(camera, lambda: self.pipeline.detector.thumbnail, self._now_s)
             if camera.large_source

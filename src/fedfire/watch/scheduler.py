@@ -13,6 +13,7 @@ from fedfire.parallel import cores
 from fedfire.progress import some
 from fedfire.threads import join_within, start_thread
 from fedfire.watch.config.settings import CameraConfig
+from fedfire.watch.cpu_saving import CpuSaving
 from fedfire.watch.events.pending import PendingEvent
 from fedfire.watch.events.transition import FaultTimer
 from fedfire.watch.live_camera import LiveCamera
@@ -64,6 +65,7 @@ class Scheduler:
         """When recent jobs ended, and how long each took."""
         self._lateness = 1.0
         self._overload = FaultTimer("overload", _OVERLOAD_S, _OVERLOAD_S)
+        self._saving = CpuSaving(cores())
         self._crash: BaseException | None = None
         self._threads: list[threading.Thread] = []
 
@@ -87,6 +89,9 @@ class Scheduler:
         self._start_workers()
         waits_s = [camera.waited_s for camera in self.cameras if not camera.capture.cause]
         is_overloaded = self._lateness > _LATE or median(waits_s or [0]) > _SAMPLE_GAP_S
+        saves_cpu = self._saving.update(self.now_s(), time.process_time(), is_overloaded)
+        for camera in self.cameras:
+            camera.saves_cpu = saves_cpu
         reason = self._what_is_lost() if is_overloaded else None
         for transition in self._overload.note(is_overloaded, self.now_s(), reason):
             self._on_event(PendingEvent(None, transition))

@@ -16,7 +16,7 @@ from fedfire.watch.capture.errors import (
     StreamError,
     WrongPassword,
 )
-from fedfire.watch.capture.streams import Frames, frames_from
+from fedfire.watch.capture.streams import Frames, MaySkip, frames_from
 from fedfire.watch.config.settings import CameraConfig
 
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.5, 5
@@ -36,6 +36,7 @@ class CaptureThread:
         on_frame: Callable[[VideoFrame, float], None],
         clock_s: Callable[[], float] = time.monotonic,
         is_wanted: Callable[[], bool] | None = None,
+        may_skip: MaySkip = None,
     ) -> None:
         """`on_frame` also gets the seconds by which the frame is late. With `is_wanted`, the
         stream is an optional one, and is connected only while that holds."""
@@ -44,7 +45,7 @@ class CaptureThread:
         self.refused = False
         """The camera refuses the login."""
         self.camera, self._on_frame, self._clock_s = camera, on_frame, clock_s
-        self._is_wanted = is_wanted or (lambda: True)
+        self._is_wanted, self._may_skip = is_wanted or (lambda: True), may_skip
         self._login = lockout.SharedLogin.of(camera.source, is_optional=bool(is_wanted))
         self._frames = self._refusals = 0
         self._has_worked, self._logged = False, ("", 0.0)
@@ -86,7 +87,7 @@ class CaptureThread:
         """Hands on one connection's frames, and gives the reason why they ended."""
         self._frames = 0
         try:
-            with closing(frames_from(self.camera)) as frames:
+            with closing(frames_from(self.camera, self._may_skip)) as frames:
                 received = self._first_of(frames)
                 while received and self._is_wanted() and not stopped.is_set():
                     self.cause, self.refused, self._refusals = None, False, 0

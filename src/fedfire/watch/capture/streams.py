@@ -3,15 +3,16 @@
 import io
 import re
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
+from functools import partial
 from http.client import HTTPException
 from typing import TYPE_CHECKING
 
 import av
 from av import VideoFrame
 
-from fedfire.data.frames import is_damaged
+from fedfire.data.frames import is_damaged, skipped_before
 from fedfire.data.video import MAX_FRAME_PIXELS, open_input, timed
 from fedfire.data.video_decoder import VideoDecoder
 from fedfire.watch.capture.deadline import FrameDeadline
@@ -54,13 +55,19 @@ _OTHER_FORMAT = re.compile(rb"(?s)\x89PNG|BM|RIFF|G|FLV|\x1aE|\0\0\0?\x01|....ft
 _MJPEG = re.compile(rb"(?i)\s*(--|content-|\xff\xd8)")
 
 Frames = Generator[tuple[VideoFrame, float], None, None]
+MaySkip = Callable[[], bool] | None
 
 
-def frames_from(camera: CameraConfig) -> Frames:
-    """One connection's frames, each with how far it lags. A snapshot address gives just one."""
-    read = {"rtsp": _over_rtsp, "http": _over_http, "device": _from_device}[camera.source.kind]
+def frames_from(camera: CameraConfig, may_skip: MaySkip = None) -> Frames:
+    """One connection's frames, each with how far it lags. A snapshot address gives just one.
+
+    While `may_skip` holds, an RTSP camera may give only its key frames.
+    """
+    over_rtsp = partial(_over_rtsp, may_skip=may_skip)
+    readers: dict[str, Callable[[CameraConfig], Frames]]
+    readers = {"rtsp": over_rtsp, "http": _over_http, "device": _from_device}
     with _as_stream_errors():
-        yield from read(camera)
+        yield from readers[camera.source.kind](camera)
 
 
 @contextmanager
@@ -71,16 +78,16 @@ def _as_stream_errors() -> Iterator[None]:
         raise stream_error(error) from None
 
 
-def _over_rtsp(camera: CameraConfig) -> Frames:
+def _over_rtsp(camera: CameraConfig, may_skip: MaySkip) -> Frames:
     """TCP loses no packets, so UDP is for a camera that answers but gives no video over TCP."""
     if camera.transport != "auto" or camera.source.is_secure:
-        yield from _logged_in(camera, "udp" if camera.transport == "udp" else "tcp")
+        yield from _logged_in(camera, "udp" if camera.transport == "udp" else "tcp", may_skip)
         return
     failures = []
     for transport in ("tcp", "udp"):
         has_frames = False
         try:
-            for frame in _logged_in(camera, transport):
+            for frame in _logged_in(camera, transport, may_skip):
                 has_frames = True
                 yield frame
         except StreamError as failure:
@@ -93,12 +100,12 @@ def _over_rtsp(camera: CameraConfig) -> Frames:
         raise min(failures, key=lambda failure: isinstance(failure, NoSuchTransport))
 
 
-def _logged_in(camera: CameraConfig, transport: str) -> Frames:
+def _logged_in(camera: CameraConfig, transport: str, may_skip: MaySkip) -> Frames:
     """FFmpeg knows the quirks of many cameras, so it goes by itself wherever it can."""
     is_direct = not camera.source.is_secure
     if is_direct:
         try:
-            yield from _rtsp_frames(camera.source.target, transport)
+            yield from _rtsp_frames(camera.source.target, transport, may_skip)
             return
         except WrongPassword as refusal:
             if _FFMPEG_HAS_SHA_DIGEST:
@@ -108,7 +115,7 @@ def _logged_in(camera: CameraConfig, transport: str) -> Frames:
     try:
         with _as_stream_errors(), relayed(camera, TIMEOUT_S, is_retry=is_direct) as relay:
             try:
-                yield from _rtsp_frames(relay.address, transport)
+                yield from _rtsp_frames(relay.address, transport, may_skip)
             except StreamError as failure:
                 raise relay.failure or failure from None
     except StreamError as failure:
@@ -117,15 +124,15 @@ def _logged_in(camera: CameraConfig, transport: str) -> Frames:
         raise
 
 
-def _rtsp_frames(address: str, transport: str) -> Frames:
+def _rtsp_frames(address: str, transport: str, may_skip: MaySkip) -> Frames:
     options = _RTSP_OPTIONS | {"rtsp_transport": _TRANSPORTS[transport]}
     min_s = float("inf")
     with _as_stream_errors(), open_input(address, timeout=TIMEOUT_S, options=options) as container:
         try:
-            for time_ms, frame in _in_time(container, FrameDeadline(TIMEOUT_S)):
+            for time_ms, frame in _in_time(container, FrameDeadline(TIMEOUT_S), may_skip):
                 offset_s = time.monotonic() - time_ms / 1000
                 # Only RTSP has true timestamps. The slack allows for a camera's slow clock.
-                min_s = min(min_s + 1e-3, offset_s)
+                min_s = min(min_s + 1e-3 * (1 + skipped_before(frame)), offset_s)
                 if offset_s - min_s > _BEHIND_S:
                     raise StreamError("its frames come too late to be of use")
                 yield frame, offset_s - min_s
@@ -180,11 +187,12 @@ def _from_device(camera: CameraConfig) -> Frames:
 
 
 def _in_time(
-    container: "InputContainer", deadline: FrameDeadline
+    container: "InputContainer", deadline: FrameDeadline, may_skip: MaySkip = None
 ) -> Iterator[tuple[int, VideoFrame]]:
     while True:
         try:
-            for time_ms, frame in timed(container, on_packet=lambda undecoded: deadline.check()):
+            frames = timed(container, on_packet=lambda _: deadline.check(), may_skip=may_skip)
+            for time_ms, frame in frames:
                 yield time_ms, frame
                 deadline.renew(not is_damaged(frame))
             return

@@ -1,5 +1,6 @@
 """A camera's last few seconds, and which cells of its picture changed in each frame."""
 
+import math
 from collections import deque
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +11,7 @@ from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
 from fedfire.data.boxes import Rectangle
-from fedfire.data.frames import converted, shown_size
+from fedfire.data.frames import converted, shown_size, skipped_before
 from fedfire.watch.motion.quantile import quantile
 
 CELL_PX = 6
@@ -21,6 +22,8 @@ _SAMPLE_S = 0.15
 """The least time between samples, which gives five to seven a second."""
 _IDLE_SAMPLE_S, _IDLE_AFTER_S = 0.55, 3
 """In a view where nothing new has stirred for a while, two samples a second show when it does."""
+_STILL_AFTER_S, _CLOCK_SHARE, _WARM = 10, 0.005, 12
+"""A fire in cells that keep stirring is slow to show. In a still view they are few, and not warm."""
 _SLOWEST_S = 0.3
 """Frames that lie further apart cannot show flicker."""
 _KEPT_S, _KEPT_GREYS = 4.5, 12
@@ -147,6 +150,7 @@ class MotionHistory:
         self._sampled_s = self._stirred_s = self._came_s = float("-inf")
         self._cell_stirred_s: NDArray[np.float64] = np.zeros((1, 1))
         self._gap_s: float | None = None
+        self._only_a_clock_stirs = False
         self._jumped_s = np.full((2, 1, 1), -np.inf)
         """When each cell last jumped, and when before that."""
         self._clear_s: NDArray[np.float64] = np.zeros((1, 1))
@@ -162,6 +166,10 @@ class MotionHistory:
     def is_idle(self) -> bool:
         return self._sampled_s - self._stirred_s > _IDLE_AFTER_S
 
+    @property
+    def is_still(self) -> bool:
+        return self._sampled_s - self._stirred_s > _STILL_AFTER_S and self._only_a_clock_stirs
+
     def stay_alert(self) -> None:
         """Something is being followed, so every sample is wanted."""
         self._stirred_s = self._sampled_s
@@ -170,10 +178,14 @@ class MotionHistory:
         return time_s - self._sampled_s >= (_IDLE_SAMPLE_S if self.is_idle else _SAMPLE_S)
 
     def add(self, frame: VideoFrame, time_s: float, waited_s: float = 0) -> bool:
-        """Whether it was taken as a sample. Its wait for the CPU is no gap of the camera's."""
+        """Whether it was taken as a sample. Its wait for the CPU is no gap of the camera's, and
+        nor are frames that were skipped."""
         before_s, self._came_s = self._came_s, time_s - waited_s
         if (passed_s := time_s - self._sampled_s) < _SAMPLE_S:
             return False
+        if (skipped := skipped_before(frame)) and self._came_s > before_s > -math.inf:
+            frame_s = (self._came_s - before_s) / (1 + skipped)
+            self._gap_s = self._gap_s or frame_s * math.ceil(_SAMPLE_S / frame_s)
         self._gap_s = gap_s = self._gap_s or self._came_s - min(self._sampled_s, before_s)
         if not self.is_due(time_s):
             return False
@@ -238,6 +250,9 @@ class MotionHistory:
         if is_view_changed or (self._cell_stirred_s[stirs] < time_s - _LONG_S).any():
             self._stirred_s = time_s  # A clock's digits have stirred before, and so do not count.
         self._cell_stirred_s[stirs] = time_s
+        self._only_a_clock_stirs = self.is_idle and _may_be_a_clock(
+            self._cell_stirred_s >= time_s - _LONG_S, colours
+        )
         np.copyto(before_s, last_s, where=jumps & (last_s < self._sampled_s))
         last_s[jumps] = time_s
         return MotionSample(time_s, gap_s, beyond, departed, is_view_changed, not change.any())
@@ -247,6 +262,11 @@ def _cell_means(plane: Plane, columns: int) -> Levels:
     side = plane.shape[1] // columns
     rows = plane.reshape(-1, side, plane.shape[1]).sum(axis=1, dtype=np.uint16)
     return np.asarray(sum(rows[:, at::side] for at in range(side)) / side**2, np.float32)
+
+
+def _may_be_a_clock(cells: Cells, colours: Levels) -> bool:
+    _, blue, red = colours[:, cells]
+    return len(red) <= _CLOCK_SHARE * cells.size and not (red - blue > _WARM).any()
 
 
 def _has_view_changed(changed: Cells, luma: Levels) -> bool:

@@ -90,7 +90,7 @@ class CameraDetector:
                 and time_s - self._newcomer_s >= _NEWCOMER_S
                 and self._newly_settled() > _NEWCOMER_SHARE
             )
-            is_due = bool(self._planner.due(time_s))
+            is_due = self._planner.has_due(time_s)
             self._place_due_s = (self._place_due_s or time_s) if is_due else None
             if is_due or not self._sees_movement:
                 self._history.stay_alert()
@@ -104,6 +104,11 @@ class CameraDetector:
     def is_idle(self) -> bool:
         """Nothing new has stirred for some seconds, and nothing is being followed."""
         return self._history.is_idle
+
+    @property
+    def is_still(self) -> bool:
+        """A frame every two seconds would show when that ends. A raised `rate` asks for more."""
+        return self._history.is_still and self._camera.rate <= 1
 
     def is_sample_due(self, time_s: float) -> bool:
         return self._history.is_due(time_s)

@@ -69,6 +69,11 @@ class CameraPipeline:
         return self.health.fault or (None if self.health.is_proven else "starting")
 
     @property
+    def is_still(self) -> bool:
+        """Nothing stirs, and nothing is amiss. It may be asked out of turn."""
+        return self.detector.is_still and not (self.state.tracks or self.health.is_in_doubt)
+
+    @property
     def alarm(self) -> AlarmState:
         """Of what no silence holds back."""
         return self._silencer.alarm_in(self.state)

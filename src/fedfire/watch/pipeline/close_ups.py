@@ -1,7 +1,7 @@
 """Which active places get a close-up next, and how each is cropped."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from fedfire.data.boxes import Box, Region
@@ -91,6 +91,11 @@ class CloseUpPlanner:
         again = [each.region.place for each in detections if isinstance(each.region, CloseUp)]
         self._looked = [each for each in self._looked if each[1] not in again]
 
+    def has_due(self, time_s: float) -> bool:
+        """Whether `due` would give any. It is asked for each sample, and need not rank them."""
+        has_ration = self._ration.tokens(time_s) > 0
+        return any(has_ration or self._is_likely(each, time_s) for each in self._unseen(time_s))
+
     def due(self, time_s: float) -> list[ActivePlace]:
         chosen: list[ActivePlace] = []
         ration = self._ration.tokens(time_s)
@@ -129,13 +134,15 @@ class CloseUpPlanner:
 
     def _queue(self, time_s: float) -> list[tuple[float, ActivePlace]]:
         """Those that could have a close-up, best first, each with the time when its wait began."""
-        recent = [box for _, box in _within(self._looked, _AGAIN_S, time_s)]
         queue = []
-        for place in self._places:
-            if _is_apart(place.box, recent):
-                near = (each.since_s for each in self._waiting if each.is_at(place.box))
-                queue.append((min(near, default=time_s), place))
+        for place in self._unseen(time_s):
+            near = (each.since_s for each in self._waiting if each.is_at(place.box))
+            queue.append((min(near, default=time_s), place))
         return sorted(queue, key=lambda each: _AGEING_PER_S * each[0] - each[1].promise)
+
+    def _unseen(self, time_s: float) -> Iterator[ActivePlace]:
+        recent = [box for _, box in _within(self._looked, _AGAIN_S, time_s)]
+        return (place for place in self._places if _is_apart(place.box, recent))
 
     def _note(self, boxes: Sequence[Box], time_s: float) -> None:
         self._looked = _within(self._looked, _AGAIN_S, time_s) + [(time_s, box) for box in boxes]

@@ -32,6 +32,10 @@ class DamageMeter:
         self._smeared_until_s = self._bad_s = self._ended_s = float("-inf")
         self._wait_s = 0.0
 
+    @property
+    def has_recent_damage(self) -> bool:
+        return bool(self._flagged_s)
+
     def update(self, frame: VideoFrame, time_s: float, flagged: bool) -> None:
         if flagged:
             self._flagged_s.append(time_s)

@@ -11,7 +11,8 @@ from fedfire.watch.pipeline.thumbnail import Thumbnail, sampled_rows
 LOST_S = 15
 _DARK_S = 10
 _WELL_S = 2
-_SUSPECT_S = 10
+_DOUBTFUL_S, _SUSPECT_S = 3, 10
+"""How long a picture must stand still before it is watched closely, and before it may be frozen."""
 _UNSCORED_S = 30
 _NUMBERS_S = 10
 """A model that fails now and then must go this long without, or the fault would flap."""
@@ -86,10 +87,18 @@ class CameraHealth:
     @property
     def may_be_frozen(self) -> bool:
         """It has stood still for a while, but not yet for long enough to tell."""
-        still_s = max(
-            self._frame_s - self._repeated.alive_s, self._under_clock.still_s(self._frame_s)
-        )
-        return still_s >= _SUSPECT_S and not self.is_blind
+        return self._unchanged_s >= _SUSPECT_S and not self.is_blind
+
+    @property
+    def is_in_doubt(self) -> bool:
+        """It has a fault, or shows the first sign of one, and so every frame is needed."""
+        has_sign = self._obscurity or self._damage.has_recent_damage or self.movement.is_off
+        return bool(self.fault or has_sign) or self._unchanged_s >= _DOUBTFUL_S
+
+    @property
+    def _unchanged_s(self) -> float:
+        now_s = self._frame_s
+        return max(now_s - self._repeated.alive_s, self._under_clock.still_s(now_s))
 
     def add_frame(self, frame: VideoFrame, time_s: float, flagged: bool) -> list[Transition]:
         rows, had_none, gap_s = sampled_rows(frame), self.has_no_new_frames, time_s - self._frame_s
