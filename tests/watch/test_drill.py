@@ -11,11 +11,14 @@ from fedfire.cli.app import app
 from fedfire.errors import DataError
 from fedfire.model.prediction import Prediction
 from fedfire.model.predictor import Predictor
+from fedfire.watch.client import DrillLog, ModelStore, camera_key
 from fedfire.watch.config import drawn_masks
 from fedfire.watch.config.masks import polygons
 from fedfire.watch.drill import cameras, run
 from fedfire.watch.drill.run import Drill
-from tests.support.services import WebServer
+from tests.support.console import logged_in, post_status, served_console
+from tests.support.served_watch import served_watch
+from tests.support.services import WebServer, eventually
 from tests.support.views import CARD, camera, film, jpeg
 
 
@@ -56,6 +59,27 @@ def test_it_maps_the_blind_areas_and_leaves_no_event(tmp_path):
     assert blind[0] > blind[1] + 20 > seen[0] - seen[1] + blind[1]
     assert [file.name for file in state.iterdir()] == ["masks.json"]
     assert not (tmp_path / "events.jsonl").exists()
+
+
+def test_one_that_is_asked_for_in_the_console_shows_its_result_and_its_map(tmp_path, monkeypatch):
+    class InThisProcess:
+        def __init__(self, *arguments):
+            self.wait = lambda: CliRunner().invoke(app, list(map(str, arguments)))
+            self.stop = lambda: None
+
+    monkeypatch.setattr("fedfire.console.drill_runner.BackgroundCommand", InThisProcess)
+    state, clip = tmp_path / "state", film(tmp_path / "yard.mp4", 3, fps=4)
+    (config := tmp_path / "watch.toml").write_text(f"[[camera]]\nsource = '{clip}'\npersist_s = 1")
+    with served_watch(state):  # A drill is recorded only if it used the watch's model.
+        eventually(lambda: DrillLog(state).exists and ModelStore(state).loaded())
+    post_status(state)
+    page = f"/cameras/{camera_key('yard')}"
+    with served_console(state, config_file=config) as url, logged_in(url) as client:
+        assert client.get(f"{page}/drill.jpg").status_code == 404
+        assert client.post(f"{page}/drill").status_code == 303
+        eventually(lambda: "drill.jpg" in client.get(page).text)
+        assert client.get(f"{page}/drill.jpg").content.startswith(b"\xff\xd8")
+    assert DrillLog(state).latest("yard").smallest_flame == 1 / 8
 
 
 def test_a_camera_that_alarms_by_itself_is_not_credited_with_a_catch(tmp_path):

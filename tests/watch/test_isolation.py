@@ -7,6 +7,7 @@ import threading
 import numpy as np
 import pytest
 
+from fedfire.errors import ModelError
 from fedfire.model.predictor import Predictor
 from fedfire.watch.live_camera import LiveCamera
 from tests.support.live import watching
@@ -70,6 +71,18 @@ def test_a_camera_that_cannot_be_scored_is_its_own_fault_until_it_can(monkeypatc
             is_mended.set()
             eventually(lambda: kinds("odd", "fire") and kinds("odd", "failed")[-1] == "fault_end")
     assert hangs or "odd: its frames cannot be processed (MemoryError)" in caplog.text
+
+
+def test_a_model_that_fails_is_named_as_the_cause_and_the_camera_is_not():
+    class Failing:
+        def infer(self, image):
+            raise ModelError("Mend its tokens().")
+
+    live = LiveCamera(camera(), Predictor(CARD, Failing()), print, lambda: 0)
+    live._add_frame(frame(view()), 0)
+    assert not live.run(live.next_job(0))
+    live.tick()
+    assert live.open_faults == {"failed": "the model cannot score its frames. Mend its tokens()"}
 
 
 def test_a_worker_that_is_left_inside_onnx_runtime_does_not_abort_the_exit():

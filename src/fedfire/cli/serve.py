@@ -46,13 +46,14 @@ def serve(
     from fedfire.appliance.serve_settings import ServeSettings
     from fedfire.storage.lock import lock_folder
     from fedfire.watch.config.config_file import config_file_of, read_tables
+    from fedfire.watch.status import LIVE_FOLDER
     from fedfire.web.address import Address
 
     address, file = Address(listen.strip("[] "), port), config or config_file_of(state)
     state.mkdir(mode=0o700, parents=True, exist_ok=True)
     with ExitStack() as stack:
         with suppress(OSError):  # A disk that cannot be written is the watch's fault to report.
-            (own := state / "live" / "serve").parent.mkdir(mode=0o700, exist_ok=True)
+            (own := state / LIVE_FOLDER / "serve").parent.mkdir(mode=0o700, exist_ok=True)
             own.mkdir(exist_ok=True)
             stack.enter_context(lock_folder(own, state))
         if not port:

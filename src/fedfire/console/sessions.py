@@ -18,9 +18,8 @@ from fedfire.errors import ModelError
 from fedfire.storage.atomic import PRIVATE, write_atomically
 from fedfire.storage.records import Record, load_record, store_record
 from fedfire.threads import start_thread
+from fedfire.watch.client import LIVE_FOLDER
 
-_FOLDER = "live"
-"""No backup takes it, so none brings back a login that has been ended."""
 _IDLE_S, _LONGEST_S = 12 * 3600, 30 * 86_400
 """An open page polls, so a wall display stays logged in for the longer time."""
 _STORED_EVERY_S = 600
@@ -56,7 +55,7 @@ class TooManyAttempts(Exception):
 
 def lasting_salt(state: Path) -> str:
     """For a password from the environment, whose logins must outlast a restart too."""
-    file, salt = state / _FOLDER / "salt", secrets.token_bytes(16)
+    file, salt = state / LIVE_FOLDER / "salt", secrets.token_bytes(16)
     with suppress(OSError):
         if file.exists() and len(known := file.read_bytes()) == len(salt):
             return known.hex()
@@ -70,7 +69,7 @@ class SessionStore:
         self, accounts: Accounts, state: Path, clock: Callable[[], float] = time.time
     ) -> None:
         self._accounts, self._clock = accounts, clock
-        self._file = state / _FOLDER / "sessions.json"
+        self._file = state / LIVE_FOLDER / "sessions.json"
         self._sessions: dict[str, Session] = {}
         with suppress(OSError, ModelError):  # People then log in again.
             self._sessions = dict(load_record(StoredSessions, self._file, "").sessions)

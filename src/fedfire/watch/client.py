@@ -63,12 +63,13 @@ from fedfire.watch.setup_editor import (
     SetupEditor,
     with_sources,
 )
-from fedfire.watch.status import CameraStatus, StatusFiles, WatchStatus, camera_key
+from fedfire.watch.status import LIVE_FOLDER, CameraStatus, StatusFiles, WatchStatus, camera_key
 
 __all__ = [
     "CLIP_DELAY_S",
     "FRAMES_OF_FLAME",
     "LEARNT_AFTER_S",
+    "LIVE_FOLDER",
     "MAKERS",
     "MASK_KINDS",
     "MAX_COUNTED",

@@ -13,8 +13,9 @@ from fedfire.threads import start_thread, wait_until
 from fedfire.watch.notify.interface import Destination
 from fedfire.watch.notify.trial_alarm import drawn_alarm, why_undelivered
 from fedfire.watch.notify.worker import CALL_S
+from fedfire.watch.status import LIVE_FOLDER
 
-_FOLDER = "live/tests"
+_FOLDER = f"{LIVE_FOLDER}/tests"
 _TAKEN_UP_S = 20
 
 

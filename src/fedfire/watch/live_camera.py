@@ -8,6 +8,7 @@ from functools import partial
 
 from av import VideoFrame
 
+from fedfire.errors import ModelError
 from fedfire.model.predictor import Predictor
 from fedfire.parallel import cores
 from fedfire.progress import log
@@ -223,6 +224,8 @@ class LiveCamera:
             yield
         except Exception as error:
             why = f"its frames cannot be processed ({type(error).__name__}); try another codec"
+            if isinstance(error, ModelError):
+                why = f"the model cannot score its frames. {error}".rstrip(".")
             if not self._failure:
                 log.warning("%s: %s.", self.pipeline.camera.name, why)
                 log.debug("%r", error)

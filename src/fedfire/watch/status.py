@@ -11,6 +11,8 @@ from fedfire.storage.records import Record, load_record
 from fedfire.watch.config.masks import MaskKind, Polygon
 from fedfire.watch.config.settings import NamedCamera
 
+LIVE_FOLDER = "live"
+"""In the state folder. No backup takes it, so none brings back an old status or an ended login."""
 STALE_S = 6
 """A status that is older says nothing of the cameras."""
 
@@ -61,7 +63,7 @@ def camera_key(camera_id: str) -> str:
 
 class StatusFiles:
     def __init__(self, state: Path) -> None:
-        self.folder = state / "live"
+        self.folder = state / LIVE_FOLDER
         self.status_file, self.wanted_file = self.folder / "status.json", self.folder / "wanted"
         self.failure_file = self.folder / "failure.txt"
         """Why a watch that `fedfire serve` started has ended."""

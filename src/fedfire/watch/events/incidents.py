@@ -40,7 +40,7 @@ class Incident:
 
 
 @dataclass(frozen=True)
-class AlarmNews:
+class Announcement:
     """An event that called for an acknowledgement, and when it got one."""
 
     id: str
@@ -156,7 +156,7 @@ class Incidents:
             for event, detail in rows
         ]
 
-    def news_of(self, ids: Iterable[str]) -> dict[str, list[AlarmNews]]:
+    def news_of(self, ids: Iterable[str]) -> dict[str, list[Announcement]]:
         query = (
             "SELECT id, utc, (SELECT a.utc FROM acknowledgements a WHERE a.incident = e.incident"
             " AND up_to >= number ORDER BY up_to LIMIT 1) FROM events e WHERE incident = ?"
@@ -165,7 +165,7 @@ class Incidents:
         with self._database.transaction(writes=False) as db:
             return {
                 incident: [
-                    AlarmNews(id, seconds_of(utc), seconds_of(answered) if answered else None)
+                    Announcement(id, seconds_of(utc), seconds_of(answered) if answered else None)
                     for id, utc, answered in db.execute(query, [incident])
                 ]
                 for incident in ids

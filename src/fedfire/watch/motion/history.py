@@ -23,7 +23,7 @@ _SAMPLE_S = 0.15
 _IDLE_SAMPLE_S, _IDLE_AFTER_S = 0.55, 3
 """In a view where nothing new has stirred for a while, two samples a second show when it does."""
 _STILL_AFTER_S, _CLOCK_SHARE, _WARM = 10, 0.005, 12
-"""A fire in cells that keep stirring is slow to show. In a still view they are few, and not warm."""
+"""A fire in cells that keep stirring is slow to show. In a still view they are few and not warm."""
 _SLOWEST_S = 0.3
 """Frames that lie further apart cannot show flicker."""
 _KEPT_S, _KEPT_GREYS = 4.5, 12

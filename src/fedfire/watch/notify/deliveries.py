@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from fedfire.progress import log
 from fedfire.watch.config.settings import Subscription
 from fedfire.watch.events.event import DELIVERY_LABEL, SILENCE_LABEL, Event
-from fedfire.watch.events.incidents import AlarmNews
+from fedfire.watch.events.incidents import Announcement
 from fedfire.watch.events.transition import FaultTimer, Transition
 from fedfire.watch.notify.escalation import Escalation
 from fedfire.watch.notify.interface import Destination
@@ -118,7 +118,7 @@ class DeliveryRouter:
                 for event in (*recipient.worker.close(), *recipient.escalation.drain()):
                     self._on_settled(event, name, "it was removed")
 
-    def tick(self, news: Mapping[str, Sequence[AlarmNews]], time_s: float) -> list[Transition]:
+    def tick(self, news: Mapping[str, Sequence[Announcement]], time_s: float) -> list[Transition]:
         """Escalates what is due, and gives the destinations' own faults."""
         with self._lock:
             ended, self._ended = self._ended, []

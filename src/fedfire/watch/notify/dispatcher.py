@@ -14,7 +14,7 @@ from fedfire.progress import count, log
 from fedfire.threads import join_within, start_thread, wait_until
 from fedfire.watch.events.event import Event, local_text, utc_text
 from fedfire.watch.events.evidence import Evidence
-from fedfire.watch.events.incidents import AlarmNews, Incidents
+from fedfire.watch.events.incidents import Announcement, Incidents
 from fedfire.watch.events.pending import PendingEvent
 from fedfire.watch.events.recorder import Recorder
 from fedfire.watch.events.snapshots import Snapshots, snapshot_of
@@ -55,7 +55,7 @@ class EventDispatcher:
         """The open faults that no destination has taken yet, by their ids."""
         self._takes_over, self._console_url = takes_over, console_url
         self._deliveries = DeliveryRouter(destinations, self._settle)
-        self._news: dict[str, list[AlarmNews]] = {}
+        self._news: dict[str, list[Announcement]] = {}
         self._storage, self._began_s = FaultTimer("storage"), time.monotonic()
         if recorder:
             recorder.start(self._restore, self._end_left_open)

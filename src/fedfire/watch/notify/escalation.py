@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from fedfire.watch.events.event import Event, seconds_of
-from fedfire.watch.events.incidents import AlarmNews
+from fedfire.watch.events.incidents import Announcement
 
 _PATIENCE_S = 5
 """For the stored acknowledgements. If they cannot be read, the alarm counts as unanswered."""
@@ -45,7 +45,11 @@ class Escalation:
         return [event for waiting in incidents.values() for event in waiting.events]
 
     def decided(
-        self, after_s: float, stored: Mapping[str, Sequence[AlarmNews]], utc_s: float, now_s: float
+        self,
+        after_s: float,
+        stored: Mapping[str, Sequence[Announcement]],
+        utc_s: float,
+        now_s: float,
     ) -> Iterator[tuple[Event, bool]]:
         """The events that need wait no longer, each with whether it is to be sent."""
         ended = set()
@@ -67,14 +71,14 @@ class Escalation:
 def _verdict(
     waiting: _Waiting,
     after_s: float,
-    stored: Sequence[AlarmNews] | None,
+    stored: Sequence[Announcement] | None,
     utc_s: float,
     now_s: float,
 ) -> bool | None:
     """None while somebody may still answer in time."""
     if stored is None and now_s - waiting.added_s < _PATIENCE_S:
         return None
-    news = {e.id: AlarmNews(e.id, seconds_of(e.utc)) for e in waiting.events if e.is_news}
+    news = {e.id: Announcement(e.id, seconds_of(e.utc)) for e in waiting.events if e.is_news}
     news |= {each.id: each for each in stored or ()}
     if not news:
         return stored is None
