@@ -9,7 +9,7 @@ import pytest
 from fedfire.data import clips
 from fedfire.data.dataset import fingerprint, load_dataset
 from fedfire.data.decoding import open_picture, unreadable
-from fedfire.errors import DataError
+from fedfire.errors import DataError, ModelError
 from fedfire.parallel import parallel_map
 from tests.support.clips import view, write_clip
 from tests.support.layouts import put
@@ -114,6 +114,13 @@ def test_frames_are_private_and_go_when_their_clip_does(data):
     files[0].unlink()
     load_dataset([data])
     assert (gone.exists(), kept.exists()) == (False, True)
+
+
+def test_a_cache_that_cannot_be_written_is_named_and_no_clip_is_blamed(data, tmp_path):
+    write_clip(data / "fire/a.mp4", changing(1))
+    put(tmp_path / "cache", "a file, where the folder should be")
+    with pytest.raises(ModelError, match="Set FEDFIRE_CACHE"):
+        load_dataset([data])
 
 
 def test_a_manifest_may_say_when_the_fire_starts(data):

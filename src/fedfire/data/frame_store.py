@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from fedfire.data.pictures import ClipFrame
-from fedfire.errors import PictureError
+from fedfire.errors import ModelError, PictureError
 from fedfire.storage.cache import cache_folder, cache_path
 from fedfire.storage.database import Database
 
@@ -33,13 +33,13 @@ def clip_digest(clip: Path) -> bytes:
     """Hours of footage are hashed once, and again only when the file has been touched."""
     status, path = clip.stat(), os.fsencode(clip.resolve())
     stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
-    with _index().transaction() as db:
+    with _index() as db:
         known = db.execute("SELECT digest FROM clips WHERE path = ? AND stamp = ?", [path, stamp])
         if row := known.fetchone():
             return bytes(row[0])
     with clip.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").digest()
-    with _index().transaction() as db:
+    with _index() as db:
         db.execute(
             "INSERT OR REPLACE INTO clips (path, stamp, digest) VALUES (?, ?, ?)",
             [path, stamp, digest],
@@ -83,7 +83,7 @@ def forget_lost_clips() -> None:
     """Footage that its owner has deleted or changed must not live on in the cache."""
     if not os.access(cache_path() / "frames", os.W_OK):
         return
-    with _index().transaction() as db:
+    with _index() as db:
         clips = db.execute("SELECT path, digest FROM clips").fetchall()
         lost = [(path,) for path, _ in clips if not os.path.exists(path)]  # noqa: PTH110
         db.executemany("DELETE FROM clips WHERE path = ?", lost)
@@ -108,6 +108,16 @@ def _frames(store: Path) -> Database:
     return Database(store, [table], _ADVICE)
 
 
-def _index() -> Database:
+@contextmanager
+def _index() -> Iterator[sqlite3.Connection]:
+    """An OSError from here would pass for the clip's own, and the clip would be skipped."""
     table = "CREATE TABLE clips (path BLOB PRIMARY KEY, stamp TEXT NOT NULL, digest BLOB NOT NULL)"
-    return Database(_folder() / "clips.sqlite", [table], _ADVICE, durable=False)
+    try:
+        index = Database(_folder() / "clips.sqlite", [table], _ADVICE, durable=False)
+        with index.transaction() as db:
+            yield db
+    except OSError as error:
+        raise ModelError(
+            f"Cannot keep the frames of clips in {cache_path()}: {error.strerror}. Set"
+            " FEDFIRE_CACHE to a folder that can be written."
+        ) from error
