@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from fedfire.data import clips
+from fedfire.data.clip_manifest import clips_in
 from fedfire.data.dataset import fingerprint, load_dataset
 from fedfire.data.decoding import open_picture, unreadable
 from fedfire.errors import DataError, ModelError
@@ -126,6 +127,12 @@ def test_a_cache_that_cannot_be_written_is_named_and_no_clip_is_blamed(data, tmp
 def test_a_manifest_may_say_when_the_fire_starts(data):
     write_clip(data / "a.mp4", changing(4))
     assert seconds_of(put(data / "clips.csv", "path;label;onset_s\na.mp4;fire;1,5")) == [2, 3]
+
+
+def test_a_manifest_of_clips_may_come_from_another_machine(data):
+    clip = write_clip(data / "yard/a.mp4", changing(1))
+    manifest = put(data / "clips.csv", "path,label\n/home/li/yard/a.mp4,fire")
+    assert [each.path for each in clips_in(manifest, None)] == [str(clip)]
 
 
 def test_a_recording_that_was_cut_off_gives_what_it_has(data):

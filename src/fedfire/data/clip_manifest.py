@@ -41,11 +41,14 @@ def _rows(manifest: Path) -> Iterator[tuple[int, dict[str, str]]]:
 
 def clips_in(manifest: Path, class_map: str | None) -> list[LabelledClip]:
     paths, sense, clips = PathResolver(manifest), ClassMap(class_map), []
-    for line, cells in _rows(manifest):
+    rows = list(_rows(manifest))
+    files = paths.find_all(cells["path"] for _, cells in rows if cells["path"])
+    for line, cells in rows:
         where, label = f"{manifest}, line {line}", sense(cells["label"])
         if label is None or not cells["path"]:
             raise DataError(f"{where} needs a path, and fire, smoke or neutral as its label.")
-        if not (path := paths.find(cells["path"])).is_file():
+        path = files.get(cells["path"]) or paths.as_written(cells["path"])
+        if not path.is_file():
             raise DataError(f"{where}: there is no file at {path}. Check the path.")
         if label != "skip":
             onset_s = None if label == "neutral" else _onset(where, cells.get("onset_s"))

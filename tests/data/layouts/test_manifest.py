@@ -80,6 +80,22 @@ def test_another_encoding_is_named_not_guessed(read, encoding):
         read(CLEAN, encoding)
 
 
+def test_a_manifest_and_its_boxes_may_come_from_another_machine(read, tmp_path):
+    boxes = "path,label,cx,cy,w,h\n/home/li/set/x/a.png,fire,.5,.5,.2,.2"
+    (tmp_path / "boxes.csv").write_text(boxes)
+    pictures = read(CLEAN.replace("x/", "/home/li/set/x/")).pictures
+    assert [(p.path.parent, len(p.boxes)) for p in pictures] == [
+        (tmp_path / "x", boxes) for boxes in (1, 0, 0)
+    ]
+
+
+def test_an_absolute_path_that_is_gone_gets_no_stand_in(read, tmp_path):
+    dataset = read(f"path,label\n{tmp_path}/x/a.png,fire\n/gone/x/b.png,neutral")
+    assert [picture.path.name for picture in dataset.pictures] == ["a.png"]
+    with pytest.raises(DataError, match="None of the pictures"):
+        read("path,label\n/gone/north/x/a.png,fire\n/gone/south/x/a.png,fire")
+
+
 def test_a_missing_file_or_label_is_reported_never_taken_as_neutral(read):
     dataset = read("path,label\nx/a.png,fire\nx/b.png,\nx/gone.png,fire\n")
     assert [(picture.site, picture.label) for picture in dataset.pictures] == [("list", "fire")]

@@ -2,9 +2,11 @@
 
 import ntpath
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from fedfire.data.decoding import SUFFIXES
@@ -51,20 +53,17 @@ class PathResolver:
         self._listings = listings or FolderCache()
         self._real: dict[str, str] = {}
 
-    def find(self, written: str) -> Path:
-        """The path as written, unless nothing is there and its meaning is plain."""
-        return self._found(written) or self.as_written(written)
-
     def as_written(self, written: str) -> Path:
         return self._folder / written.replace("\\", "/")
 
     def find_all(self, written: Iterable[str]) -> dict[str, Path]:
         """The files that are there.
 
-        Bare names are sought further only if none is found: one that is gone has no stand-in.
+        They are sought further only if none is found: one that is gone has no stand-in.
         """
         sought = dict.fromkeys(written)
-        if found := {each: path for each in sought if (path := self._found(each))}:
+        found = {each: path for each in sought if (path := self._found(each))}
+        if found := found or self._moved(sought):
             return found
         named = self._listings.pictures_below(self._folder)
         return {each: fit[0] for each in sought if len(fit := named.get(fold(each), [])) == 1}
@@ -79,6 +78,23 @@ class PathResolver:
         if folder not in self._real:
             self._real[folder] = os.path.realpath(folder)
         return f"{self._real[folder]}/{name}"
+
+    def _moved(self, written: Iterable[str]) -> dict[str, Path]:
+        """Absolute paths from another machine, of which a shared start is now the table's folder.
+
+        Only folders that all share are dropped, or north/1.jpg and south/1.jpg could become one.
+        """
+        absolute, folder = [each for each in written if each.startswith("/")], str(self._folder)
+        shared = os.path.commonprefix(absolute)  # noqa: RUF071
+        for slash in islice(re.finditer("/", shared), MAX_DEPTH):
+            found = {
+                each: Path(path)
+                for each in absolute
+                if (path := self._listings.in_any_case(folder, each[slash.end() :].split("/")))
+            }
+            if found:
+                return found
+        return {}
 
     def _found(self, written: str) -> Path | None:
         written = written.replace("\\", "/")
