@@ -79,6 +79,10 @@ def test_every_setting_has_a_flag_and_help_loads_nothing_heavy():
     assert not any(heavy in done.stderr for heavy in ("numpy", "pydantic", "cryptography"))
 
 
+def test_help_says_what_a_positional_argument_is():
+    assert "Pictures, folders of them" in run_cli("detect", "--help", COLUMNS="200").stdout
+
+
 def test_usual_mistakes_get_a_short_message_and_leave_nothing(scenes, solved, backbone, tmp_path):
     out = ["--out", tmp_path / "run"]
     assert_short_error(run_cli("train", tmp_path / "gone", *out), 1, "no folder or manifest")

@@ -31,7 +31,7 @@ def download_sample(folder: Path, limit: int | None = None, mirror: str | None =
     rows = sample.spread(everything, limit) if limit else everything
     megabytes = sum({row.source_sha256: int(row.source_bytes) for row in rows}.values()) / 1e6
     show_terms(
-        f"{sample.TERMS}\nThe originals of {count(len(rows), 'picture')} are {megabytes:.0f} MB."
+        f"{sample.TERMS}\nThe originals of {count(len(rows), 'picture')} are {megabytes:,.1f} MB."
     )
     folder.mkdir(parents=True, exist_ok=True)
     try:
