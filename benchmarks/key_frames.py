@@ -4,7 +4,8 @@
 
 Each webcam's first still is held under sensor noise, and after 28 to 30 s a real flame or a drawn
 plume appears in it. The stills that look most like fire are held for 45 s with no fire. Each clip
-is H.264 at 10 frames/s with a key frame every 2 s. It is kept in WORK, and watched in both ways.
+is H.264 at 10 frames/s with a key frame every 2 s. It is kept in WORK, and watched in both ways. To
+show how much is chance, it is also watched in full without its first three frames.
 """
 
 import csv
@@ -12,6 +13,7 @@ import random
 import statistics
 import sys
 import time
+from itertools import islice
 from pathlib import Path
 
 import av
@@ -31,6 +33,7 @@ FIRES = (("fire", 16), ("fire", 32), ("smoke", 4))
 """Each with the frame's height over its own."""
 QUIET_S, FIRE_S, NO_FIRE_S = 28, 16, 45
 SIZE, NOISE_LEVELS = (640, 480), 3
+WAYS = {"Every frame": (False, 0), "From the fourth": (False, 3), "Key frames alone": (True, 0)}
 
 
 def write(file, still, length_s, paste=lambda image, number: None):
@@ -82,13 +85,14 @@ def clips(corpus, work):
             yield file, None
 
 
-def watch(file, predictor, skips):
+def watch(file, predictor, skips, first):
     """The times of its alarms, its faults, how many frames were decoded, and the CPU time."""
     camera = CameraConfig(name="clip", source=CameraSource.parse(str(file)))
     pipeline, said, decoded = CameraPipeline(camera, predictor), [], 0
     began_s = time.process_time()
     with opened(file) as container:
-        for time_ms, frame in timed(container, may_skip=lambda: skips and pipeline.is_still):
+        frames = timed(container, may_skip=lambda: skips and pipeline.is_still)
+        for time_ms, frame in islice(frames, first, None):
             said += [event.transition for event in pipeline.process(frame, time_ms / 1000)[0]]
             decoded += 1
     alarms_s = [each.time_s for each in said if each.kind == "alarm_start"]
@@ -98,18 +102,17 @@ def watch(file, predictor, skips):
 
 def main(corpus, work):
     work.mkdir(parents=True, exist_ok=True)
-    predictor, results = open_model(), {False: [], True: []}
+    predictor, results = open_model(), {way: [] for way in WAYS}
     for file, onset_s in clips(corpus, work):
-        for skips, rows in results.items():
-            rows.append((onset_s, *watch(file, predictor, skips)))
+        for way, rows in results.items():
+            rows.append((onset_s, *watch(file, predictor, *WAYS[way])))
         print(file.stem, onset_s, *(rows[-1][1:4] for rows in results.values()), file=sys.stderr)
-    for skips, rows in results.items():
+    for way, rows in results.items():
         fires = [(onset_s, alarms_s) for onset_s, alarms_s, *_ in rows if onset_s]
         delays_s = [min(late) for on, at in fires if (late := [t - on for t in at if t >= on])]
         quiet = [row for row in rows if not row[0]]
         print(
-            f"{'Key frames while still' if skips else 'Every frame'}:"
-            f" caught {len(delays_s)} of {len(fires)},"
+            f"{way}: caught {len(delays_s)} of {len(fires)},"
             f" after {statistics.median(delays_s):.1f} s (at most {max(delays_s):.1f});"
             f" {sum(min(at, default=on) < on for on, at in fires)} early;"
             f" {sum(bool(row[1]) for row in quiet)} of {len(quiet)} without fire alarm;"

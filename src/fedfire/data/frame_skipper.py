@@ -47,7 +47,7 @@ class FrameSkipper:
 
     def _can_hold(self, packet: "Packet[Any]") -> bool:
         has_room = len(self._held) < _MAX_HELD and self._held_bytes < _MAX_HELD_BYTES
-        return self._keys_are_close and has_room and not (packet.is_keyframe or packet.is_corrupt)
+        return self._keys_are_close and has_room and self._decoder.may_lose(packet)
 
 
 def _time_s(packet: "Packet[Any]") -> float | None:

@@ -20,6 +20,10 @@ _PARAMETER_SETS = {
     "h264": re.compile(rb"\0\0\x01[\x27\x47\x67]"),
     "hevc": re.compile(rb"\0\0\x01\x40\x01"),
 }
+_ANY_PARAMETERS = {
+    "h264": re.compile(rb"\0\0\x01[\x27\x47\x67\x28\x48\x68]"),
+    "hevc": re.compile(rb"\0\0\x01[\x40\x42\x44]\x01"),
+}
 _IDR_SLICES = {
     "h264": re.compile(rb"\0\0\x01[\x25\x45\x65]"),
     "hevc": re.compile(rb"\0\0\x01[\x26\x28]\x01"),
@@ -66,10 +70,17 @@ class VideoDecoder:
         return frames
 
     def restarts_at(self, packet: "Packet[Any]") -> bool:
-        """Whether its frame would come at once, and whole, even if the packets before were lost."""
+        """Whether its frame would come without delay, and whole, if the last packets were lost."""
         if not (packet.is_keyframe and self._has_start_codes) or self._codec.reorder_depth:
             return False
         return bool(_IDR_SLICES[self._codec.name].search(memoryview(packet)))
+
+    def may_lose(self, packet: "Packet[Any]") -> bool:
+        """Whether nothing after the next restart depends on it, and no frame waits for it, as one
+        that is coded in two fields does."""
+        if self.undecoded or packet.is_keyframe or packet.is_corrupt or not self._has_start_codes:
+            return False
+        return not _ANY_PARAMETERS[self._codec.name].search(memoryview(packet))
 
     def _use(self, codec: VideoCodecContext) -> None:
         self._codec, self._strict = codec, None

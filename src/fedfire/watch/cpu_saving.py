@@ -3,7 +3,7 @@
 from fedfire.progress import log
 
 _SPAN_S = 8
-_SHORT_SHARE = 0.5
+_SHORT_SHARE = 0.7
 """Of the cores, over that span."""
 _LASTS_S = 600
 """Saving lowers the load that began it, so it must not end as soon as that falls."""

@@ -7,13 +7,12 @@ import numpy as np
 from fedfire.data.boxes import Box
 from fedfire.data.components import Indices, component_numbers
 from fedfire.data.labels import Label
-from fedfire.watch.motion.history import RECENT, Cells, Levels, RecentMotion
+from fedfire.watch.motion.history import RECENT, WARM, Cells, Levels, RecentMotion, glowing
 
 _FLICKERING, _SHIFTING, _STAYING = 0.7, 0.3, 5
 """In how many of the recent samples a cell of flame changes, and one of smoke changes and departs
 from the background."""
 _FEWEST_CELLS: dict[Label, int] = {"fire": 1, "smoke": 8}
-_WARM, _LIT, _GLARING = 24, 60, 190
 _STRONG, _FAINT = 10, 0.3
 _MAX_PLACES = 12
 
@@ -39,15 +38,15 @@ def active_places(motion: RecentMotion, masked: Cells) -> list[ActivePlace]:
     ys, xs = np.nonzero(active)
     activity = activity[ys, xs]
     stays = np.all([sample.departed[ys, xs] for sample in recent[-_STAYING:]], axis=0)
-    luma, blue, red = motion.colours[:, ys, xs]
+    _, blue, red = colours = motion.colours[:, ys, xs]
     _, was_blue, was_red = motion.background[:, ys, xs]
     warmth = (red - blue) * (red > 128)
-    warmer = np.clip((warmth - np.maximum(was_red - was_blue, 0)) / _WARM, 0, 1) * stays
-    glows = ((warmth > _WARM / 2) & (luma > _LIT)) | (luma > _GLARING)
+    warmer = np.clip((warmth - np.maximum(was_red - was_blue, 0)) / WARM, 0, 1) * stays
+    glows = glowing(colours)
     strength = np.minimum(changes[:, ys, xs], _STRONG).mean(axis=0) / _STRONG
     flickers = glows & ((warmer > 0.4) | ((activity >= _FLICKERING) & (strength >= _FAINT)))
     as_flame = (
-        0.2 * activity + 0.3 * strength + 0.2 * np.clip(warmth / (2 * _WARM), 0, 1) + 0.3 * warmer
+        0.2 * activity + 0.3 * strength + 0.2 * np.clip(warmth / (2 * WARM), 0, 1) + 0.3 * warmer
     )
     greyness = np.clip(1.2 - np.hypot(red - 128, blue - 128) / 25, 0.3, 1)
     as_smoke = (0.35 + 0.3 * activity) * greyness

@@ -22,8 +22,9 @@ _SAMPLE_S = 0.15
 """The least time between samples, which gives five to seven a second."""
 _IDLE_SAMPLE_S, _IDLE_AFTER_S = 0.55, 3
 """In a view where nothing new has stirred for a while, two samples a second show when it does."""
-_STILL_AFTER_S, _CLOCK_SHARE, _WARM = 10, 0.005, 12
-"""A fire in cells that keep stirring is slow to show. In a still view they are few and not warm."""
+_STILL_AFTER_S, _CLOCK_SHARE = 10, 0.005
+"""A fire is slow to show in cells that keep stirring, so a still view has no more than a clock."""
+WARM, _LIT, _GLARING = 24, 60, 190
 _SLOWEST_S = 0.3
 """Frames that lie further apart cannot show flicker."""
 _KEPT_S, _KEPT_GREYS = 4.5, 12
@@ -150,7 +151,8 @@ class MotionHistory:
         self._sampled_s = self._stirred_s = self._came_s = float("-inf")
         self._cell_stirred_s: NDArray[np.float64] = np.zeros((1, 1))
         self._gap_s: float | None = None
-        self._only_a_clock_stirs = False
+        self._hinted_s = float("-inf")
+        """When the view last showed what is too slight to end its idleness, but may be a fire."""
         self._jumped_s = np.full((2, 1, 1), -np.inf)
         """When each cell last jumped, and when before that."""
         self._clear_s: NDArray[np.float64] = np.zeros((1, 1))
@@ -168,7 +170,7 @@ class MotionHistory:
 
     @property
     def is_still(self) -> bool:
-        return self._sampled_s - self._stirred_s > _STILL_AFTER_S and self._only_a_clock_stirs
+        return self._sampled_s > max(self._stirred_s, self._hinted_s) + _STILL_AFTER_S
 
     def stay_alert(self) -> None:
         """Something is being followed, so every sample is wanted."""
@@ -250,23 +252,29 @@ class MotionHistory:
         if is_view_changed or (self._cell_stirred_s[stirs] < time_s - _LONG_S).any():
             self._stirred_s = time_s  # A clock's digits have stirred before, and so do not count.
         self._cell_stirred_s[stirs] = time_s
-        self._only_a_clock_stirs = self.is_idle and _may_be_a_clock(
-            self._cell_stirred_s >= time_s - _LONG_S, colours
-        )
+        if self.is_idle and self._hints_at_fire(beyond > 0, colours, time_s):
+            self._hinted_s = time_s
         np.copyto(before_s, last_s, where=jumps & (last_s < self._sampled_s))
         last_s[jumps] = time_s
         return MotionSample(time_s, gap_s, beyond, departed, is_view_changed, not change.any())
+
+    def _hints_at_fire(self, changed: Cells, colours: Levels, time_s: float) -> bool:
+        """More stirs than a clock, or a cell that glows has changed at all, twice running."""
+        if np.count_nonzero(self._cell_stirred_s >= time_s - _LONG_S) > _CLOCK_SHARE * changed.size:
+            return True
+        return bool(glowing(colours[:, changed & self._samples[-1].changed]).any())
+
+
+def glowing(colours: Levels) -> Cells:
+    """Of cells' Y, Cb and Cr. In infrared, a flame has no colour and only glares."""
+    luma, blue, red = colours
+    return np.asarray(((red - blue > WARM / 2) & (red > 128) & (luma > _LIT)) | (luma > _GLARING))
 
 
 def _cell_means(plane: Plane, columns: int) -> Levels:
     side = plane.shape[1] // columns
     rows = plane.reshape(-1, side, plane.shape[1]).sum(axis=1, dtype=np.uint16)
     return np.asarray(sum(rows[:, at::side] for at in range(side)) / side**2, np.float32)
-
-
-def _may_be_a_clock(cells: Cells, colours: Levels) -> bool:
-    _, blue, red = colours[:, cells]
-    return len(red) <= _CLOCK_SHARE * cells.size and not (red - blue > _WARM).any()
 
 
 def _has_view_changed(changed: Cells, luma: Levels) -> bool:

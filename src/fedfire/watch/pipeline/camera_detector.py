@@ -107,8 +107,9 @@ class CameraDetector:
 
     @property
     def is_still(self) -> bool:
-        """A frame every two seconds would show when that ends. A raised `rate` asks for more."""
-        return self._history.is_still and self._camera.rate <= 1
+        """A frame every two seconds would show when that ends. Some settings ask for more haste."""
+        camera = self._camera
+        return self._history.is_still and camera.rate <= 1 and camera.persist_s >= 2
 
     def is_sample_due(self, time_s: float) -> bool:
         return self._history.is_due(time_s)
