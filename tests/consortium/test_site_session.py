@@ -90,9 +90,9 @@ def test_a_coordinator_cannot_silence_a_site_with_a_threshold(solved, scenes, ba
         models.candidate
     )
     settings = SiteSettings(address="localhost:1", backbone=backbone)
-    settled = models.settle(settings, load_dataset([scenes]).pictures)
-    assert "it catches 0 where" in settled.objections[0]
-    assert models.held().objections == settled.objections
+    outcome = models.adopt_or_hold(settings, load_dataset([scenes]).pictures)
+    assert "it catches 0 where" in outcome.objections[0]
+    assert models.held().objections == outcome.objections
     assert Model.load(models.in_use).card == sound.card
 
 

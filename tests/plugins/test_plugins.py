@@ -118,7 +118,7 @@ def test_a_model_file_makes_a_site_import_nothing_that_it_has_not_listed(
     assert models.open_in_use(site_listing(**listed)) is None
     assert f"list it under {next(iter(listed))}" in caplog.text
     with pytest.raises(RunError, match=f"needs the plug-in '{module}'"):
-        models.settle(site_listing(**listed), [])
+        models.adopt_or_hold(site_listing(**listed), [])
     assert f"fedfire_example.{module}" not in sys.modules
     assert models.open_in_use(site_listing()).card.recipe == "logistic"
 
@@ -146,7 +146,7 @@ def test_a_site_drops_a_model_that_the_plug_in_cannot_open(
     save_untrained(models.candidate, **options)
     monkeypatch.setattr(f"fedfire_example.logistic.Logistic.{member}", value)
     with pytest.raises(RunError, match=cause):
-        models.settle(site_listing(), [])
+        models.adopt_or_hold(site_listing(), [])
     assert not models.candidate.exists()
 
 
@@ -159,7 +159,7 @@ def test_a_site_holds_a_model_that_gives_no_number_for_some_pictures(monkeypatch
         "fedfire_example.logistic.Logistic.classifier",
         lambda *_: lambda example: [0, 0, 0 if example.image() == probe() else np.inf],
     )
-    (objection,) = models.settle(site_listing(), []).objections
+    (objection,) = models.adopt_or_hold(site_listing(), []).objections
     assert "give finite logits" in objection
     assert models.held().objections == (objection,)
 

@@ -26,7 +26,7 @@ class CoordinatorFolder(PartyFolder):
         self.flower = path / "flower"
         self.runs = RunHistory(path / "runs")
         self.receipts = Receipts(path / "receipts")
-        self.board = path / "board.json"
+        self.standings_file = path / "board.json"
 
     def party(self) -> Party:
         if not self.roster_file.exists():

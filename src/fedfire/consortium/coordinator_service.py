@@ -14,7 +14,7 @@ from fedfire.consortium.next_run import new_run, resumed_run, review_for
 from fedfire.consortium.private_link import NoModel, Notices, PrivateLink
 from fedfire.consortium.run_history import StoredRun, sum_ids_in
 from fedfire.consortium.settings import CoordinatorSettings, coordinator_settings
-from fedfire.consortium.site_board import BoardKeeper
+from fedfire.consortium.site_standings import StandingsTracker
 from fedfire.errors import RunError, UsageError
 from fedfire.federation.coordinator.coordinator import (
     Endpoint,
@@ -27,7 +27,7 @@ from fedfire.federation.coordinator.spool import Spool, clear_spool
 from fedfire.federation.final_model import FinalModel
 from fedfire.federation.task import ReadyQuestion
 from fedfire.model.model_file import Model
-from fedfire.network.credentials import BOARD_ROUTE, ROSTER_ROUTE, Rejection
+from fedfire.network.credentials import ROSTER_ROUTE, STANDINGS_ROUTE, Rejection
 from fedfire.network.flower_link import open_link
 from fedfire.network.presence import Timeouts
 from fedfire.privacy.refusals import Malformed, OutsidePolicy, TooFewPictures, WrongRound
@@ -78,15 +78,15 @@ class CoordinatorService:
             stored = stored or party_folder.runs.begin(run.settings, roster, run.checkpoint)
             return self._carry_out(stored, run, replace(endpoint, tickets=tickets))
 
-    def call_the_roll(self, wait_s: float) -> list[str]:
+    def ask_who_is_ready(self, wait_s: float) -> list[str]:
         """Ask the sites whether they are ready, and start nothing. Returns what else to tell."""
         runs, roster = self.party_folder.runs, self.party.roster
         if stored := runs.unfinished():
             # Asking could disturb its round, so the port is only kept open for the sites to show.
-            with self._listening(wait_s) as (_, keeper):
+            with self._listening(wait_s) as (_, tracker):
                 for name in roster.names.values():
-                    keeper.note_answer(name, "it cannot be asked during a run")
-                wait_until(lambda: all(site.connected for site in keeper.board().sites), wait_s)
+                    tracker.note_answer(name, "it cannot be asked during a run")
+                wait_until(lambda: all(site.connected for site in tracker.current().sites), wait_s)
             return [f"The run in {stored.folder.path} is unfinished. Start the coordinator again."]
         run, round = new_run(runs, roster, self.own, self.training, False), runs.next_offset(roster)
         fresh = not run.checkpoint.history.base_epsilons
@@ -195,11 +195,11 @@ class CoordinatorService:
     @contextmanager
     def _listening(
         self, wait_s: float, run: Run | None = None, deadline_s: float | None = None
-    ) -> Iterator[tuple[Endpoint, BoardKeeper]]:
+    ) -> Iterator[tuple[Endpoint, StandingsTracker]]:
         own, party_folder, roster = self.own, self.party_folder, self.party.roster
         warn_if_loopback_only(own, party_folder.settings_file)
-        keeper, withdrawals = (
-            BoardKeeper(party_folder.board, roster),
+        tracker, withdrawals = (
+            StandingsTracker(party_folder.standings_file, roster),
             party_folder.withdrawals.all(),
         )
         in_sums = self._sites_in(run) if run else set()
@@ -211,11 +211,11 @@ class CoordinatorService:
                 own.listening,
                 party_folder.flower,
                 Timeouts(wait_s, deadline_s or own.deadline),
-                {ROSTER_ROUTE: lambda: roster.content, BOARD_ROUTE: keeper.content},
+                {ROSTER_ROUTE: lambda: roster.content, STANDINGS_ROUTE: tracker.content},
             ) as link,
-            keeper.publishing(),
+            tracker.publishing(),
         ):
-            keeper.connections = link.connections
+            tracker.connections = link.connections
             log.info(
                 "Listening on %s, and waiting up to %g s for a site that does not answer.",
                 own.listening,
@@ -233,9 +233,9 @@ class CoordinatorService:
                 resume_hint="start the coordinator again",
                 restart_hint="End the run with --abandon",
                 is_simulated=False,
-                on_ready=keeper.note_answer,
+                on_ready=tracker.note_answer,
             )
-            yield endpoint, keeper
+            yield endpoint, tracker
 
     def _sites_in(self, run: Run) -> set[str]:
         """Those whose pictures are in the sums that the run adds to."""

@@ -11,12 +11,12 @@ from fedfire.consortium.member_folder import MemberFolder
 from fedfire.consortium.party_folder import PartyFolder
 from fedfire.consortium.roster_offer import ask_coordinator, fetch_roster, how_to_accept
 from fedfire.consortium.settings import site_settings
-from fedfire.consortium.site_board import Board, SiteStanding, stored_standings
 from fedfire.consortium.site_readiness import Readiness, readiness_of
+from fedfire.consortium.site_standings import SiteStanding, SiteStandings, stored_standings
 from fedfire.data.loading import load_and_warn
 from fedfire.errors import FedfireError, UsageError, needs_extra
 from fedfire.model.model_file import model_id
-from fedfire.network.credentials import BOARD_ROUTE
+from fedfire.network.credentials import STANDINGS_ROUTE
 from fedfire.privacy.roster import Roster
 from fedfire.storage.lock import is_locked
 from fedfire.storage.records import Record, load_record
@@ -62,9 +62,10 @@ def _of_coordinator(party_folder: CoordinatorFolder, wait_s: float) -> PartyStat
         with needs_extra("network"):
             from fedfire.consortium.coordinator_service import open_coordinator
         with open_coordinator(party_folder.path, {}) as service:
-            notes += service.call_the_roll(wait_s)
+            notes += service.ask_who_is_ready(wait_s)
     held = party_folder.runs.held()
-    return _status("coordinator", roster, stored_standings(party_folder.board, roster)).model_copy(
+    standings = stored_standings(party_folder.standings_file, roster)
+    return _status("coordinator", roster, standings).model_copy(
         update={"held": held.state.objections if held else (), "notes": tuple(notes)}
     )
 
@@ -77,8 +78,8 @@ def _of_site(party_folder: MemberFolder, data: Sequence[Path]) -> PartyStatus:
         return PartyStatus(role="site", sites=(SiteStanding(name=name, why_not=why),))
     standings, notes, trouble = {}, [], ""
     try:
-        board = Board.model_validate_json(ask_coordinator(party_folder, BOARD_ROUTE))
-        standings = {site.name: site for site in board.sites}
+        told = SiteStandings.model_validate_json(ask_coordinator(party_folder, STANDINGS_ROUTE))
+        standings = {site.name: site for site in told.sites}
     except FedfireError as error:
         trouble = str(error)
     except ValidationError:

@@ -24,7 +24,9 @@ from fedfire.storage.records import load_record, store_record
 
 
 @dataclass(frozen=True)
-class Settlement:
+class CandidateOutcome:
+    """What became of a new model at a site."""
+
     file: Path
     """Where the new model now is."""
     before: Predictor | None = None
@@ -61,19 +63,21 @@ class SiteModels:
             )
         return None
 
-    def settle(self, settings: SiteSettings, pictures: Sequence[Picture]) -> Settlement:
+    def adopt_or_hold(
+        self, settings: SiteSettings, pictures: Sequence[Picture]
+    ) -> CandidateOutcome:
         """Put the candidate to use if it passes the gate, and otherwise hold it."""
         if held := self.held():
-            return Settlement(self.candidate, objections=held.objections, is_news=False)
+            return CandidateOutcome(self.candidate, objections=held.objections, is_news=False)
         if _are_same(self.candidate, self.in_use):
-            return Settlement(self._promote(), is_news=False)
+            return CandidateOutcome(self._promote(), is_news=False)
         if _are_same(self.candidate, self.previous):  # Going back is always allowed.
             log.info(
                 "The coordinator has sent the model before this site's, so the site goes back."
             )
             self._promote()
             self._note_change("the coordinator sent the model before this one")
-            return Settlement(self.in_use, is_news=False)
+            return CandidateOutcome(self.in_use, is_news=False)
         try:
             if unlisted := _unlisted_plugin(Model.load(self.candidate).card, settings):
                 raise ModelError(unlisted)
@@ -85,23 +89,23 @@ class SiteModels:
         must_pass = bool(old or new.card.training.get("starter"))
         if not (old := old or starter_at_hand(settings.backbone)):
             log.warning("This site has no other model, so it takes this one untested.")
-            return Settlement(self._promote())
+            return CandidateOutcome(self._promote())
         log.info("Comparing the new model with the one that this site has.")
         try:
             result = try_model(old, new, pictures)
         except ModelError as error:  # Either model may be at fault, so a person decides.
             self._hold(objections := (f"It could not be compared with the model before. {error}",))
-            return Settlement(self.candidate, objections=objections)
+            return CandidateOutcome(self.candidate, objections=objections)
         if result.objections and not must_pass:
             log.warning(
                 "This site has no model, so it takes this one, though the starter is better. %s",
                 " ".join(result.objections),
             )
-            return Settlement(self._promote(), old, result.comparisons[0])
+            return CandidateOutcome(self._promote(), old, result.comparisons[0])
         if result.objections:
             self._hold(result.objections)
         file = self.candidate if result.objections else self._promote()
-        return Settlement(file, old, result.comparisons[0], result.objections)
+        return CandidateOutcome(file, old, result.comparisons[0], result.objections)
 
     def accept(self) -> Path:
         if not self.held():

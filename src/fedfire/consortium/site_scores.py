@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from fedfire.consortium.member_folder import MemberFolder
-from fedfire.consortium.site_models import Settlement
+from fedfire.consortium.site_models import CandidateOutcome
 from fedfire.data.pictures import Picture, distinct, in_split
 from fedfire.detector.opener import scoring_for
 from fedfire.errors import DataError
@@ -41,37 +41,42 @@ class SiteScores(Record):
         }
 
 
-def score_at_site(recipe: Recipe, settled: Settlement, pictures: Sequence[Picture]) -> SiteScores:
+def score_at_site(
+    recipe: Recipe, outcome: CandidateOutcome, pictures: Sequence[Picture]
+) -> SiteScores:
     def on_test(scoring: Scoring, card: Card) -> Scores:
         scores = scores_by_site(scoring, card, {"": in_split(pictures, "test")})
         return scores.model_copy(update={"sites": {}})
 
-    new, old = Model.load(settled.file), settled.before
+    new, old = Model.load(outcome.file), outcome.before
     alone = _train_alone(recipe, pictures) if recipe.plan.one_shot else None
     return SiteScores(
-        model=settled.file,
+        model=outcome.file,
         test=on_test(recipe.scoring(new), new.card),
         alone=on_test(recipe.scoring(alone), alone.card) if alone else None,
         before=on_test(scoring_for(old), old.card) if old else None,
-        held=settled.objections,
+        held=outcome.objections,
     )
 
 
 def write_report(
-    party_folder: MemberFolder, scores: SiteScores, settled: Settlement, sites: Collection[str]
+    party_folder: MemberFolder,
+    scores: SiteScores,
+    outcome: CandidateOutcome,
+    sites: Collection[str],
 ) -> None:
     from fedfire.runs.report.page import fill
 
     older = "the model used before" if party_folder.models.previous.exists() else "the starter"
-    if settled.objections and party_folder.model.exists():
+    if outcome.objections and party_folder.model.exists():
         older = "the model in use"
     overview = RunOverview(
-        model_id(settled.file)[:8],
+        model_id(outcome.file)[:8],
         sorted(sites)
         or ["This site does not know, since it got the model outside a run that it was in."],
-        older=older if settled.before else None,
-        comparison=settled.comparison,
-        objections=settled.objections,
+        older=older if outcome.before else None,
+        comparison=outcome.comparison,
+        objections=outcome.objections,
     )
     page = fill(
         "runs/report/site_report.html",
@@ -79,7 +84,7 @@ def write_report(
         overview=overview,
         cautions=[
             *filter(None, [too_few(scores.test.pictures)]),
-            *Model.load(settled.file).card.warnings(),
+            *Model.load(outcome.file).card.warnings(),
         ],
         pictures=scores.test.pictures,
         models=scores.by_model,

@@ -94,7 +94,7 @@ def _one_run(
         prepare = partial(_prepare, party_folder, settings, factory, forever)
         pictures, models = prepare(loaded), party_folder.models
         if models.candidate.exists() and not models.held():  # It was stopped while it tested one.
-            models.settle(settings, pictures)
+            models.adopt_or_hold(settings, pictures)
         site_data = SiteData(pictures, settings, Ledger(party_folder.ledger), party_folder.updates)
         journal = Journal(party_folder.path, party.roster.digest)
         site = Site(party, site_data, journal, factory.recipe_for, earlier)
@@ -106,12 +106,12 @@ def _one_run(
         raise session.ending
     assert session.ending is not None
     pictures = list(site.site_data.pictures)
-    settled = models.settle(settings, pictures)
-    scores = score_at_site(session.ending, settled, pictures)
+    outcome = models.adopt_or_hold(settings, pictures)
+    scores = score_at_site(session.ending, outcome, pictures)
     store_record(party_folder.readiness, readiness_of(party_folder, settings, pictures))
-    if settled.is_news or not models.report.exists():
+    if outcome.is_news or not models.report.exists():
         store_record(party_folder.scores, scores)
-        write_report(party_folder, scores, settled, session.summed_with)
+        write_report(party_folder, scores, outcome, session.summed_with)
     return scores
 
 

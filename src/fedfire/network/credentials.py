@@ -20,7 +20,7 @@ PROTOCOL = 1
 REVISION = 2
 """Raise it with an addition that the other side may do without. The first release sends none."""
 
-HELLO, ROSTER_ROUTE, BOARD_ROUTE = (f"/fedfire/{route}" for route in ("hello", "roster", "board"))
+HELLO, ROSTER_ROUTE, STANDINGS_ROUTE = "/fedfire/hello", "/fedfire/roster", "/fedfire/board"
 KEY, TIME, SIGNATURE = "flwr-public-key", "flwr-timestamp", "flwr-signature"
 SPEAKS, ROSTER, NODE, REASON = (f"fedfire-{w}" for w in ("protocol", "roster", "node", "reason"))
 RUNS = "fedfire-revision"

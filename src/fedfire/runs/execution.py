@@ -76,7 +76,7 @@ def carry_out(
         settings.seed,
         settings.target_fpr,
         (lambda model: _validation_point(recipe, model, validation)) if sites else None,
-        review.benchmark if review else None,
+        review.reference if review else None,
     )
     try:
         checkpoint = coordinator.run(run.checkpoint)

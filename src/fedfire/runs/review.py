@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from fedfire.evaluation.comparison import HELD_OUT, ModelComparison
-from fedfire.federation.coordinator.candidate import Benchmark
+from fedfire.federation.coordinator.candidate import ReferenceModel
 from fedfire.model.model_file import Model
 from fedfire.recipes.interface import Recipe
 from fedfire.storage.records import Record, load_record, store_record
@@ -37,8 +37,8 @@ class Review:
     """It keeps what the evaluation found, in case the run is resumed after it."""
 
     @property
-    def benchmark(self) -> Benchmark:
-        return Benchmark(
+    def reference(self) -> ReferenceModel:
+        return ReferenceModel(
             self.best, lambda found: store_record(self.file, _ComparisonFile(comparison=found))
         )
 

@@ -20,7 +20,7 @@ _KEPT = (
 
 
 @dataclass(frozen=True)
-class Benchmark:
+class ReferenceModel:
     """The best model so far, which a new one is measured against."""
 
     model: Model
@@ -44,19 +44,19 @@ def evaluation_result(
     total: Aggregate | None,
     record: RoundRecord,
     target_fpr: float,
-    benchmark: Benchmark | None,
+    reference: ReferenceModel | None,
 ) -> EvaluationResult:
     """With no sum, the model has no scores, and keeps the standing threshold."""
     nothing = {slot.name: np.zeros(slot.shape, np.int64) for slot in evaluation.slots()}
     counts = total.arrays if total else nothing
     validation, test = (evaluation.counts(counts, split) for split in ("val", "test"))
     threshold, note = evaluation.threshold(validation, target_fpr)
-    if benchmark and total and (found := evaluation.comparison(counts, threshold)):
+    if reference and total and (found := evaluation.comparison(counts, threshold)):
         if found.objections(HELD_OUT) and (standing := evaluation.standing_threshold):
             other = evaluation.comparison(counts, standing)
             if other and not other.objections(HELD_OUT):
                 threshold, note, found = standing, _KEPT, other
-        benchmark.note(found)
+        reference.note(found)
     return EvaluationResult(
         round=record,
         threshold=threshold,

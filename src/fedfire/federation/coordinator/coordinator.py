@@ -10,7 +10,7 @@ import numpy as np
 
 from fedfire.errors import RunError
 from fedfire.federation.checkpoint import Checkpoint, RoundRecord, ValidationPoint
-from fedfire.federation.coordinator.candidate import Benchmark, evaluation_result
+from fedfire.federation.coordinator.candidate import ReferenceModel, evaluation_result
 from fedfire.federation.coordinator.exchange import Exchange
 from fedfire.federation.coordinator.receipts import Receipts
 from fedfire.federation.coordinator.secure_sum import SumOutcome, secure_sum
@@ -65,7 +65,7 @@ class Coordinator:
     target_fpr: float = 0.01
     monitor: Callable[[Model], ValidationPoint | None] | None = None
     """Scores each round's model, where validation pictures are at hand."""
-    benchmark: Benchmark | None = None
+    reference: ReferenceModel | None = None
     clock: Callable[[], float] = time.monotonic
     _latest: tuple[Arrays, Model] | None = field(default=None, init=False)
 
@@ -153,7 +153,7 @@ class Coordinator:
             classes=model.card.classes,
             standing_threshold=history.standing_threshold,
         )
-        best = self.benchmark.to_score(self.recipe, old) if self.benchmark else None
+        best = self.reference.to_score(self.recipe, old) if self.reference else None
         task = Task.to_evaluate(config, model, best)
         if len(cohort) >= quorum:
             exchange.spool.decide(_COHORT, cohort)
@@ -170,7 +170,7 @@ class Coordinator:
             raise self._stall(checkpoint, outcome, record, "The evaluation")
         if total and (problem := evaluation.implausibility(total.arrays)):
             raise RunFailed(_impossible("the evaluation", problem, record))
-        verdict = evaluation_result(evaluation, total, record, self.target_fpr, self.benchmark)
+        verdict = evaluation_result(evaluation, total, record, self.target_fpr, self.reference)
         return checkpoint.with_history(verdict=verdict, stalled=None)
 
     def _evaluators(

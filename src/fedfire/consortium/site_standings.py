@@ -30,7 +30,7 @@ class SiteStanding(Record):
     why_not: str | None = "it is not connected"
 
 
-class Board(Record):
+class SiteStandings(Record):
     format: Literal["board"] = "board"
     version: Literal[1] = 1
     roster: str
@@ -41,12 +41,14 @@ class Board(Record):
 def stored_standings(file: Path, roster: Roster) -> dict[str, SiteStanding]:
     """The file is only a convenience, so a damaged one counts as none."""
     with suppress(OSError, ModelError):
-        if (board := load_record(Board, file, "")).roster == roster.digest.hex():
-            return {site.name: site for site in board.sites}
+        if (stored := load_record(SiteStandings, file, "")).roster == roster.digest.hex():
+            return {site.name: site for site in stored.sites}
     return {}
 
 
-class BoardKeeper:
+class StandingsTracker:
+    """Follows the sites' connections and answers while the coordinator's port is open."""
+
     def __init__(self, file: Path, roster: Roster) -> None:
         self._file, self._roster = file, roster
         self._earlier = stored_standings(file, roster)
@@ -56,12 +58,12 @@ class BoardKeeper:
     def note_answer(self, name: str, why_not: str | None) -> None:
         self._answers[name] = why_not
 
-    def board(self) -> Board:
+    def current(self) -> SiteStandings:
         sites = tuple(map(self._standing, self._roster.names.values()))
-        return Board(roster=self._roster.digest.hex(), utc=datetime.now(UTC), sites=sites)
+        return SiteStandings(roster=self._roster.digest.hex(), utc=datetime.now(UTC), sites=sites)
 
     def content(self) -> bytes:
-        return self.board().model_dump_json(indent=1).encode()
+        return self.current().model_dump_json(indent=1).encode()
 
     @contextmanager
     def publishing(self) -> Iterator[None]:
