@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import weakref
 
 import numpy as np
 import pytest
@@ -80,6 +81,18 @@ def test_a_withdrawal_leaves_the_heads_of_those_that_never_had_the_pictures(
     deployment.run(SITES, hand_out=True)
     assert_same_heads(deployment.folder / "b", never.model)
     assert "a withdrew its pictures" in cli("status", deployment.folder / "b")
+
+
+def test_listing_the_sums_holds_one_checkpoint_at_a_time(deployment, monkeypatch):
+    load, loaded = Checkpoint.load, []
+
+    def load_alone(path):
+        assert not [earlier for earlier in loaded if earlier()]
+        loaded.append(weakref.ref(checkpoint := load(path)))
+        return checkpoint
+
+    monkeypatch.setattr(Checkpoint, "load", load_alone)
+    assert len(deployment.party_folder.runs.sums()) == len(loaded) == 2
 
 
 def withdraw(deployment, name, change=lambda updates: updates):

@@ -71,6 +71,13 @@ class StoredRun:
     def sum_ids(self) -> set[str]:
         return sum_ids_in(self.checkpoint().state)
 
+    def opened_sum(self) -> tuple[RoundRecord, set[str]] | None:
+        """The round of a one-shot run's sum, and the ids of all the sums that the run then holds.
+        The checkpoint grows with every run, so none of its arrays is kept."""
+        if self.is_one_shot and (checkpoint := self.checkpoint()).history.rounds:
+            return checkpoint.history.rounds[0], sum_ids_in(checkpoint.state)
+        return None
+
     def current_round(self) -> int:
         """The last round that any site may have heard of."""
         return self.state.round_offset + len(self.checkpoint().history.rounds) + 1
@@ -126,11 +133,11 @@ class RunHistory:
         """The round that made each sum that was opened, by the sum's id."""
         found, seen = {}, set[str]()
         for run in reversed(self.newest_first()):
-            if run.is_one_shot and (checkpoint := run.checkpoint()).history.rounds:
+            if opened := run.opened_sum():
                 # The roster may have changed since, so the id is read from the state.
-                ids = sum_ids_in(checkpoint.state)
+                record, ids = opened
                 if len(new := ids - seen) == 1:
-                    found[new.pop()] = checkpoint.history.rounds[0]
+                    found[new.pop()] = record
                 seen |= ids
         return found
 
