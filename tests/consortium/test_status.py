@@ -5,7 +5,8 @@ import shutil
 
 import pytest
 
-from fedfire.consortium import rosters
+from fedfire.consortium import roster_offer, rosters
+from fedfire.consortium.member_folder import MemberFolder
 from fedfire.consortium.site_service import take_part
 from fedfire.data.scenes import SITES
 from fedfire.errors import DataError
@@ -60,6 +61,22 @@ def test_a_roster_comes_over_the_link_and_is_accepted_only_by_its_fingerprint(tm
     assert run_cli("consortium", "roster", site, "--fingerprint", "0" * 40).returncode == 1
     accepted = run_cli("consortium", "roster", site, "--fingerprint", roster.fingerprint)
     assert "This roster is accepted." in accepted.stdout
+
+
+def test_a_roster_that_was_fetched_long_ago_does_not_stand_in_for_the_new_one(
+    tmp_path, monkeypatch
+):
+    deployment = Deployment(tmp_path, ["a", "b"])
+    served = deployment.party_folder.roster_file
+    monkeypatch.setattr(roster_offer, "ask_coordinator", lambda *_: served.read_bytes())
+    site = MemberFolder(tmp_path / "a")
+    roster_offer.fetch_roster(site)  # As `fedfire status` does.
+    renewed = rosters.update_roster(deployment.party_folder, [], [], None, None, renew=True)
+    assert roster_offer.roster_to_review(site, is_accepting=True).digest == renewed.digest
+
+    site.keys_file.unlink()
+    deployment.enrol("a")
+    assert roster_offer.stored_offer(MemberFolder(site.path)) is None
 
 
 @pytest.fixture

@@ -189,6 +189,7 @@ def enrol(
         party_folder.journal.unlink(missing_ok=True)
         for file in (party_folder.ledger, party_folder.journal):
             file.touch(0o600)
+    party_folder.offered_roster.unlink(missing_ok=True)  # It lists the keys that are replaced.
     store_record(party_folder.invitation_file, invitation)
     store_record(party_folder.membership_file, Membership(name=name, role=role))
     store_record(request_file := path / f"{name}.request.json", request)

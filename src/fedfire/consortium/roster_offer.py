@@ -40,8 +40,11 @@ def fetch_roster(party_folder: MemberFolder) -> Roster | None:
 
 
 def stored_offer(party_folder: MemberFolder) -> Roster | None:
-    file = party_folder.offered_roster
-    return party_folder.place_in(enrolment.read_roster(file)).roster if file.exists() else None
+    """The roster in force is no offer, though it is fetched and kept as any other is."""
+    if not party_folder.offered_roster.exists():
+        return None
+    roster = party_folder.place_in(enrolment.read_roster(party_folder.offered_roster)).roster
+    return None if party_folder.membership.accepted[-1:] == (roster.digest.hex(),) else roster
 
 
 def roster_to_review(party_folder: MemberFolder, is_accepting: bool) -> Roster:
