@@ -37,7 +37,7 @@ def test_a_restored_site_answers_under_no_old_roster_and_waits_for_its_operator(
     site = round_trip(stored / "a")
     after = content_of(site)
     assert before.keys() - after.keys() == {"keys", "journal.sqlite", "replies/3.0.key.secret"}
-    with pytest.raises(UsageError, match="holds no keys"):
+    with pytest.raises(UsageError, match=r"holds no keys.*restored\.txt"):
         next(take_part(site, [], {}, False))
     enrol(site, site / "invitation.json", "a", False)
     with pytest.raises(RunError, match="holds other keys"):

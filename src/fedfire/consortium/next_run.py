@@ -67,7 +67,7 @@ def new_run(
         base = base or (_starter_sums(settings) if own.starter else None)
     run = Run.start(settings, own.classes, own.max_pictures, per_round, base)
     if base:
-        log.info("New pictures are added to the sums of %s.", base.name)
+        log.info("A new run adds its pictures to the sums of %s.", base.name)
     return run
 
 

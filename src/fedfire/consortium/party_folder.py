@@ -50,6 +50,11 @@ class PartyFolder:
 
     def expect(self, coordinators: bool) -> None:
         if not self.keys_file.is_file():
+            if self.restore_notice.exists():
+                raise UsageError(
+                    f"{self.path} holds no keys, since it comes from a backup. Follow the steps in"
+                    f" {self.restore_notice}."
+                )
             command = "init" if coordinators else "enrol"
             raise UsageError(
                 f"{self.path} holds no keys. Name the folder that consortium {command} made."
