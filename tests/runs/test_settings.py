@@ -74,5 +74,6 @@ def test_a_faulty_config(tmp_path, text, cause):
 
 
 def test_a_lone_site_with_new_pictures_is_not_quietly_given_less_protection():
-    with pytest.raises(UsageError, match="no new training pictures: b, c"):
+    with pytest.raises(UsageError, match=r"Only one site.*pictures: b, c\..*--scheme plain"):
         choose_terms(resolve({}), 3, ["b", "c"])
+    assert choose_terms(resolve({"scheme": "plain"}), 3, ["b", "c"])[0].quorum == 1

@@ -173,6 +173,11 @@ def choose_terms(settings: Settings, sites: int, idle: list[str]) -> tuple[Roste
     per_round = min(asked or sites, sites - len(idle))
     scheme = SCHEMES[ONE_SITE_SCHEME if sites == 1 else settings.scheme]
     note = f" These sites have no new training pictures: {some(idle)}." if idle else ""
+    if idle and sites - len(idle) == 1 and scheme.is_protected:
+        raise UsageError(
+            f"Only one site has pictures to add, so a sum would not hide its update.{note} Wait"
+            " until another site has some, or add --scheme plain to train without hiding it."
+        )
     quorum, colluders = choose_quorum(
         scheme, sites, per_round, settings.quorum, settings.colluders, note=note
     )
