@@ -166,6 +166,15 @@ def test_keys_are_never_overwritten_and_lost_records_are_noticed(deployment):
     assert "is a coordinator's folder" in site_fault(deployment, "coordinator")
 
 
+def test_a_site_that_enrols_again_is_told_that_its_rules_are_kept(deployment):
+    site = MemberFolder(deployment.folder / "a")
+    site.keys_file.unlink()
+    rules = site.settings_file.read_text()
+    done = run_cli("consortium", "enrol", site.path, site.invitation_file, "--allow-fedavg")
+    assert "lists fedavg under recipes" in done.stdout
+    assert site.settings_file.read_text() == rules
+
+
 def test_a_sum_under_way_holds_the_roster_until_it_is_abandoned(deployment):
     party_folder, roster = deployment.party_folder, deployment.roster
     planned = new_run(

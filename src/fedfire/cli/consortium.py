@@ -73,10 +73,11 @@ def enrol(
 
     name = folder.resolve().name if name is None else name
     recipes = ["solve", *["fedavg"] * allow_fedavg]
+    party_folder = member_folder.MemberFolder(folder)
+    has_rules = party_folder.settings_file.exists()
     request = member_folder.enrol(folder, invitation, name, dealer, recipes)
     say(f"Send {request} to the coordinator. It holds no secret.")
     if not dealer:
-        party_folder = member_folder.MemberFolder(folder)
         say(_BEFORE_YOU_JOIN)
         if warning := SCHEMES[party_folder.invitation.scheme].warning:
             say(warning)
@@ -85,6 +86,9 @@ def enrol(
             " it, the same pictures could be sent a second time."
         )
         say(f"The rules for what this site will take part in are in {party_folder.settings_file}.")
+        if has_rules:
+            fedavg = ", and that it lists fedavg under recipes" * allow_fedavg
+            say(f"That file is kept as it was. Check that its address is right{fedavg}.")
 
 
 @consortium.command()
