@@ -27,26 +27,26 @@ echo "== Drawn scenes stand in for each site's pictures"
 "$python" -c 'import pathlib, fedfire.data.scenes as s; s.write_scenes(pathlib.Path("pictures"), 7)'
 port=$((20000 + RANDOM % 10000)) # It is below the ports that the system gives to connections.
 
-echo "== 1. The coordinator makes an invitation"
+echo "== The coordinator makes an invitation"
 fedfire consortium init coordinator --address "127.0.0.1:$port"
 
-echo "== 2. Each site enrols"
+echo "== Each site enrols"
 for site in "${sites[@]}"; do
   fedfire consortium enrol "$site" coordinator/invitation.json --name "$site"
   # A real site keeps the floors of 100 pictures, and 10 of a class.
   printf 'min_pictures = 10\nmin_per_class = 3\n' >>"$site/site.toml"
 done
 
-echo "== 3. The coordinator draws up the roster"
+echo "== The coordinator draws up the roster"
 fedfire consortium roster coordinator ./*/*.request.json
 
-echo "== 4. One site reads out its fingerprint, and each accepts the roster only if its own agrees"
+echo "== One site reads out its fingerprint, and each accepts the roster only if its own agrees"
 read_out=$(fedfire consortium roster forest coordinator/roster.json | sed -n 's/^Fingerprint: //p')
 for site in "${sites[@]}"; do
   fedfire consortium roster "$site" coordinator/roster.json --fingerprint "$read_out"
 done
 
-echo "== 5. They train"
+echo "== They train"
 started=()
 for site in "${sites[@]}"; do
   fedfire site "$site" "pictures/$site" --wait 120 >"$site/output.txt" 2>&1 &
