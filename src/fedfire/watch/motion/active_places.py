@@ -7,13 +7,22 @@ import numpy as np
 from fedfire.data.boxes import Box
 from fedfire.data.components import Indices, component_numbers
 from fedfire.data.labels import Label
-from fedfire.watch.motion.history import RECENT, WARM, Cells, Levels, RecentMotion, glowing
+from fedfire.watch.motion.history import (
+    FAINT_FLICKER,
+    RECENT,
+    WARM,
+    Cells,
+    Levels,
+    RecentMotion,
+    glowing,
+)
 
 _FLICKERING, _SHIFTING, _STAYING = 0.7, 0.3, 5
 """In how many of the recent samples a cell of flame changes, and one of smoke changes and departs
 from the background."""
 _FEWEST_CELLS: dict[Label, int] = {"fire": 1, "smoke": 8}
-_STRONG, _FAINT = 10, 0.3
+_STRONG = 10
+_FAINT = FAINT_FLICKER / _STRONG
 _MAX_PLACES = 12
 
 

@@ -25,6 +25,8 @@ _IDLE_SAMPLE_S, _IDLE_AFTER_S = 0.55, 3
 _STILL_AFTER_S, _CLOCK_SHARE = 10, 0.005
 """A fire is slow to show in cells that keep stirring, so a still view has no more than a clock."""
 WARM, _LIT, _GLARING = 24, 60, 190
+FAINT_FLICKER = 3
+"""Levels beyond the noise. A glow that changes less, and is not new, gets no close-up."""
 _SLOWEST_S = 0.3
 """Frames that lie further apart cannot show flicker."""
 _KEPT_S, _KEPT_GREYS = 4.5, 12
@@ -252,17 +254,18 @@ class MotionHistory:
         if is_view_changed or (self._cell_stirred_s[stirs] < time_s - _LONG_S).any():
             self._stirred_s = time_s  # A clock's digits have stirred before, and so do not count.
         self._cell_stirred_s[stirs] = time_s
-        if self.is_idle and self._hints_at_fire(beyond > 0, colours, time_s):
+        if self.is_idle and self._hints_at_fire(beyond, colours, time_s):
             self._hinted_s = time_s
         np.copyto(before_s, last_s, where=jumps & (last_s < self._sampled_s))
         last_s[jumps] = time_s
         return MotionSample(time_s, gap_s, beyond, departed, is_view_changed, not change.any())
 
-    def _hints_at_fire(self, changed: Cells, colours: Levels, time_s: float) -> bool:
-        """More stirs than a clock, or a cell that glows has changed at all, twice running."""
-        if np.count_nonzero(self._cell_stirred_s >= time_s - _LONG_S) > _CLOCK_SHARE * changed.size:
+    def _hints_at_fire(self, change: Plane, colours: Levels, time_s: float) -> bool:
+        """More stirs than a clock, or a cell that glows has flickered in two samples running."""
+        if np.count_nonzero(self._cell_stirred_s >= time_s - _LONG_S) > _CLOCK_SHARE * change.size:
             return True
-        return bool(glowing(colours[:, changed & self._samples[-1].changed]).any())
+        flickers = np.minimum(change, self._samples[-1].change) >= FAINT_FLICKER
+        return bool(glowing(colours[:, flickers]).any())
 
 
 def glowing(colours: Levels) -> Cells:
