@@ -86,7 +86,9 @@ def test_a_clock_leaves_a_view_still(tmp_path):
 def test_a_glow_that_flickers_too_faintly_to_stir_the_view_still_ends_the_skipping(tmp_path):
     def view_at(number):
         pixels = view(((215, 215, 215), 0.45, 0.45, 0.25), seed=number).astype(int)
-        flicker = np.random.default_rng(number).choice([-8, 8], (6, 6, 1)).repeat(2, 0).repeat(2, 1)
+        flicker = (
+            np.random.default_rng(number).choice([-11, 11], (6, 6, 1)).repeat(2, 0).repeat(2, 1)
+        )
         pixels[60:72, 84:96] += flicker * (number > 16 * RATE)
         return pixels.astype(np.uint8)
 

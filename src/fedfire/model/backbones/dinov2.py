@@ -14,15 +14,10 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load
 
 from fedfire.errors import ModelError
+from fedfire.heap import release_freed_memory
 from fedfire.model.backbones.interface import Backbone, unit
 from fedfire.model.backbones.weights import HubWeights, find_weights
-from fedfire.model.onnx.runtime import (
-    ACCELERATORS,
-    INPUT,
-    check_provider,
-    open_session,
-    release_freed_memory,
-)
+from fedfire.model.onnx.runtime import ACCELERATORS, INPUT, check_provider, open_session
 from fedfire.model.prediction import Tokens
 from fedfire.model.preprocessing import Preprocessing
 from fedfire.model.self_check import check_answer, probe

@@ -1,9 +1,7 @@
 """The one place that opens an ONNX Runtime session, on the CPU or on an accelerator."""
 
-import ctypes
 import io
 import os
-import platform
 from contextlib import redirect_stdout
 from dataclasses import dataclass, field
 from functools import cache
@@ -76,12 +74,6 @@ def open_session(graph: bytes, device: str = "cpu") -> Any:
     if accelerator.provider not in session.get_providers():  # It has quietly taken the CPU.
         raise unusable
     return session
-
-
-def release_freed_memory() -> None:
-    """Building and opening a graph frees up to 200 MB, which glibc would keep for that thread."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
 
 
 @cache

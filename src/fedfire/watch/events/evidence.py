@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from fedfire.heap import release_freed_memory
 from fedfire.model.annotation import as_jpeg
 from fedfire.progress import log
 from fedfire.storage.atomic import make_durable
@@ -93,4 +94,6 @@ class EvidenceWriter:
 
 def _encode_clip(footage: PendingClip) -> bytes:
     footage.done.wait(2 * AFTER_S)
-    return footage.to_mp4()
+    content = footage.to_mp4()
+    release_freed_memory()
+    return content
