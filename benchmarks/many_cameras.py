@@ -5,8 +5,8 @@
 VIDEOS is the folder of the clips. The busy cameras show traffic or people, and the others a still
 scene with sensor noise. One busy camera shows the first 5 s of FLAME_CLIP again and again, and
 every two minutes the rest of it, in which a flame appears. One still camera shows a frame from just
-before that flame, and then the flame, which begins at the worst moment: just after a key frame. All
-are H.264 at 15 frames/s, and their publishers only copy.
+before that flame, and then the flame. All are H.264 at 15 frames/s, with a key frame every 2 s, and
+their publishers only copy.
 """
 
 import argparse
