@@ -39,7 +39,7 @@ class FrameSkipper:
             return []
         held, self._held, self._held_bytes = self._held, [], 0
         caught_up = () if is_restart else (f for each in held for f in self._decoder.decode(each))
-        had_damage = sum(map(is_damaged, caught_up)) > 0
+        had_damage = sum(map(is_damaged, caught_up)) > 0  # `any` would leave some undecoded.
         frames = self._decoder.decode(packet)
         if held and frames:
             note_skipped(frames[0], len(held), had_damage)
