@@ -8,7 +8,7 @@ from av import Packet, VideoFrame
 from fedfire.data.frames import is_damaged, note_skipped
 from fedfire.data.video_decoder import VideoDecoder
 
-LONGEST_GAP_S = 2.1
+_MAX_KEY_GAP_S = 2.1
 """A stream whose key frames lie further apart is decoded in full."""
 _MAX_HELD, _MAX_HELD_BYTES = 150, 2**23
 
@@ -29,7 +29,7 @@ class FrameSkipper:
         is_soon = (
             time_s is not None
             and self._key_s is not None
-            and 0 < time_s - self._key_s <= LONGEST_GAP_S
+            and 0 < time_s - self._key_s <= _MAX_KEY_GAP_S
         )
         if is_restart := self._decoder.restarts_at(packet):
             self._key_s, self._keys_are_close = time_s, is_soon
